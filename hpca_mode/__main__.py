@@ -1,0 +1,4 @@
+from hpca_mode.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Images from anywhere, as one kind of `Dataset`. Only the named data sets need torch."""

@@ -1,0 +1,20 @@
+"""Faults that the user can mend, and their wording."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HpcaError(ValueError):
+    """Bad input or set-up. The message names the cause and, where there is one, the remedy."""
+
+
+class Diverged(HpcaError):
+    """Learning produced a weight or a loss that is not finite."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """One line that names the unknown thing and the nearest valid one."""
+    choices = list(valid)
+    nearest = get_close_matches(str(name), choices, n=1, cutoff=0)
+    line = f"unknown {kind} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+    return line + (f" (valid: {', '.join(choices)})" if 1 < len(choices) <= 8 else "")

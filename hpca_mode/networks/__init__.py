@@ -1,0 +1,1 @@
+"""The builtin networks. They know rules, and nothing of studies."""

@@ -1,0 +1,47 @@
+"""Hebbian PCA for shared kernels: the paper's equation 2."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: bool = False) -> Tensor:
+    """Return G = Zᵀ(P − ZW)/N, unscaled. No argument is changed.
+
+    With Z = PWᵀ and small steps W += ηG, the rows of W become an orthonormal basis of the
+    top-O eigenspace of PᵀP (Oja's subspace rule).
+
+    Args:
+        patches: P, N×D.
+        activity: Z, N×O.
+        weight: W, O×D.
+        ordered: Sanger's form, in which unit j subtracts the reconstruction by units 0…j only.
+            The rows then become the eigenvectors, in order.
+    """
+    if (
+        min(patches.ndim, activity.ndim, weight.ndim) < 2
+        or patches.shape[-2] != activity.shape[-2]
+        or weight.shape[-2:] != (activity.shape[-1], patches.shape[-1])
+        or patches.shape[-2] == 0
+    ):
+        shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (patches, activity, weight))
+        raise ValueError(f"patches, activity and weight must be N×D, N×O and O×D with N > 0, not {shapes}")
+    n, (o, d) = patches.shape[-2], weight.shape[-2:]
+    mean_activity = activity.mT / n
+    # Through ZᵀZ the reconstruction costs O²(N + D) products; directly, NOD.
+    if ordered or o * (n + d) < n * d:
+        overlap = mean_activity @ activity
+        return mean_activity @ patches - (torch.tril(overlap) if ordered else overlap) @ weight
+    return mean_activity @ (activity @ weight).neg_().add_(patches)
+
+
+def _sparse_product(sparse: Tensor, dense: Tensor) -> Tensor:
+    rows, columns = sparse.nonzero(as_tuple=True)
+    starts = torch.searchsorted(rows.contiguous(), torch.arange(len(sparse), device=rows.device))
+    return embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=sparse[rows, columns])
+
+
+def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Tensor:
+    """`hpca_update` for a Z that is mostly zeros, whose products it skips."""
+    residual = _sparse_product(activity, weight).neg_().add_(patches)
+    return _sparse_product(activity.T.contiguous(), residual).div_(len(patches))

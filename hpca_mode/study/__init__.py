@@ -1,0 +1,1 @@
+"""Study files → conditions with resolved settings. Nothing here imports torch."""

@@ -1,0 +1,73 @@
+"""Frozen features, computed once and kept on the device or, past the budget, on disk."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from hpca_mode import console
+from hpca_mode.errors import Diverged
+from hpca_mode.networks.interface import Forward
+from hpca_mode.training.inputs import Inputs
+
+
+class InMemory:
+    def __init__(self, rows: int, width: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.table, self.filled = torch.empty(rows, width, dtype=dtype, device=device), 0
+
+    def append(self, rows: Tensor) -> None:
+        self.table[self.filled : self.filled + len(rows)] = rows
+        self.filled += len(rows)
+
+    def take(self, items: Tensor) -> Tensor:
+        return self.table.index_select(0, items).float()
+
+
+class OnDisk:
+    """Read, not mapped: mapped pages would count against the process, and a full disk would kill it.
+
+    The file has no name, so it vanishes however the process ends.
+    """
+
+    def __init__(self, width: int, dtype: torch.dtype, folder: Path | None, stack: ExitStack) -> None:
+        self.width, self.dtype = width, dtype
+        self.file = stack.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+
+    def append(self, rows: Tensor) -> None:
+        self.file.write(rows.to("cpu", self.dtype).contiguous().view(torch.uint8).numpy().data)
+
+    def take(self, items: Tensor) -> Tensor:
+        rows = torch.empty(len(items), self.width, dtype=self.dtype)
+        for item, row in zip(items.tolist(), rows.view(torch.uint8).numpy(), strict=True):
+            self.file.seek(item * len(row))
+            self.file.readinto(row.data)
+        return rows.to(items.device).float()
+
+
+class FeatureStores(ExitStack):
+    """Hands out stores within one memory budget, and closes their files."""
+
+    def __init__(self, budget: float, dtype: torch.dtype, folder: Path | None) -> None:
+        super().__init__()
+        self.budget, self.dtype, self.folder = budget, dtype, folder
+
+    @torch.no_grad()
+    def compute(self, extract: Forward, inputs: Inputs, width: int, chunk: int) -> InMemory | OnDisk:
+        size = inputs.items * width * self.dtype.itemsize
+        store: InMemory | OnDisk
+        if size <= self.budget:
+            store, self.budget = InMemory(inputs.items, width, self.dtype, inputs.device), self.budget - size
+        else:
+            store = OnDisk(width, self.dtype, self.folder, self)
+        total = torch.zeros((), device=inputs.device)
+        with console.task("Features", inputs.items) as advance:
+            for items in torch.arange(inputs.items, device=inputs.device).split(chunk):
+                rows = extract(inputs.load(items))
+                store.append(rows)
+                total += rows.mean()
+                advance(len(items))
+        if not total.isfinite():
+            raise Diverged("the features are not finite; lower hebbian.rate")
+        return store
