@@ -37,7 +37,7 @@ def bars() -> Iterator[None]:
 
 
 @contextmanager
-def task(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def task(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """One bar; gives the function that advances it."""
     if not _shown:
         yield lambda amount: None

@@ -84,7 +84,8 @@ class Network(Section):
     inhibition: PerLayer[PositiveFloat] = _help((1.4,), "σi of K")
     shared: bool = _help(True, "One set of kernels for all positions, or one for each")
     taps: PerLayer[NonNegativeInt] | None = _help(
-        None, "Read out each layer, averaged to a grid of this side (0: not at all); null reads the last, whole"
+        None,
+        "Read out each layer, averaged to a grid of this side (0: not at all); null reads the last, whole",
     )
     standardise: bool = _help(False, "Centre the features and divide them by twice their overall SD")
 

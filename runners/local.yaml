@@ -20,7 +20,7 @@ conditions:
   lc-parameter-matched:
     reference: lc
     readout.hidden: 208
-    quick: {readout.hidden: 26}  # The same share of lc's readout.
+    quick: {readout.hidden: 13}  # The same share of lc's readout.
   lc-linear-readout:
     reference: lc
     readout.hidden: 0
@@ -36,7 +36,7 @@ conditions:
   lc-per-sample:
     reference: lc
     rule: hpca-per-sample
-    hebbian.rate: 1
+    hebbian.rate: 3
   lc-none:
   fc-none:
 

@@ -26,8 +26,14 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
                     with archive.open(member) as file:
                         arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
                 except (ValueError, MemoryError) as error:
-                    cause = "holds pickled objects, which are never loaded" if "pickle" in str(error) else f"is damaged ({error})"
-                    raise HpcaError(f"{path}: {key} {cause}; save it again as a plain numeric or string array") from error
+                    cause = (
+                        "holds pickled objects, which are never loaded"
+                        if "pickle" in str(error)
+                        else f"is damaged ({error})"
+                    )
+                    raise HpcaError(
+                        f"{path}: {key} {cause}; save it again as a plain numeric or string array"
+                    ) from error
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise HpcaError(f"{path} is cut off, or not an .npz ({error}); copy it or save it again") from error
     return arrays
@@ -37,13 +43,23 @@ def _labels(values: np.ndarray, name: str, count: int) -> np.ndarray:
     """Whole numbers or strings, from N, N×1 or one-hot N×K."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
-    elif values.ndim == 2 and values.dtype.kind in "buif" and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+    elif (
+        values.ndim == 2
+        and values.dtype.kind in "buif"
+        and np.isin(values, (0, 1)).all()
+        and (values.sum(1) == 1).all()
+    ):
         values = values.argmax(1)
     if values.shape != (count,):
         raise HpcaError(f"{name} has shape {values.shape}, for {count} images; give one label an image")
     if values.dtype.kind in "US":
         return _text(values)
-    if values.dtype.kind not in "buif" or not np.isfinite(values).all() or (values % 1 != 0).any() or int(values.min()) < -1:
+    if (
+        values.dtype.kind not in "buif"
+        or not np.isfinite(values).all()
+        or (values % 1 != 0).any()
+        or int(values.min()) < -1
+    ):
         raise HpcaError(f"{name} must hold names, or whole numbers from 0 (−1 for an unlabelled image)")
     return values.astype(np.int64)
 
@@ -82,7 +98,9 @@ def load_npz(path: Path, side: int | None = None) -> Dataset:
     images = {key: as_images(arrays[key], f"{path}: {key}") for key in sorted(_KEYS & arrays.keys()) if key[0] == "x"}
     floats = [key for key in images if arrays[key].dtype.kind == "f" and arrays[key].any()]
     if len({white_level(arrays[key], key) for key in floats}) > 1:
-        raise HpcaError(f"{path}: some of {', '.join(floats)} run over 0–1 and others over 0–255; save them on one scale")
+        raise HpcaError(
+            f"{path}: some of {', '.join(floats)} run over 0–1 and others over 0–255; save them on one scale"
+        )
     if side:
         images = {key: resize(values, side, side) for key, values in images.items()}
     labels = {
@@ -97,4 +115,9 @@ def load_npz(path: Path, side: int | None = None) -> Dataset:
         parts = [images["x_train"], extra]
         parts = parts if parts[0].dtype == extra.dtype else [unit_range(part) for part in parts]
         splits["train"] = Split(np.concatenate(parts), np.append(labels["train"], np.full(len(extra), UNLABELLED)))
-    return assemble(path.stem, classes, splits, left_out={key: "not a key that is read" for key in arrays if key not in _KEYS})
+    return assemble(
+        path.stem,
+        classes,
+        splits,
+        left_out={key: "not a key that is read" for key in arrays if key not in _KEYS},
+    )

@@ -41,7 +41,9 @@ class Split:
         labelled = self.labels != UNLABELLED
         rows = np.flatnonzero({"all": labelled | True, "labelled": labelled, "unlabelled": ~labelled}[which])
         if not len(rows):
-            raise HpcaError(f"the data has no {which} images" + "; use --set hebbian.images=all" * (which == "unlabelled"))
+            raise HpcaError(
+                f"the data has no {which} images" + "; use --set hebbian.images=all" * (which == "unlabelled")
+            )
         return rows
 
     def labelled(self) -> "Split":
@@ -62,7 +64,9 @@ class Split:
             return self
         classes = self._shuffled_classes(with_unlabelled=True)
         rows = np.concatenate(classes)
-        rows = rows[np.concatenate([np.arange(len(members)) / len(members) for members in classes]).argsort(kind="stable")]
+        rows = rows[
+            np.concatenate([np.arange(len(members)) / len(members) for members in classes]).argsort(kind="stable")
+        ]
         labelled = self.labels[rows] != UNLABELLED
         return self[np.sort(np.concatenate([rows[labelled][:count], rows[~labelled][:count]]))]
 
@@ -98,7 +102,10 @@ class Dataset:
         kept = train.sample(settings.train_images), scored.sample(settings.test_images)
         cut = len(kept[0]) < len(train) or len(kept[1]) < len(scored)
         if (side := settings.image_size) and train.shape[1:] != (side, side):
-            kept = Split(resize(kept[0].images, side, side), kept[0].labels), Split(resize(kept[1].images, side, side), kept[1].labels)
+            kept = (
+                Split(resize(kept[0].images, side, side), kept[0].labels),
+                Split(resize(kept[1].images, side, side), kept[1].labels),
+            )
         name = self.name + "-subset" * (cut and not self.name.endswith("-subset"))
         return replace(self, name=name, train=kept[0], test=kept[1], validation=None)
 
@@ -114,7 +121,9 @@ def assemble(
     train, test, validation = splits["train"], splits.get("test"), splits.get("validation")
     known = set(train.labels.tolist()) - {UNLABELLED}
     if len(known) < 2:
-        raise HpcaError(f"{name}: a readout needs labelled training images of two classes or more, and there are {len(known)}")
+        raise HpcaError(
+            f"{name}: a readout needs labelled training images of two classes or more, and there are {len(known)}"
+        )
     for role, split in (("test", test), ("validation", validation)):
         if split is None:
             continue
@@ -125,8 +134,15 @@ def assemble(
         if extra := sorted(set(split.labels.tolist()) - known):
             raise HpcaError(f"{name}: the {role} class {classes[extra[0]]!r} has no training images")
     if test is None and validation is not None:
-        test, validation, notes = validation, None, (*notes, "there is no test split, so the validation split serves as one")
+        test, validation, notes = (
+            validation,
+            None,
+            (*notes, "there is no test split, so the validation split serves as one"),
+        )
     elif test is None:
         train, test = train.hold_out(TEST_SHARE)
-        notes = (*notes, f"there is no test split, so a seeded, stratified {TEST_SHARE:.0%} of the images is held out as one")
+        notes = (
+            *notes,
+            f"there is no test split, so a seeded, stratified {TEST_SHARE:.0%} of the images is held out as one",
+        )
     return Dataset(name, classes, train, test, validation, notes=notes, left_out=left_out or {})

@@ -55,24 +55,33 @@ def _assign(root: Path, files: list[Path], left_out: dict[Path, str]) -> dict[Pa
     """File → (split, class); the class of an unlabelled image is None."""
     folders = {path: path.parts[len(root.parts) : -1] for path in files}
     # An unpacked archive often wraps everything in one more folder.
-    while len(tops := {parts[:1] for parts in folders.values()}) == 1 and all(len(parts) > 1 for parts in folders.values()):
+    while len(tops := {parts[:1] for parts in folders.values()}) == 1 and all(
+        len(parts) > 1 for parts in folders.values()
+    ):
         folders = {path: parts[1:] for path, parts in folders.items()}
     has_splits = any(_ROLES.get(top[0].lower()) == "train" for top in tops if top)
-    if not has_splits and (held := [parts[0] for parts in folders.values() if len(parts) > 1 and parts[0].lower() in _ROLES]):
+    if not has_splits and (
+        held := [parts[0] for parts in folders.values() if len(parts) > 1 and parts[0].lower() in _ROLES]
+    ):
         raise HpcaError(f"{root} has a split folder {held[0]!r} but none named 'train'")
     assigned: dict[Path, tuple[str, str | None]] = {}
     for path, parts in folders.items():
         role = "train"
         if has_splits and parts and parts[0].lower() not in _UNLABELLED:
             if parts[0].lower() not in _ROLES:
-                left_out[root.joinpath(*path.parts[len(root.parts) : -len(parts)])] = "not in a train, test or val folder"
+                left_out[root.joinpath(*path.parts[len(root.parts) : -len(parts)])] = (
+                    "not in a train, test or val folder"
+                )
                 continue
             role, parts = _ROLES[parts[0].lower()], parts[1:]
         if not parts or (parts[0].lower() in _UNLABELLED and role != "train"):
             left_out[path] = "not in a class folder"
         else:
             # macOS and Linux spell the same accented name with different code points.
-            assigned[path] = role, None if parts[0].lower() in _UNLABELLED else unicodedata.normalize("NFC", parts[0])
+            assigned[path] = (
+                role,
+                None if parts[0].lower() in _UNLABELLED else unicodedata.normalize("NFC", parts[0]),
+            )
     if not any(role == "train" and name for role, name in assigned.values()):
         raise HpcaError(f"{root} has no class folders with images; arrange them as CLASS/IMAGE or train/CLASS/IMAGE")
     return assigned
@@ -99,19 +108,31 @@ def _decode(files: list[Path], training: set[Path], side: int | None) -> tuple[n
     return images, failed | damaged, notes
 
 
-def _decode_cached(root: Path, files: list[Path], training: set[Path], side: int | None) -> tuple[np.ndarray, dict[Path, str], list[str]]:
+def _decode_cached(
+    root: Path, files: list[Path], training: set[Path], side: int | None
+) -> tuple[np.ndarray, dict[Path, str], list[str]]:
     # ctime moves with every write, even where the size and mtime were kept.
     stamps = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in files]
-    key, path = fingerprint(_CACHE_FORMAT, stamps), cache_folder() / "folders" / f"{fingerprint(str(root), side)}.npz"
+    key, path = (
+        fingerprint(_CACHE_FORMAT, stamps),
+        cache_folder() / "folders" / f"{fingerprint(str(root), side)}.npz",
+    )
     try:
         stored = read_npz(path)
         facts = json.loads(str(stored["facts"]))
         if facts["key"] == key:
-            return stored["images"], {Path(name): why for name, why in facts["failed"].items()}, facts["notes"]
+            return (
+                stored["images"],
+                {Path(name): why for name, why in facts["failed"].items()},
+                facts["notes"],
+            )
     except (OSError, HpcaError):
         pass  # No cache yet, or a damaged one: the files are the truth.
     images, failed, notes = _decode(files, training, side)
-    facts, content = {"key": key, "failed": {str(name): why for name, why in failed.items()}, "notes": notes}, io.BytesIO()
+    facts, content = (
+        {"key": key, "failed": {str(name): why for name, why in failed.items()}, "notes": notes},
+        io.BytesIO(),
+    )
     np.savez(content, images=images, facts=json.dumps(facts))
     try:
         write_atomically(path, content.getbuffer())
@@ -132,6 +153,9 @@ def load_folder(root: Path, side: int | None = None) -> Dataset:
     roles = np.array([role for role, _ in read])
     splits = {role: everything[np.flatnonzero(roles == role)] for role in {"train", *roles.tolist()}}
     if failed:
-        notes = [*notes, f"{len(failed)} image files cannot be read, and are left out; `hpca data` names them"]
+        notes = [
+            *notes,
+            f"{len(failed)} image files cannot be read, and are left out; `hpca data` names them",
+        ]
     left_out = {path.relative_to(root).as_posix(): why for path, why in sorted((listing.left_out | failed).items())}
     return assemble(root.name, classes, splits, tuple(notes), left_out)

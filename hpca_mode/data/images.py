@@ -7,9 +7,30 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from hpca_mode import console
-from hpca_mode.data.pixels import check_fits, over_white, resize, to_pixels, unit_range, white_level, with_channels
+from hpca_mode.data.pixels import (
+    check_fits,
+    over_white,
+    resize,
+    to_pixels,
+    unit_range,
+    white_level,
+    with_channels,
+)
 
-SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES = {
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pbm",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 # What Pillow raises on a damaged or oversized file.

@@ -36,8 +36,7 @@ def _download(name: str, fetch: Callable[[], object], by_hand: str) -> None:
     except (OSError, RuntimeError, EOFError, http.client.HTTPException) as error:
         cause = " ".join(str(error).split())[:200]
         raise HpcaError(
-            f"{name} is missing or cut off, and could not be downloaded ({cause}); "
-            f"put {by_hand}, or give --data a path"
+            f"{name} is missing or cut off, and could not be downloaded ({cause}); put {by_hand}, or give --data a path"
         ) from error
     finally:
         socket.setdefaulttimeout(previous)
@@ -70,7 +69,11 @@ def cifar10() -> Dataset:
     from torchvision.datasets import CIFAR10
 
     root = cache_folder()
-    _download("cifar10", lambda: CIFAR10(root, download=True), f"a whole {CIFAR10.filename} ({CIFAR10.url}) in {root}")
+    _download(
+        "cifar10",
+        lambda: CIFAR10(root, download=True),
+        f"a whole {CIFAR10.filename} ({CIFAR10.url}) in {root}",
+    )
     parts = CIFAR10(root, train=True), CIFAR10(root, train=False)
     train, test = (
         Split(np.ascontiguousarray(part.data.transpose(0, 3, 1, 2)), np.array(part.targets, np.int64)) for part in parts

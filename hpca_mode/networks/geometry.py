@@ -11,8 +11,7 @@ Shape = tuple[int, int, int]
 def layer_shapes(settings: Settings, shape: Shape) -> list[Shape]:
     """The input of each convolutional block, then the last one's output. Every pool halves, rounding down."""
     return [shape] + [
-        (channels, shape[1] >> layer, shape[2] >> layer)
-        for layer, channels in enumerate(settings.network.channels, 1)
+        (channels, shape[1] >> layer, shape[2] >> layer) for layer, channels in enumerate(settings.network.channels, 1)
     ]
 
 

@@ -75,7 +75,13 @@ class Plasticity:
                 raise HpcaError(f"a rule must return a tensor of the weight's shape {tuple(weight.shape)}, not {found}")
             return update
         dtype = patches.images.dtype
-        if self.activity == "sparse" and not self.ordered and dtype == torch.float32 and activity.is_cpu and patches.shared:
+        if (
+            self.activity == "sparse"
+            and not self.ordered
+            and dtype == torch.float32
+            and activity.is_cpu
+            and patches.shared
+        ):
             return sparse_hpca_update(patches.matrix, activity, weight)
         return hpca_update(patches.matrix, activity.to(dtype), weight.to(dtype), ordered=self.ordered).to(weight.dtype)
 

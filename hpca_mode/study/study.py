@@ -117,7 +117,10 @@ def _load(path: Path) -> Study:
         if file.extends not in bundled():
             raise HpcaError(f"{path}: {unknown('study', file.extends, bundled())}")
         study = _load(bundled()[file.extends])
-    study.name, study.folder = re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study", path.resolve().parent
+    study.name, study.folder = (
+        re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study",
+        path.resolve().parent,
+    )
     for name, values in file.conditions.items():
         if not re.fullmatch(NAME, name):
             raise HpcaError(f"{path}: the condition name {name!r} must be up to 80 letters, digits, '.', '_' and '-'")

@@ -29,7 +29,9 @@ def _whiten(rows: Tensor, settings: Settings, layer: int) -> Tensor | None:
     """Whiten `rows` and bring them to unit length, in place. Returns A."""
     matrix = None
     if settings.patches.whitening != "none":
-        method = whitening.by_eigendecomposition if settings.patches.whitening == "eigen" else whitening.by_decorrelation
+        method = (
+            whitening.by_eigendecomposition if settings.patches.whitening == "eigen" else whitening.by_decorrelation
+        )
         matrix = method(rows.T @ rows / len(rows), at_layer(settings.patches.epsilon, layer))
     for part in rows.split(2048):
         part.copy_(normalize(part if matrix is None else part @ matrix))
@@ -61,6 +63,8 @@ def learn_dictionary(
         weight = normalize(weight.add(normalize(update), alpha=block.plasticity.rate * (1 - step / steps)))
         advance(1)
     if not weight.isfinite().all():
-        raise Diverged(f"the weights of layer {layer + 1} are not finite after step {steps} at rate {block.plasticity.rate:g}")
+        raise Diverged(
+            f"the weights of layer {layer + 1} are not finite after step {steps} at rate {block.plasticity.rate:g}"
+        )
     block.weight.copy_((weight if matrix is None else weight @ matrix).view(block.weight.shape))
     return float((weight - start).norm() / start.norm())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from hpca_mode.data.dataset import Split
 from hpca_mode.networks.geometry import Shape, feature_count, response_count
 from hpca_mode.networks.interface import Forward, Learner, chain
 from hpca_mode.networks.precision import DTYPES, arithmetic
@@ -38,6 +39,9 @@ class Encoder:
         values = 2**27 if self.device.type == "cuda" else 3 * 2**20 if self.settings.benchmark != "local" else 5_120_000
         return min(4096, max(1, values // response_count(self.settings, self.shape)))
 
+    def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:
+        return Inputs(split, which, self.preprocessing, self.settings, seed, augment, self.device)
+
     @torch.no_grad()
     def fit(self, inputs: Inputs, checkpoint: Checkpoint) -> Learned:
         with arithmetic(self.precision, self.device):
@@ -45,7 +49,9 @@ class Encoder:
             if self.settings.network.standardise:
                 extract = self.network.extractor()
                 rows = inputs.rows[inputs.epoch("scaling")[:_SCALING_IMAGES] % inputs.count]
-                sample = torch.cat([extract(self.preprocessing(inputs.images[part])) for part in rows.split(self.chunk)])
+                sample = torch.cat(
+                    [extract(self.preprocessing(inputs.images[part])) for part in rows.split(self.chunk)]
+                )
                 mean = sample.mean(0)
                 self.scaling = {"mean": mean, "scale": 2 * sample.sub_(mean).square_().mean().sqrt() + 1e-12}
         return learned

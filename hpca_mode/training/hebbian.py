@@ -85,9 +85,7 @@ def learn_epoch(
 
 
 @torch.no_grad()
-def learn_features(
-    network: Learner, inputs: Inputs, settings: Settings, chunk: int, checkpoint: Checkpoint
-) -> Learned:
+def learn_features(network: Learner, inputs: Inputs, settings: Settings, chunk: int, checkpoint: Checkpoint) -> Learned:
     """Returns ‖W − W₀‖/‖W₀‖ of each layer, and the time taken."""
     start = [weight.clone() for weight in network.weights()]
     done, seconds, changes = 0, 0.0, []
@@ -107,4 +105,7 @@ def learn_features(
         seconds += time.perf_counter() - began
         checkpoint.offer(network.state(), {"stages": number, "seconds": seconds, "changes": changes})
     moved = zip(network.weights(), start, strict=True)
-    return Learned(changes or [float((now - then).double().norm() / then.double().norm()) for now, then in moved], seconds)
+    return Learned(
+        changes or [float((now - then).double().norm() / then.double().norm()) for now, then in moved],
+        seconds,
+    )

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode import augmentation
+from hpca_mode.data.dataset import Split
 from hpca_mode.preprocessing import Preprocessing
 from hpca_mode.seeding import stream
 from hpca_mode.settings import Settings
@@ -29,19 +30,20 @@ class Inputs:
 
     def __init__(
         self,
-        images: Tensor,
-        labels: Tensor,
-        rows: Tensor,
+        split: Split,
+        which: str,
         preprocessing: Preprocessing,
         settings: Settings,
         seed: int,
         augment: bool,
+        device: torch.device,
     ) -> None:
-        self.images, self.rows, self.labels = images, rows.to(images.device), labels[rows]
+        images, rows = torch.from_numpy(split.images).to(device), torch.from_numpy(split.rows(which))
+        self.images, self.rows, self.labels = images, rows.to(device), torch.from_numpy(split.labels)[rows]
         self.preprocessing, self.seed, self.noise_sd = preprocessing, seed, settings.noise_sd
         self.augmentation = settings.augmentation if augment else "none"
         self.stratified = settings.benchmark == "local"
-        self.device, self.count = images.device, len(rows)
+        self.device, self.count = device, len(rows)
         self.fixed = self.augmentation in VIEWS
         self.items = self.count * VIEWS.get(self.augmentation, 1)
         self.epoch_size = self.items if self.augmentation == "fourfold" else self.count

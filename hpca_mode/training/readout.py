@@ -145,7 +145,12 @@ def train_epoch(
 
 
 def train_readout(
-    head: Head, source: Source, inputs: Inputs, score: Callable[[], float], settings: Readout, checkpoint: Checkpoint
+    head: Head,
+    source: Source,
+    inputs: Inputs,
+    score: Callable[[], float],
+    settings: Readout,
+    checkpoint: Checkpoint,
 ) -> History:
     saved = checkpoint.load()
     history = History(**saved[1]["history"]) if saved else History()

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from hpca_mode.backends import build_network
+from hpca_mode.backends.build import build_network
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.networks.geometry import check_shape
 from hpca_mode.networks.interface import Forward
@@ -52,7 +52,12 @@ def fit_preprocessing(settings: Settings, train: Split) -> Preprocessing:
 
 
 def learn_encoder(
-    settings: Settings, train: Split, seed: int, machine: Machine, checkpoint: Checkpoint, own_rule: Rule | None = None
+    settings: Settings,
+    train: Split,
+    seed: int,
+    machine: Machine,
+    checkpoint: Checkpoint,
+    own_rule: Rule | None = None,
 ) -> tuple[Encoder, Learned]:
     """The whole unsupervised part."""
     check_shape(settings, train.shape)
@@ -60,14 +65,8 @@ def learn_encoder(
     network = build_network(machine.backend, settings, train.shape, seed, device, machine.precision, own_rule)
     preprocessing = fit_preprocessing(settings, train).to(device)
     encoder = Encoder(settings, train.shape, preprocessing, network, device, machine.precision)
-    inputs = inputs_of(encoder, train, settings.hebbian.images, seed, settings.hebbian.augment)
+    inputs = encoder.inputs(train, settings.hebbian.images, seed, settings.hebbian.augment)
     return encoder, encoder.fit(inputs, checkpoint)
-
-
-def inputs_of(encoder: Encoder, split: Split, which: str, seed: int, augment: bool) -> Inputs:
-    images, labels = torch.from_numpy(split.images).to(encoder.device), torch.from_numpy(split.labels)
-    rows = torch.from_numpy(split.rows(which))
-    return Inputs(images, labels, rows, encoder.preprocessing, encoder.settings, seed, augment)
 
 
 class Readouts:
@@ -75,8 +74,8 @@ class Readouts:
 
     def __init__(self, encoder: Encoder, data: Dataset, seed: int, machine: Machine) -> None:
         self.encoder, self.classes, self.seed = encoder, len(data.classes), seed
-        self.train = inputs_of(encoder, data.train, "labelled", seed, augment=True)
-        self.held_out = inputs_of(encoder, data.test, "labelled", seed, augment=False)
+        self.train = encoder.inputs(data.train, "labelled", seed, augment=True)
+        self.held_out = encoder.inputs(data.test, "labelled", seed, augment=False)
         self.stores = FeatureStores(machine.feature_bytes, DTYPES[encoder.precision], machine.scratch)
         self.feature_seconds = 0.0
 

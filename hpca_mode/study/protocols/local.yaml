@@ -21,10 +21,10 @@ stl10:
 quick:
   data.train_images: 5000
   data.test_images: 2000
-  local.units: 4000
+  local.units: 3000
   hebbian.epochs: 2
   hebbian.batch_size: 1000
   readout.epochs: 10
   readout.batch_size: 250
-  readout.hidden: 256
+  readout.hidden: 128
   readout.input_dropout: 0

@@ -1,0 +1,61 @@
+"""SoftHebb's own `MultiLayer`, built from its own presets."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hpca_mode.backends.vendor import POOLS, VendorNetwork, building, import_upstream
+from hpca_mode.networks.geometry import Shape
+from hpca_mode.patching.upstream import upstreams
+from hpca_mode.settings import Settings, at_layer
+
+
+def _block(template: dict[str, Any], settings: Settings, layer: int) -> dict[str, Any]:
+    network, hebbian, block = settings.network, settings.hebbian, deepcopy(template)
+    block["num"], block["activation"]["param"] = layer, at_layer(network.power, layer)
+    block["pool"] = dict(
+        zip(("type", "kernel_size", "stride", "padding"), POOLS[at_layer(network.pool, layer)], strict=True)
+    )
+    block["layer"].update(
+        out_channels=network.channels[layer],
+        kernel_size=at_layer(network.kernel, layer),
+        padding=at_layer(network.kernel, layer) // 2,
+        t_invert=at_layer(hebbian.temperature, layer),
+        lr=at_layer(hebbian.rate, layer),
+    )
+    return block
+
+
+class VendorSoftHebb(VendorNetwork):
+    def __init__(self, settings: Settings, shape: Shape, seed: int, device: torch.device) -> None:
+        super().__init__(settings)
+        folder = upstreams("softhebb")[0].folder
+        utils, train, model = import_upstream(folder, "utils", "train", "model").values()
+        preset = "4SoftHebbCnnCIFAR"
+        if settings.rule == "hpca":
+            preset = "4HpcaCnnCIFAR" + "_competitive" * (settings.activity == "competitive")
+        with building(folder, seed):
+            template = utils.load_presets(preset)["b0"]
+            data = utils.load_config_dataset("CIFAR10_1", False) | dict(
+                zip(("channels", "height", "width"), shape, strict=True)
+            )
+            blocks = train.check_dimension(
+                {f"b{n}": _block(template, settings, n) for n in range(settings.depth)}, data
+            )
+            train.training_config(blocks, data, data, settings.hebbian.schedule)
+            self.model = model.MultiLayer(blocks).to(device)
+        self.blocks = list(self.model.blocks)
+        self.norms = [block.operations[0] for block in self.model.blocks]
+        self.convolutions = [block.layer for block in self.model.blocks]
+        self.model.eval()
+
+    def update(self, layer: int) -> None:
+        self.model.get_block(layer).update()
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        super().restore(state)
+        for convolution in self.convolutions:  # Its rates follow from the weights' norms.
+            convolution.was_update = True
+            convolution.update_lr()

@@ -1,0 +1,255 @@
+"""The `hpca` command: options only. Each command imports its work when it runs, so that help is instant."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hpca_mode.errors import HpcaError, unknown
+
+app = typer.Typer(
+    help="Run Hebbian PCA and the reference Hebbian rules side by side.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+patches = typer.Typer(help="Manage the patches of the two upstream codebases.", no_args_is_help=True)
+app.add_typer(patches, name="patches")
+
+
+def _one_of(name: str, *choices: str, help: str) -> Any:
+    def check(value: str) -> str:
+        if value not in choices and not (name == "device" and value.removeprefix("cuda:").isdigit()):
+            raise HpcaError(unknown(name, value, choices))
+        return value
+
+    return Option(callback=check, metavar="|".join(choices), help=help)
+
+
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Device = Annotated[str, _one_of("device", "auto", "cpu", "cuda", help="Where to compute; also cuda:N.")]
+Precision = Annotated[str, _one_of("precision", "float32", "bfloat16", "auto", help="Of the large products.")]
+ImageSize = Annotated[int | None, Option(min=1, max=4096, metavar="SIDE", help="Resize images to SIDE×SIDE.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file kept by `run --keep-models`.")]
+Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Image files, folders, .npy or .npz.")]
+Upstream = Annotated[str | None, Argument(help="softhebb or modular; both by default.")]
+
+
+@app.command()
+def run(
+    study: Annotated[str, Argument(help="softhebb, modular, local, beyond, sharing, or a study file.")],
+    data: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="mnist, cifar10, stl10, mnist-5k, an .npz or a folder.")
+    ] = None,
+    scale: Annotated[str, _one_of("scale", "quick", "paper", help="Minutes, or the paper's whole protocol.")] = "quick",
+    only: Annotated[list[str] | None, Option(metavar="CONDITION", help="Run this condition; repeatable.")] = None,
+    seeds: Annotated[
+        int | None, Option(min=1, max=1000, metavar="N", help="Seeds 0 to N−1; 3 quick, 10 paper.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+    ] = None,
+    image_size: ImageSize = None,
+    backend: Annotated[
+        str, _one_of("backend", "auto", "vendor", "builtin", help="The patched upstreams, or our networks.")
+    ] = "auto",
+    device: Device = "auto",
+    precision: Precision = "float32",
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default one under runs/.")] = None,
+    keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Trials to run at once on this machine.")] = 1,
+    launcher: Annotated[str, _one_of("launcher", "local", "slurm", help="Where trials run.")] = "local",
+    slurm: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in partition=gpu; repeatable.")
+    ] = None,
+    feature_memory: Annotated[float, Option(min=0, metavar="GIB", help="Features past this size go to disk.")] = 6.0,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and stop.")] = False,
+) -> None:
+    """Run a study's conditions over several seeds, and compare them. Running again skips what is finished."""
+    if slurm and launcher != "slurm":
+        raise HpcaError("--slurm needs --launcher slurm")
+    if jobs > 1 and launcher == "slurm":
+        raise HpcaError("--jobs is for this machine; on Slurm, limit the tasks with --slurm array_parallelism=N")
+    from hpca_mode.commands.run import run
+    from hpca_mode.runs.plan import Request
+
+    request = Request(
+        study=study,
+        scale="paper" if scale == "paper" else "quick",
+        data=data,
+        only=only or [],
+        seeds=seeds,
+        changes=changes or [],
+        image_size=image_size,
+        backend=backend,
+        device=device,
+        precision=precision,
+        out=out,
+        keep_models=keep_models,
+        jobs=jobs,
+        launcher=launcher,
+        slurm=slurm or [],
+        feature_memory=feature_memory,
+    )
+    raise typer.Exit(run(request, dry_run))
+
+
+@app.command()
+def status(folder: Annotated[Path, Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Show which trials of a run folder are done, running, failed and waiting."""
+    from hpca_mode.commands import results
+
+    results.status(folder, as_json)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders, or a folder that holds some.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="By default report/, in the one DIR or beside several.")
+    ] = None,
+) -> None:
+    """Write tables and an HTML page from run folders."""
+    from hpca_mode.commands import results
+
+    results.report(folders, out)
+
+
+@app.command()
+def compare(table: Annotated[Path, Argument(metavar="RUNS.csv")], a: str, b: str, as_json: Json = False) -> None:
+    """Compare condition A with B, paired by seed, in any table with condition, seed and accuracy."""
+    from hpca_mode.commands import results
+
+    results.compare(table, a, b, as_json)
+
+
+@app.command()
+def data(
+    source: Annotated[str, Argument(metavar="NAME|PATH")], image_size: ImageSize = None, as_json: Json = False
+) -> None:
+    """Show how a data set is understood, and what is left out."""
+    from hpca_mode.commands.data import show
+
+    show(source, image_size, as_json)
+
+
+@app.command()
+def predict(model: ModelFile, images: Images, device: Device = "auto", as_json: Json = False) -> None:
+    """Classify images with a kept model, as CSV."""
+    from hpca_mode.commands import models
+
+    raise typer.Exit(models.predict(model, images, device, as_json))
+
+
+@app.command()
+def embed(
+    model: ModelFile,
+    images: Images,
+    out: Annotated[Path, Option(metavar="FILE", help="An .npz of `features` and `images`, or an .npy.")] = Path(
+        "features.npz"
+    ),
+    force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Write the frozen features of images, from a kept model."""
+    from hpca_mode.commands import models
+
+    raise typer.Exit(models.embed(model, images, device, out, force))
+
+
+@app.command()
+def bench(
+    rounds: Annotated[int, Option(min=1, max=100, help="Times that each stage is timed; the median counts.")] = 5,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Time the builtin networks against the upstreams, interleaved in one run."""
+    from hpca_mode.commands.bench import bench
+
+    bench(rounds, device, as_json)
+
+
+def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:
+    """One upstream's fault does not hide the other's."""
+    from hpca_mode.patching.upstream import upstreams
+
+    failed = False
+    for upstream in upstreams(name):
+        try:
+            print(action(upstream))
+        except HpcaError as error:
+            print(f"error: {error}", file=sys.stderr)
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+@patches.command()
+def checkout(upstream: Upstream = None) -> None:
+    """Get the upstreams from GitHub, at their pins."""
+    from hpca_mode.patching import commands
+
+    _each_upstream(upstream, commands.checkout)
+
+
+@patches.command()
+def apply(upstream: Upstream = None) -> None:
+    """Apply the series. Doing so twice is harmless, and your edits are never overwritten."""
+    from hpca_mode.patching import commands
+
+    _each_upstream(upstream, commands.apply)
+
+
+@patches.command()
+def revert(upstream: Upstream = None) -> None:
+    """Take the series out again."""
+    from hpca_mode.patching import commands
+
+    _each_upstream(upstream, commands.revert)
+
+
+@patches.command()
+def check(
+    upstream: Upstream = None,
+    any_commit: Annotated[bool, Option("--any-commit", help="Accept a checkout that is not at its pin.")] = False,
+) -> None:
+    """Verify that the series applies, and that the checkout holds nothing else."""
+    from hpca_mode.patching import commands
+
+    _each_upstream(upstream, lambda one: commands.check(one, any_commit))
+
+
+@patches.command()
+def diff(upstream: Upstream = None) -> None:
+    """Show the whole change to the upstreams, in context."""
+    from hpca_mode.patching import commands
+
+    _each_upstream(upstream, commands.diff)
+
+
+@patches.command()
+def refresh(
+    upstream: Upstream = None,
+    new: Annotated[str | None, Option(metavar="NAME", help="Put new lines in a patch of this name.")] = None,
+    why: Annotated[str | None, Option(help="The new patch's reason.")] = None,
+) -> None:
+    """Rewrite the series from an edited checkout. Edits may only add lines."""
+    from hpca_mode.patching.refresh import refresh
+
+    if new and not upstream:
+        raise HpcaError("--new needs the name of an upstream")
+    _each_upstream(upstream, lambda one: refresh(one, new, why))
+
+
+def main() -> None:
+    try:
+        app(prog_name="hpca")
+    except HpcaError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {where}{error.strerror or error}")

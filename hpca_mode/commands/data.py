@@ -1,0 +1,34 @@
+"""`hpca data`"""
+
+from hpca_mode import console
+from hpca_mode.commands.output import print_json, print_table
+from hpca_mode.data import sources
+from hpca_mode.settings import Data
+
+_SHOWN = 20
+
+
+def show(source: str, side: int | None, as_json: bool) -> None:
+    with console.bars():
+        data = sources.load(source, side)
+    facts = sources.describe(data) | ({"shape": list(data.select(Data(image_size=side)).train.shape)} if side else {})
+    if as_json:
+        for line in data.notes:
+            console.note(f"{data.name}: {line}.")
+        return print_json(facts)
+    print(
+        f"{facts['name']}: images of {'×'.join(map(str, facts['shape']))} (C×H×W), mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
+    )
+    splits = [split for split in ("train", "validation", "test") if facts[split]]
+    print_table(
+        [{"Class": name} | {split: str(facts[split].get(name, 0)) for split in splits} for name in data.classes]
+    )
+    print()
+    if facts["unlabelled"]:
+        print(f"{facts['unlabelled']} unlabelled images serve the Hebbian stage.")
+    for line in data.notes:
+        print(f"Note: {line}.")
+    for name, why in list(data.left_out.items())[:_SHOWN]:
+        print(f"Left out {name}: {why}")
+    if len(data.left_out) > _SHOWN:
+        print(f"{len(data.left_out) - _SHOWN} more are left out; --json lists them all.")

@@ -1,0 +1,79 @@
+"""What the patched upstreams call. Checkouts keep their applied patches, so these signatures stay as they are."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.data.sources import load
+from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.rules.hpca import hpca_update
+from hpca_mode.rules.step import peak
+from hpca_mode.settings import Data, Settings
+from hpca_mode.training.inputs import Inputs
+from hpca_mode.training.trial import fit_preprocessing
+
+PREPROCESSING = ("none", "common", "zca")
+
+
+def convolution_update(
+    layer: Any, images: Tensor, activity: Tensor, weight: Tensor, padding: int | tuple[int, int] = 0
+) -> Tensor:
+    """S(G) of `hpca_update`, for B×C×H×W inputs, B×O×H′×W′ activity and O×C×k×k weights."""
+    patches = nn.functional.unfold(images, layer.kernel_size, layer.dilation, padding, layer.stride)
+    with torch.no_grad():
+        update = hpca_update(patches.mT.flatten(0, 1), activity.flatten(2).mT.flatten(0, 1), weight.flatten(1))
+        return (update / peak(update)).view(weight.shape)
+
+
+def _data(source: str, validation: bool) -> Dataset:
+    return load(source).select(Data(split="validation" if validation else "test"))
+
+
+def describe_data(config: dict[str, Any], source: str | None, preprocessing: str | None) -> None:
+    """Make a SoftHebb data configuration describe our data. With neither option, it stays as it is."""
+    if source or preprocessing:
+        source = source or config["name"].lower()
+        data = _data(source, config["validation"])
+        config.update(zip(("channels", "height", "width"), data.train.shape, strict=True))
+        config.update(out_channels=len(data.classes), training_sample=len(data.train))
+        config["hpca"] = {
+            "source": source,
+            "preprocessing": preprocessing or "none",
+            "augmentation": "crop-flip" if config["augmentation"] else "none",
+            "images": "unlabelled" if config.get("split") == "unlabeled" else "labelled",
+            "validation": config["validation"],
+        }
+
+
+def loaders(
+    source: str,
+    preprocessing: str,
+    batch_size: int,
+    augmentation: str = "none",
+    images: str = "labelled",
+    validation: bool = False,
+    seed: int | None = None,
+) -> tuple[DataLoader[Any], DataLoader[Any]]:
+    """Training and test batches of (images, labels), with the preprocessing fitted on the training images."""
+    if preprocessing not in PREPROCESSING:
+        raise HpcaError(unknown("preprocessing", preprocessing, PREPROCESSING))
+    data = _data(source, validation)
+    settings = Settings.model_validate({"preprocessing": preprocessing, "augmentation": augmentation})
+    fitted = fit_preprocessing(settings, data.train)
+
+    def loader(split: Split, which: str, training: bool) -> DataLoader[Any]:
+        inputs = Inputs(split, which, fitted, settings, 0, training, torch.device("cpu"))
+
+        def batch(rows: list[tuple[Tensor]]) -> tuple[Tensor, Tensor]:
+            items = torch.stack([row[0] for row in rows])
+            return inputs.load(items), inputs.labels[items]
+
+        dataset = TensorDataset(torch.arange(inputs.count))
+        vars(dataset)["split"] = "unlabeled" if which == "unlabelled" else "train"  # SoftHebb reads it.
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        return DataLoader(dataset, batch_size, shuffle=training, collate_fn=batch, generator=generator)
+
+    return loader(data.train, images, True), loader(data.test, "labelled", False)

@@ -1,0 +1,1 @@
+"""The patch series of each upstream: checking out, applying, checking and rewriting them."""

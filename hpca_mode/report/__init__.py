@@ -1,0 +1,1 @@
+"""Statistics and reports, from run folders alone. Nothing here imports torch."""

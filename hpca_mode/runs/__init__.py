@@ -1,0 +1,1 @@
+"""Planning a run, its folder, and launching its trials."""

@@ -1,0 +1,105 @@
+"""The command line's request → the conditions, data and backend of a run. No torch: mistakes are reported at once."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hpca_mode.data import sources
+from hpca_mode.errors import HpcaError
+from hpca_mode.settings import Settings, fingerprint
+from hpca_mode.study.resolve import Changes, from_flags
+from hpca_mode.study.study import Study, bundled, load_study
+
+DEFAULT_SEEDS = {"quick": 3, "paper": 10}
+DEFAULT_DATA = {"quick": sources.EMBEDDED, "paper": "cifar10"}
+
+
+@dataclass(frozen=True)
+class Request:
+    study: str
+    scale: Literal["quick", "paper"] = "quick"
+    data: str | None = None
+    only: list[str] = field(default_factory=list)
+    seeds: int | None = None
+    changes: list[str] = field(default_factory=list)
+    image_size: int | None = None
+    backend: str = "auto"
+    device: str = "auto"
+    precision: str = "float32"
+    out: Path | None = None
+    keep_models: bool = False
+    jobs: int = 1
+    launcher: str = "local"
+    slurm: list[str] = field(default_factory=list)
+    feature_memory: float = 6.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    study: Study
+    flags: Changes
+    source: str
+    #: The size at which a folder's images are read.
+    side: int | None
+    conditions: dict[str, Settings]
+    seeds: list[int]
+    scale: Literal["quick", "paper", "custom"]
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.study.settings.values | self.flags.values if self.scale == "custom" else {}
+
+    @property
+    def rule_folder(self) -> Path:
+        """A rule's file is found from where it was named."""
+        return Path.cwd() if "rule" in self.flags.values else self.study.folder
+
+    def default_folder(self, dataset: str, backend: str, precision: str) -> Path:
+        """Its name holds all that would make two runs conflict, bar edits to files."""
+        parts = [
+            self.study.name,
+            dataset,
+            self.request.scale,
+            backend,
+            *[precision] * (precision != "float32"),
+        ]
+        return Path("runs") / "-".join([*parts, fingerprint(self.changes)[:6]] if self.scale == "custom" else parts)
+
+
+def _is_custom(study: Study, flags: Changes, chosen: list[str], protocol: str, quick: bool) -> bool:
+    """Whether a flag or the study's `settings` changed anything, or a bundled condition's name means something else."""
+    originals = [load_study(name) for name in bundled()]
+    plain = Study(study.name, study.folder, study.entries)
+    for name in dict.fromkeys([*chosen, *study.entries]):
+        original = next((other for other in originals if name in other.names()), plain)
+        try:
+            if study.resolve(name, protocol, quick, flags) != original.resolve(name, protocol, quick):
+                return True
+        except HpcaError:  # It is valid only with the changes, or only without them.
+            return True
+    return False
+
+
+def make_plan(request: Request) -> Plan:
+    study, quick = load_study(request.study), request.scale == "quick"
+    for name in request.only:
+        study.check(name)
+    chosen = list(dict.fromkeys(request.only or (study.quick if quick else study.entries)))
+    flags = from_flags(request.changes + [f"data.image_size={request.image_size}"] * bool(request.image_size))
+    source = request.data or DEFAULT_DATA[request.scale]
+
+    def resolve(protocol: str) -> dict[str, Settings]:
+        return {name: study.resolve(name, protocol, quick, flags) for name in chosen}
+
+    side = None
+    if source in sources.NAMED:
+        protocol = sources.NAMED[source][1]
+    else:
+        sides = {settings.data.image_size for settings in resolve("cifar10").values()}
+        side = sides.pop() if len(sides) == 1 else None
+        source = str(Path(source).expanduser().resolve()) if Path(source).expanduser().exists() else source
+        protocol = sources.load(source, side).protocol
+    conditions, seeds = resolve(protocol), request.seeds or study.seeds or DEFAULT_SEEDS[request.scale]
+    scale = "custom" if _is_custom(study, flags, chosen, protocol, quick) else request.scale
+    return Plan(request, study, flags, source, side, conditions, list(range(seeds)), scale)  # type: ignore[arg-type]
