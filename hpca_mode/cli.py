@@ -164,6 +164,9 @@ def embed(
 
 @app.command()
 def bench(
+    only: Annotated[
+        str, _one_of("part", "all", "softhebb", "modular", "local", "scaling", "start-up", help="What to time.")
+    ] = "all",
     rounds: Annotated[int, Option(min=1, max=100, help="Times that each stage is timed; the median counts.")] = 5,
     device: Device = "auto",
     as_json: Json = False,
@@ -171,7 +174,7 @@ def bench(
     """Time the builtin networks against the upstreams, interleaved in one run."""
     from hpca_mode.commands.bench import bench
 
-    bench(rounds, device, as_json)
+    bench(only, rounds, device, as_json)
 
 
 def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:

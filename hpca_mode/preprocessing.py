@@ -128,4 +128,4 @@ def check_zca_size(size: int) -> None:
 
 
 def make_preprocessing(kind: str, size: int, epsilon: float = 1e-3) -> Preprocessing:
-    return {"none": Preprocessing, "common": lambda: Common(size), "zca": lambda: Zca(size, epsilon)}[kind]()
+    return Common(size) if kind == "common" else Zca(size, epsilon) if kind == "zca" else Preprocessing()

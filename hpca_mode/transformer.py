@@ -80,7 +80,7 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ]
         if extra := [key for key in layers[1].values if key in ("rule", "benchmark") or key.startswith("readout.")]:
             raise HpcaError(
-                f"{extra[0]} is not among the settings of HebbianFeatures, which takes `network` and `rule` and has no readout"
+                f"{extra[0]} is not a setting of HebbianFeatures, which takes `network` and `rule` and has no readout"
             )
         settings = resolve(layers, "cifar10", quick=False)
         if settings.own_rule and not callable(self.rule):

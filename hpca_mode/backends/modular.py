@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from hpca_mode.backends.vendor import POOLS, VendorNetwork, building, import_upstream
+from hpca_mode.backends.vendor import POOLS, VendorNetwork, WholeModel, building, import_upstream
 from hpca_mode.errors import HpcaError
 from hpca_mode.networks.geometry import Shape, layer_shapes
 from hpca_mode.patching.upstream import upstreams
@@ -75,3 +75,21 @@ class VendorModular(VendorNetwork):
 
     def update(self, layer: int) -> None:
         self.convolutions[layer].local_update()
+
+
+def whole_model(device: torch.device) -> WholeModel:
+    """The `optimal` CIFAR-10 network as shipped, classifier and all, for the benchmark."""
+    config, models = upstream_modules(device)
+    with building(upstreams("modular")[0].folder, 0):
+        model = models.Net_Hebbian(config.get_hebbian_config("optimal"), "softhebb").to(device)
+
+    def learn(images: torch.Tensor, layers: range) -> None:
+        model.train()(images)
+        for layer in layers:
+            getattr(model, f"conv{layer + 1}").local_update()
+
+    def start_readout() -> Any:
+        model.eval().requires_grad_(False).dropout.train()
+        return model.fc1.requires_grad_()
+
+    return WholeModel(model, learn, start_readout)

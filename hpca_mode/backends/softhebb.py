@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hpca_mode.backends.vendor import POOLS, VendorNetwork, building, import_upstream
+from hpca_mode.backends.vendor import POOLS, VendorNetwork, WholeModel, building, import_upstream
 from hpca_mode.networks.geometry import Shape
 from hpca_mode.patching.upstream import upstreams
 from hpca_mode.settings import Settings, at_layer
@@ -59,3 +59,25 @@ class VendorSoftHebb(VendorNetwork):
         for convolution in self.convolutions:  # Its rates follow from the weights' norms.
             convolution.was_update = True
             convolution.update_lr()
+
+
+def whole_model(device: torch.device) -> WholeModel:
+    """The CIFAR-10 preset as shipped, classifier and all, for the benchmark."""
+    folder = upstreams("softhebb")[0].folder
+    utils, train, models = import_upstream(folder, "utils", "train", "model").values()
+    with building(folder, 0):
+        data = utils.load_config_dataset("CIFAR10_1", False)
+        blocks = train.check_dimension(utils.load_presets("4SoftHebbCnnCIFAR"), data)
+        train.training_config(blocks, data, data, "successive")
+        model = models.MultiLayer(blocks).to(device)
+
+    def learn(images: Tensor, layers: range) -> None:
+        model.train(blocks=list(layers))
+        model(images)
+        model.update()
+
+    def start_readout() -> Any:
+        model.train(blocks=[3])
+        return model.get_block(3)
+
+    return WholeModel(model, learn, start_readout)

@@ -2,13 +2,13 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -55,6 +55,15 @@ def building(folder: Path, seed: int) -> Iterator[None]:
     with chdir(folder), redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+class WholeModel(NamedTuple):
+    """An upstream model with its classifier, and the calls that its own loop makes."""
+
+    model: Any
+    learn: Callable[[Tensor, range], None]
+    #: Freezes the features, and gives the classifier.
+    start_readout: Callable[[], Any]
 
 
 class VendorNetwork:

@@ -3,7 +3,6 @@
 from hpca_mode import console
 from hpca_mode.commands.output import print_json, print_table
 from hpca_mode.data import sources
-from hpca_mode.settings import Data
 
 _SHOWN = 20
 
@@ -11,13 +10,16 @@ _SHOWN = 20
 def show(source: str, side: int | None, as_json: bool) -> None:
     with console.bars():
         data = sources.load(source, side)
-    facts = sources.describe(data) | ({"shape": list(data.select(Data(image_size=side)).train.shape)} if side else {})
+    facts = sources.describe(data)
+    if side:
+        facts["shape"][1:] = side, side
     if as_json:
         for line in data.notes:
             console.note(f"{data.name}: {line}.")
         return print_json(facts)
     print(
-        f"{facts['name']}: images of {'×'.join(map(str, facts['shape']))} (C×H×W), mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
+        f"{facts['name']}: images of {'×'.join(map(str, facts['shape']))} (C×H×W), "
+        f"mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
     )
     splits = [split for split in ("train", "validation", "test") if facts[split]]
     print_table(

@@ -27,7 +27,8 @@ def _describe(plan: Plan) -> None:
     data = plan.source if plan.source in sources.NAMED else sources.load(plan.source, plan.side).name
     distinct = len(set(conditions.values())) * len(plan.seeds)
     print(
-        f"{plan.study.name} on {data}, {plan.scale} scale, {backend} backend: {len(conditions)} conditions × {len(plan.seeds)} seeds, {distinct} distinct trials\n"
+        f"{plan.study.name} on {data}, {plan.scale} scale, {backend} backend: "
+        f"{len(conditions)} conditions × {len(plan.seeds)} seeds, {distinct} distinct trials\n"
     )
     first_name, first = next(iter(conditions.items()))
     rows = []

@@ -62,7 +62,7 @@ def read_image(path: Path) -> np.ndarray:
         values = np.asarray(image)[None, None]
         return to_pixels(values, white_level(values, "it") if image.mode == "F" else 65535)
     mode = ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
-    return over_white(np.atleast_3d(image.convert(mode)).transpose(2, 0, 1)[None])
+    return over_white(np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)[None])
 
 
 def read_images(paths: list[Path], shape: tuple[int, int, int]) -> tuple[np.ndarray, dict[Path, str]]:

@@ -26,7 +26,8 @@ def _array(path: Path) -> tuple[str, np.ndarray]:
 
 def read_loose(paths: list[Path], shape: tuple[int, int, int]) -> tuple[list[str], np.ndarray, dict[Path, str]]:
     """Names and images, in the order given, and the files that could not be read."""
-    names, parts, failed = [], [], {}
+    names, parts = [], []
+    failed: dict[Path, str] = {}
     for path in paths:
         if not path.exists():
             raise HpcaError(f"{path} does not exist")

@@ -85,7 +85,7 @@ def as_images(values: np.ndarray, name: str, white: int | None = None) -> np.nda
     if values.size == 0:
         raise HpcaError(f"{name} is empty")
     images = channels_first(values, name)
-    return np.require(over_white(to_pixels(images, white or white_level(values, name))), requirements="CW")
+    return np.require(over_white(to_pixels(images, white or white_level(values, name))), requirements=["C", "W"])
 
 
 def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:

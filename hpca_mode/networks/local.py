@@ -123,14 +123,14 @@ class PopulationLayer(nn.Module):
         return result[:-1]
 
     @staticmethod
-    def _chunks(images: Tensor) -> tuple[Tensor, ...]:
+    def chunks(images: Tensor) -> tuple[Tensor, ...]:
         return images.split(_CPU_IMAGES) if images.is_cpu else (images,)
 
     def forward(self, images: Tensor) -> Tensor:
         units, group = len(self.weight), self.local.pool
         pooled = units // group if group else 0
         features = images.new_empty(len(images), units + pooled)
-        for chunk, rows in zip(self._chunks(images), self._chunks(features), strict=True):
+        for chunk, rows in zip(self.chunks(images), self.chunks(features), strict=True):
             activity = self.activity(chunk)
             rows[:, :units] = activity.T
             if pooled:
@@ -143,13 +143,13 @@ class PopulationLayer(nn.Module):
     def learn(self, inputs: Tensor, layers: range) -> None:
         units, size = self.weight.shape
         if self.rule == "hpca":
-            mean_activity = torch.stack([self.activity(chunk).sum(1) for chunk in self._chunks(inputs)]).sum(0)
+            mean_activity = torch.stack([self.activity(chunk).sum(1) for chunk in self.chunks(inputs)]).sum(0)
             mean = inputs.flatten(1).mean(0)
             seen = mean.expand(units, -1) if self.full else mean[self.fields[self.place]]
             update = mean_update(seen, mean_activity / len(inputs), self.weight)
         else:
             update = self.weight.new_zeros(units + 1, size)
-            for chunk in self._chunks(inputs):
+            for chunk in self.chunks(inputs):
                 for part, activity in self._activities(chunk):
                     change = per_sample_update(part.inputs.mT.float(), activity.mT, part.response.mT)
                     update.index_add_(0, part.units.flatten(), change.flatten(0, 1), alpha=len(chunk) / len(inputs))

@@ -37,10 +37,7 @@ class Patches:
 
     def respond(self, weight: Tensor) -> Tensor:
         """PWᵀ, as B×H×W×O images."""
-        if self._spectrum:
-            rows = self._spectrum.respond(weight)
-        else:
-            rows = self.matrix @ weight.to(self.images.dtype).mT
+        rows = self._spectrum.respond(weight) if self._spectrum else self.matrix @ weight.to(self.images.dtype).mT
         return (rows if self.shared else rows.transpose(0, 1)).reshape(*self.windows.shape[:3], -1)
 
     def correlate(self, activity: Tensor) -> Tensor:

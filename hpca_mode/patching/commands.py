@@ -122,7 +122,8 @@ def check(upstream: Upstream, any_commit: bool = False) -> str:
 
 def diff(upstream: Upstream) -> str:
     """The whole series, and any edit beyond it, in upstream's context."""
-    files, edited, lines = upstream.patched(), upstream.edited(), []
+    files, edited = upstream.patched(), upstream.edited()
+    lines: list[str] = []
     for path in sorted({*files, *edited}):
         before, after = (
             upstream.original(path),

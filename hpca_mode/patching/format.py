@@ -1,4 +1,4 @@
-"""Patches that only add lines. They hold no upstream text, not even as context, and `git apply --unidiff-zero` reads them.
+"""Patches that only add lines. They hold no upstream text, not even as context; `git apply --unidiff-zero` reads them.
 
 Such a patch would apply to any file, so each names the blob that it starts from and the blob that it gives.
 """

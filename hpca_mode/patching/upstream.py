@@ -65,7 +65,7 @@ class Upstream:
 
     def git(self, *arguments: str) -> bytes:
         try:
-            output = self.repo.git.execute(["git", *arguments], stdout_as_string=False, strip_newline_in_stdout=False)  # type: ignore[call-overload]
+            output = self.repo.git.execute(["git", *arguments], stdout_as_string=False, strip_newline_in_stdout=False)
         except git_module().GitError as error:
             raise HpcaError(f"git fails in {self.folder}: {' '.join(str(error).split())}") from error
         return bytes(output)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -55,11 +56,9 @@ def _t_test(
     )
 
 
-def paired(
-    a: Mapping[int, float] | Mapping[str, float], b: Mapping[int, float] | Mapping[str, float]
-) -> Comparison | None:
+def paired(a: Mapping[Any, float], b: Mapping[Any, float]) -> Comparison | None:
     """Over the seeds that both have; None if there are none."""
-    pairs = np.array([(a[seed], b[seed]) for seed in sorted(a.keys() & b.keys())])  # type: ignore[index, type-var]
+    pairs = np.array([(a[seed], b[seed]) for seed in sorted(a.keys() & b.keys())])
     if not len(pairs):
         return None
     differences = pairs[:, 0] - pairs[:, 1]

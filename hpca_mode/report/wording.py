@@ -80,7 +80,7 @@ def verdicts(section: Section) -> list[Verdict]:
             tone, headline = "bad", "changed nothing"
             details.insert(
                 0,
-                f"Its weights moved by {max(result.weight_change):.1e} of their size, so its features are the random start's.",
+                f"Its weights moved by {max(result.weight_change):.1e} of their size: these are random features.",
             )
         elif learning is None:
             tone, headline = "open", "has no control here"

@@ -88,14 +88,15 @@ def check_memory(name: str, needs: Needs, free: float, jobs: int = 1) -> None:
     if needs.memory * jobs > free:
         remedy = "use fewer --jobs" if needs.memory <= free else max(needs.working, key=lambda key: needs.working[key])
         raise HpcaError(
-            f"{name} needs about {needs.memory * jobs / GIB:.1f} GiB of memory, and {free / GIB:.1f} GiB is free; {remedy}"
+            f"{name} needs about {needs.memory * jobs / GIB:.1f} GiB of memory, and {free / GIB:.1f} GiB is free; "
+            f"{remedy}"
         )
 
 
 def check_capacity(
     needs: dict[str, Needs], models: dict[str, int], wanted: float, jobs: int, folder: Path, local: bool
 ) -> None:
-    """`models` counts the models that each condition will keep. A cluster's nodes (not `local`) check their own memory."""
+    """`models` counts the models kept for each condition. A cluster's nodes (not `local`) check their own memory."""
     memory = psutil.virtual_memory().available if local else float("inf")
     disk = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     kept = sum(needs[name].model * count for name, count in models.items())
@@ -107,6 +108,7 @@ def check_capacity(
         total = kept + jobs * (spilled + 3 * need.model)  # Checkpoints hold Adam's moments too.
         if total > disk:
             raise HpcaError(
-                f"{name} needs about {total / GIB:.1f} GiB of disk for features, checkpoints and models, and {folder} has "
-                f"{disk / GIB:.1f} GiB free; give --out a larger disk, or reduce --image-size or data.train_images"
+                f"{name} needs about {total / GIB:.1f} GiB of disk for features, checkpoints and models, "
+                f"and {folder} has {disk / GIB:.1f} GiB free; "
+                "give --out a larger disk, or reduce --image-size or data.train_images"
             )

@@ -115,8 +115,8 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     folder.adopt(manifest)
     skipped = len(manifest.trials()) - len(trials)
     console.note(
-        f"{manifest.study} on {manifest.data.name}, {manifest.scale} scale, {manifest.backend} backend, {manifest.precision}: "
-        f"{len(trials)} trials to run{f', {skipped} finished already' * bool(skipped)}, in {path}"
+        f"{manifest.study} on {manifest.data.name}, {manifest.scale} scale, {manifest.backend} backend, "
+        f"{manifest.precision}: {len(trials)} trials to run{f', {skipped} finished already' * bool(skipped)}, in {path}"
     )
     with console.task("All trials", len(trials)) as advance:
         poll = _watcher(folder, trials, advance)

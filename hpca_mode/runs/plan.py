@@ -102,4 +102,4 @@ def make_plan(request: Request) -> Plan:
         protocol = sources.load(source, side).protocol
     conditions, seeds = resolve(protocol), request.seeds or study.seeds or DEFAULT_SEEDS[request.scale]
     scale = "custom" if _is_custom(study, flags, chosen, protocol, quick) else request.scale
-    return Plan(request, study, flags, source, side, conditions, list(range(seeds)), scale)  # type: ignore[arg-type]
+    return Plan(request, study, flags, source, side, conditions, list(range(seeds)), scale)

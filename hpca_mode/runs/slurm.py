@@ -87,7 +87,8 @@ def run_on_slurm(launch: Launch, jobs: list[Job], options: dict[str, Any], poll:
             for job, task in zip(part, tasks, strict=True):
                 write_atomically(folder.work / f"{job.key}.slurm", task.job_id)
     console.note(
-        f"Sent {len(new)} tasks to Slurm; {len(waiting)} were there already. Their logs are in {folder.work / 'slurm'}.\n"
+        f"Sent {len(new)} tasks to Slurm; {len(waiting)} were there already. "
+        f"Their logs are in {folder.work / 'slurm'}.\n"
         "Ctrl-C leaves them running, and the same command picks them up again."
     )
     while queued(folder, [job for job in jobs if launch.unfinished(job)]):

@@ -49,8 +49,8 @@ class Head(nn.Module):
             nn.init.uniform_(self.output.weight, 0, _MODULAR_START, generator)
 
     @staticmethod
-    def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Module:
-        layer = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
+        layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs)
         for parameter in layer.parameters():
             nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
         return layer

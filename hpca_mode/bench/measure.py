@@ -1,0 +1,204 @@
+"""The timings. Each contender lives in a process of its own, so that its peak memory is its own; they take turns."""
+
+import multiprocessing
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from statistics import median
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from hpca_mode import console
+from hpca_mode.backends.choice import choose_backend
+from hpca_mode.bench import workloads
+from hpca_mode.bench.literal import MaskedDense
+from hpca_mode.bench.workloads import SHAPE, Step
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.networks.geometry import feature_count, layer_shapes, weight_counts
+from hpca_mode.networks.local import PopulationLayer
+from hpca_mode.networks.precision import DTYPES, arithmetic, has_bfloat16
+from hpca_mode.settings import Settings
+from hpca_mode.study.resolve import changes, resolve
+from hpca_mode.training.checkpoint import Checkpoint
+from hpca_mode.training.trial import Machine, Readouts, learn_encoder
+
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "softhebb": {"benchmark": "softhebb"},
+    "modular": {"benchmark": "modular", "augmentation": "flip", "readout.epochs": 20},  # As upstream runs it.
+}
+_steps: dict[str, Step] = {}
+
+
+def _settings(values: dict[str, Any], quick: bool = False) -> Settings:
+    return resolve([changes(values, "bench")], "cifar10", quick)
+
+
+def _seconds(run: Callable[[], object], device: torch.device) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
+    wait(device)
+    began = time.perf_counter()
+    run()
+    wait(device)
+    return time.perf_counter() - began
+
+
+def _interleaved(runs: dict[str, Callable[[], object]], rounds: int, device: torch.device) -> dict[str, float]:
+    """Medians, after one round to warm up."""
+    times = [{name: _seconds(run, device) for name, run in runs.items()} for _ in range(rounds + 1)][1:]
+    return {name: median(one[name] for one in times) for name in runs}
+
+
+def matrix_rate(device: torch.device, precision: str) -> float:
+    """The best FLOP/s of a large matrix product and a large convolution: libraries differ in which they do well."""
+    side = 8192 if device.type == "cuda" else 1536
+    square = torch.ones(side, side, device=device, dtype=DTYPES[precision])
+    images, kernels = (
+        square.new_ones(shape).contiguous(memory_format=torch.channels_last)
+        for shape in ((side // 96, 256, 18, 18), (384, 256, 3, 3))
+    )
+    products = {
+        2 * side**3: lambda: square @ square,
+        2 * len(images) * 256 * kernels.numel(): lambda: torch.conv2d(images, kernels),
+    }
+    with arithmetic(precision, device):
+        return max(count / _seconds(run, device) for count, run in products.items() for _ in range(4))
+
+
+def _start(contender: str, settings: Settings, device: torch.device, upstream: bool) -> dict[str, float]:
+    """In the contender's process: set up, warm up, and count the FLOP that each stage really executes for an image."""
+    _steps.update(
+        workloads.peer(settings, device, upstream)
+        if contender == "peer"
+        else workloads.ours(settings, device, contender)
+    )
+    executed = {}
+    for stage, step in _steps.items():
+        with FlopCounterMode(display=False) as counter:
+            step.run()
+        executed[stage] = counter.get_total_flops() / step.images
+    return executed
+
+
+def _time(stage: str, device: torch.device) -> tuple[float, int] | None:
+    step = _steps.get(stage)
+    return (_seconds(step.run, device) / step.images, step.in_protocol) if step else None
+
+
+def _peak_gib(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 2**30
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 2**30
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def equation_flops(settings: Settings) -> dict[str, float]:
+    """For one image, as the equations state the products: dense, and with no layer computed in vain."""
+    shapes = layer_shapes(settings, SHAPE)
+    layers = [
+        2.0 * count * shape[1] * shape[2] for count, shape in zip(weight_counts(settings, SHAPE), shapes, strict=False)
+    ]
+    below = sum(sum(layers[:layer]) for layer in range(len(layers))) * (settings.hebbian.schedule == "successive")
+    return {
+        "hebbian": 2 * sum(layers) + below,
+        "features": sum(layers),
+        "readout": 40.0 * feature_count(settings, SHAPE),
+    }
+
+
+def protocol(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
+    """Seconds for one full CIFAR-10 seed, projected from the median of timed steps."""
+    settings = _settings(PROTOCOLS[name])
+    upstream = choose_backend("auto", [settings], "float32") == "vendor"
+    precisions = ["float32", *["bfloat16"] * has_bfloat16(device)]
+    contenders, spawn = [*precisions, "peer"], multiprocessing.get_context("spawn")
+    times: dict[str, dict[str, list[tuple[float, int]]]] = {contender: {} for contender in contenders}
+    rates = dict.fromkeys(precisions, 0.0)
+    with ExitStack() as stack, console.task(name, rounds + 1) as advance:
+        pools = {contender: stack.enter_context(ProcessPoolExecutor(1, spawn)) for contender in contenders}
+        executed = {who: pool.submit(_start, who, settings, device, upstream).result() for who, pool in pools.items()}
+        advance(1)
+        for _ in range(rounds):
+            rates = {precision: max(rate, matrix_rate(device, precision)) for precision, rate in rates.items()}
+            for stage in ("hebbian", "features", "readout"):
+                for contender, pool in pools.items():
+                    if timed := pool.submit(_time, stage, device).result():
+                        times[contender].setdefault(stage, []).append(timed)
+            advance(1)
+        peaks = {contender: pool.submit(_peak_gib, device).result() for contender, pool in pools.items()}
+    result: dict[str, Any] = {"peer_is": "upstream" if upstream else "the literal equation", "projected": True}
+    for contender, stages in times.items():
+        each = {stage: median(seconds for seconds, _ in samples) for stage, samples in stages.items()}
+        seconds = {stage: each[stage] * samples[0][1] for stage, samples in stages.items()}
+        result[contender] = {"seconds": seconds | {"whole": sum(seconds.values())}, "peak_gib": peaks[contender]}
+        if contender != "peer":
+            result[contender] |= {
+                "training_features_gib": workloads.stored_bytes(settings, contender) / 2**30,
+                "best_gflops": rates[contender] / 1e9,
+                "share_of_best": {
+                    stage: flops / each[stage] / rates[contender] for stage, flops in equation_flops(settings).items()
+                },
+                "executed_share_of_best": {
+                    stage: executed[contender][stage] / each[stage] / rates[contender] for stage in each
+                },
+            }
+    for precision in precisions:
+        mine, theirs = result[precision]["seconds"], result["peer"]["seconds"]
+        result[precision]["ratio"] = {stage: theirs[stage] / mine[stage] for stage in ("hebbian", "whole")}
+    return result
+
+
+def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
+    """The paper's 20,000 units: the normalised responses z, and the whole features with energy pooling."""
+    layer = PopulationLayer(_settings({"benchmark": "local"}), SHAPE, 0).to(device)
+    dense = MaskedDense(layer, int(np.prod(SHAPE)))
+    images = torch.from_numpy(workloads.pictures(4000 if device.type == "cuda" else 1024).images).to(device) / 255
+    runs: dict[str, Callable[[], object]] = {
+        "ours": lambda: [layer.activity(part)[0, 0].item() for part in layer.chunks(images)],
+        "masked_dense": lambda: [dense.activity(part)[0, 0].item() for part in layer.chunks(images)],
+        "ours_pooled": lambda: [layer(part)[0, 0].item() for part in layer.chunks(images)],
+        "masked_dense_pooled": lambda: [dense.features(part)[0, 0].item() for part in layer.chunks(images)],
+    }
+    seconds = _interleaved(runs, rounds, device)
+    ratios = {f"ratio{end}": seconds[f"masked_dense{end}"] / seconds[f"ours{end}"] for end in ("", "_pooled")}
+    return {"images": len(images), "seconds": seconds, **ratios}
+
+
+def scaling(rounds: int, device: torch.device) -> dict[str, Any]:
+    """Whole trials of SoftHebb's quick-scale network."""
+    settings, machine = _settings(PROTOCOLS["softhebb"], quick=True), Machine(device=str(device))
+
+    def trial(count: int) -> Callable[[], object]:
+        train, test = workloads.pictures(count), workloads.pictures(count // 5)
+
+        def run() -> None:
+            encoder, _ = learn_encoder(settings, train, 0, machine, Checkpoint())
+            Readouts(encoder, Dataset("bench", tuple("0123456789"), train, test), 0, machine).fit(
+                settings.readout, Checkpoint()
+            )
+
+        return run
+
+    seconds = _interleaved({"300": trial(300), "3000": trial(3000)}, min(rounds, 2), device)
+    return {"seconds": seconds, "ratio": seconds["3000"] / seconds["300"]}
+
+
+def start_up(rounds: int, device: torch.device) -> dict[str, Any]:
+    def command(*arguments: str) -> Callable[[], object]:
+        return lambda: subprocess.run([sys.executable, "-m", "hpca_mode", *arguments], capture_output=True, check=False)
+
+    runs = {
+        "help": command("--help"),
+        "mistyped_option": command("run", "--sclae"),
+        "mistyped_study": command("run", "softheb"),
+    }
+    return {"seconds": _interleaved(runs, rounds, device)}

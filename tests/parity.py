@@ -1,0 +1,49 @@
+"""A few learning steps of any backend. `python -m tests.parity` records the vendor backend's numbers."""
+
+import json
+from pathlib import Path
+
+import torch
+
+from hpca_mode.backends.build import build_network
+from hpca_mode.training.hebbian import stages
+from tests.samples import CPU, condition, split
+
+RECORDED = Path(__file__).with_name("stored") / "vendor.json"
+CONDITIONS = [
+    *(f"softhebb{end}" for end in ("", "-hpca", "-hpca-competitive", "-alternative-schedule", "-none")),
+    *(f"modular{end}" for end in ("-bcm", "-hpca", "-hpca-competitive", "-bcm-none")),
+]
+
+
+@torch.no_grad()
+def few_steps(backend, name, channels="[64,64,16]", device=CPU):
+    """The initial weights, their changes after three steps a layer, and the features then."""
+    settings = condition(name, network__channels=channels)
+    network = build_network(backend, settings, (3, 16, 16), 1, device)
+    images = torch.from_numpy(split(12, side=16).images).to(device) / 255
+    start = [weight.clone() for weight in network.weights()]
+    for layers, _ in stages(settings):
+        for batch in network.prefix(layers[0])(images).split(4):
+            network.learn(batch, layers)
+    changes = [now - then for now, then in zip(network.weights(), start, strict=True)]
+    return start, changes, network.extractor()(images)
+
+
+def digest(tensor):
+    """The largest magnitude, then five values spread over the tensor."""
+    values = tensor.flatten()
+    return [float(values.abs().max()), *values[:: len(values) // 5 + 1].tolist()]
+
+
+def digests(backend, name):
+    start, changes, features = few_steps(backend, name)
+    return [digest(tensor) for tensor in (*start, *changes, features)]
+
+
+if __name__ == "__main__":
+    lines = [
+        f'"{name}": {json.dumps([[float(f"{v:.7g}") for v in row] for row in digests("vendor", name)])}'
+        for name in CONDITIONS
+    ]
+    RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,173 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from types import ModuleType
+
+import pytest
+import torch
+
+from hpca_mode.backends import choice, modular, softhebb
+from hpca_mode.backends.build import build_network
+from hpca_mode.backends.vendor import building, import_upstream
+from hpca_mode.errors import HpcaError
+from hpca_mode.networks.interface import feature_rows
+from hpca_mode.patching import commands
+from hpca_mode.patching.upstream import upstreams
+from tests.parity import CONDITIONS, RECORDED, digests, few_steps
+from tests.samples import CPU, condition, relative, split, tiny
+
+
+def assert_same_learning(ours, theirs, name):
+    assert all(map(torch.equal, ours[0], theirs[0]))
+    for found, wanted in zip(ours[1], theirs[1], strict=True):
+        if name.endswith("-none"):
+            assert not found.any() and not wanted.any()
+        else:
+            assert relative(found, wanted) < 1e-4
+    assert relative(ours[2], theirs[2]) < 1e-4
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_builtin_learns_as_vendor_does(vendor, name):
+    assert_same_learning(few_steps("builtin", name), few_steps("vendor", name), name)
+
+
+@pytest.mark.parametrize("name", ["softhebb", "softhebb-hpca", "modular-bcm", "modular-hpca"])
+def test_and_at_full_width(vendor, name):
+    assert_same_learning(*(few_steps(backend, name, "[96,384,1536]") for backend in ("builtin", "vendor")), name)
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_builtin_gives_the_numbers_recorded_from_vendor(name):
+    for found, recorded in zip(digests("builtin", name), json.loads(RECORDED.read_text())[name], strict=True):
+        assert found == pytest.approx(recorded, abs=1e-4 * recorded[0])
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("adapter", "name"), [(softhebb, "softhebb"), (modular, "modular-bcm")])
+def test_the_protocol_is_the_network_that_upstream_ships(vendor, adapter, name):
+    images = torch.from_numpy(split(2, side=32).images) / 255
+    model, learn, start_readout = adapter.whole_model(CPU)
+    network = build_network("vendor", condition(name), (3, 32, 32), 0, CPU)
+    learn(images, range(3))
+    network.learn(images, range(3))
+    start_readout()
+    shipped = model.blocks[:3](images) if adapter is softhebb else model.features_extract(images)
+    assert torch.equal(network.extractor()(images), feature_rows(shipped))
+
+
+@torch.no_grad()
+def test_patches_leave_the_reference_modes_bit_identical(vendor, tmp_path):
+    images = torch.from_numpy(split(2, side=32).images) / 255
+
+    def softhebb_state(folder, preset):
+        utils, train, models = import_upstream(folder, "utils", "train", "model").values()
+        with building(folder, 0):
+            data = utils.load_config_dataset("CIFAR10_1", False)
+            blocks = train.check_dimension(utils.load_presets(preset), data)
+            train.training_config(blocks, data, data, "successive")
+            model = models.MultiLayer(blocks)
+        model.train(blocks=[0, 1])
+        model.blocks[:2](images)
+        model.update()
+        return model.state_dict()
+
+    def modular_state(folder, name):
+        config, layers = import_upstream(folder / "Hebbian_Code", "hebbian_config", "hebbian_layers.hebb").values()
+        layers.plt, layers.device = modular._NoPlots(), CPU
+        with building(folder, 0):
+            layer = layers.HebbianConv2d(3, 8, 3, **config.get_hebbian_config(name))
+        layer(images)
+        layer.local_update()
+        return layer.state_dict()
+
+    modes = {
+        "softhebb": (softhebb_state, ["3SoftHebbCnnCIFAR", "3HardCnnCIFAR"]),
+        "modular": (modular_state, ["optimal", "soft", "hard", "bcm", "dale", "temporal", "adaptive", "none"]),
+    }
+    for name, (state, presets) in modes.items():
+        upstream, plain = vendor[name], tmp_path / name
+        shutil.copytree(upstream.folder, plain, ignore=shutil.ignore_patterns(".git", "images", "*.ipynb"))
+        for path in upstream.patched():
+            (plain / path).write_bytes(upstream.original(path))
+        for preset in presets:
+            torch.testing.assert_close(state(upstream.folder, preset), state(plain, preset), rtol=0, atol=0)
+
+
+def test_softhebbs_own_script_runs_an_hpca_preset_and_resumes(vendor, npz, tmp_path):
+    command = [sys.executable, "-B", "multi_layer.py", "--preset", "2HpcaCnnCIFAR", "--hpca-data", str(npz)]
+    command += ["--hpca-preprocessing", "common", "--dataset-unsup", "CIFAR10_1", "--dataset-sup", "CIFAR10_2"]
+    for more, expected in (([], "HebbHpcaConv2d"), (["--resume", "all", "--save", "false"], "loaded success")):
+        environment = os.environ | {"SOFTHEBB_ROOT": str(tmp_path)}
+        done = subprocess.run(
+            command + more, cwd=vendor["softhebb"].folder, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        assert expected in done.stdout
+
+
+def test_modulars_own_data_path_offers_the_shared_preprocessing(vendor, npz, monkeypatch, tmp_path):
+    (data,) = import_upstream(vendor["modular"].folder / "Hebbian_Code", "data_processing.data").values()
+    train, test, _ = data.get_data(str(npz), batch_size=7, whiten_lvl="common")
+    images, labels = next(iter(train))
+    assert images.flatten(1).norm(dim=1).tolist() == pytest.approx([1] * len(labels))
+    assert sum(len(labels) for _, labels in test) == 30
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")  # Upstream writes to ../zca_data.
+    zca = data.ZCAWhitening()
+    zca.fit(train, transpose=False)
+    assert zca.zca_matrix.shape == (432, 432)
+
+
+@torch.no_grad()
+def test_modulars_mnist_classifier_fits_its_features(vendor):
+    config, models = modular.upstream_modules(CPU)
+    assert models.Net_Hebbian(config.get_hebbian_config("hpca"), "mnist").eval()(torch.ones(1, 1, 28, 28)).shape == (
+        1,
+        10,
+    )
+
+
+def test_upstream_leaves_no_trace(vendor, monkeypatch):
+    own = ModuleType("utils")
+    monkeypatch.setitem(sys.modules, "utils", own)
+    import_upstream.cache_clear()
+    state, path = torch.get_rng_state(), list(sys.path)
+    for name in ("softhebb", "modular-bcm"):
+        build_network("vendor", tiny(name), (3, 12, 12), 0, CPU)
+    assert sys.modules["utils"] is own and not {"model", "models", "wandb"} & sys.modules.keys()
+    assert torch.equal(state, torch.get_rng_state()) and sys.path == path
+
+
+def test_the_real_series_checks(vendor):
+    assert all(commands.check(upstream).endswith("are applied") for upstream in vendor.values())
+    assert (
+        choice.choose_backend("auto", [condition("softhebb-none"), condition("modular-bcm-none")], "float32")
+        == "vendor"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "why"),
+    [
+        ("lc", "float32", "neither upstream"),
+        ("hpca-sparse", "float32", "activity=sparse"),
+        ("softhebb", "bfloat16", "float32 only"),
+    ],
+)
+def test_auto_says_in_one_line_why_it_takes_builtin(name, precision, why, capsys):
+    assert choice.choose_backend("auto", [condition(name)], precision) == "builtin"
+    (line,) = capsys.readouterr().err.splitlines()
+    assert why in line
+    with pytest.raises(HpcaError, match=why):
+        choice.choose_backend("vendor", [condition(name)], precision)
+
+
+def test_an_absent_upstream_is_named_with_its_remedy(monkeypatch, tmp_path, capsys):
+    (absent,) = upstreams("softhebb")
+    absent.folder = tmp_path / "nowhere"
+    monkeypatch.setattr(choice, "upstreams", lambda: [absent])
+    assert choice.choose_backend("auto", [condition("softhebb")], "float32") == "builtin"
+    assert "hpca patches checkout" in capsys.readouterr().err

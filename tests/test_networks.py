@@ -1,0 +1,175 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from hpca_mode import hpca_update
+from hpca_mode.bench.literal import MaskedDense, literal_network
+from hpca_mode.errors import HpcaError
+from hpca_mode.networks import geometry, whitening
+from hpca_mode.networks.block import rectified_power
+from hpca_mode.networks.convolutional import ConvolutionalNetwork
+from hpca_mode.networks.interface import feature_rows
+from hpca_mode.networks.local import PopulationLayer, receptive_fields
+from hpca_mode.networks.patches import Patches
+from hpca_mode.networks.precision import arithmetic
+from hpca_mode.networks.winograd import FrozenKernels, RowSpectrum
+from hpca_mode.training.readout import Head
+from tests.samples import CPU, condition, randn, relative, tiny
+
+CIFAR, SMALL = (3, 32, 32), (3, 12, 10)
+
+
+def images(count, shape=SMALL, seed=0):
+    return randn(count, *shape, seed=seed, dtype=torch.float32)
+
+
+def test_rectified_power():
+    assert rectified_power(torch.tensor([-1.0, 0, 4]), 0.7).tolist() == [0, 0, pytest.approx(2.6390, abs=1e-4)]
+
+
+@given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9), st.integers(1, 5), st.sampled_from([1, 7, 70]))
+def test_winograd_is_the_plain_product(batch, height, width, channels, units):
+    padded, kernels = images(batch, (height + 2, width + 2, channels)), images(units, (3, 3, channels), seed=1)
+    patches, spectrum = Patches(padded, 3).matrix, RowSpectrum(padded)
+    spectrum.block = 32
+    response = patches @ kernels.flatten(1).T
+    assert relative(FrozenKernels(kernels)(padded).flatten(0, 2), response) < 2e-5
+    assert relative(spectrum.respond(kernels.flatten(1)), response) < 2e-5
+    assert relative(spectrum.correlate(response), response.T @ patches) < 2e-5
+
+
+@pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
+def test_tuned_blocks_are_the_literal_equations(name):
+    """64 channels bring in Winograd's path."""
+    settings = condition(name, network__channels="[64,64,8]", network__pool="[max4,avg4,avg2]")
+    ours, literal = ConvolutionalNetwork(settings, SMALL, 3), literal_network(settings, SMALL, 3).train()
+    start = [block.weight.clone() for block in literal]
+    for step in range(3):
+        ours.learn(images(4, seed=step), range(3))
+        literal(images(4, seed=step))
+    for found, block, before in zip(ours.weights(), literal, start, strict=True):
+        assert relative(found.movedim(-1, 1) - before, block.weight - before) < 1e-4
+    assert relative(ours.extractor()(images(5)), feature_rows(literal.eval()(images(5)))) < 1e-4
+
+
+def test_a_layer_that_learns_computes_nothing_above_it():
+    network = ConvolutionalNetwork(tiny("softhebb"), SMALL, 0)
+    network.learn(images(4), range(1))
+    assert [int(block.norm.num_batches_tracked) for block in network.blocks] == [1, 0]
+
+
+def test_each_position_learns_from_its_own_patches():
+    settings = tiny("softhebb-hpca", network__shared=False, hebbian__step="plain")
+    block = ConvolutionalNetwork(settings, SMALL, 0).blocks[0]
+    before, windows = block.weight.flatten(2).clone(), Patches(block.padded(images(4)), 5).windows
+    assert len(before) == 120
+    assert relative(block.frozen()(images(4)), block(images(4))) < 1e-5
+    block.learn(images(4), pass_on=False)
+    patches, weight = windows[:, 2, 3].flatten(1), before[23]
+    assert (
+        relative(block.weight[23].flatten(1) - weight, 0.08 * hpca_update(patches, patches @ weight.T, weight)) < 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("fc", (61_440_000, 43_542_538)),
+        ("lc", (1_500_000, 43_542_538)),
+        ("lc-parameter-matched", (1_500_000, 4_422_298)),
+        ("softhebb-hpca", (5_647_392, 245_770)),
+        ("modular-hpca", (5_647_392, 245_770)),
+    ],
+)
+def test_parameter_counts_are_the_papers(name, counts):
+    settings = condition(name)
+    network = (PopulationLayer if settings.benchmark == "local" else ConvolutionalNetwork)(settings, CIFAR, 0)
+    width = network.extractor()(images(1, CIFAR)).shape[1]
+    head = Head(settings.readout, width, 10, 0)
+    assert (sum(map(torch.numel, network.weights())), sum(map(torch.numel, head.parameters()))) == counts
+    assert (sum(geometry.weight_counts(settings, CIFAR)), geometry.feature_count(settings, CIFAR)) == (counts[0], width)
+
+
+@pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
+def test_feature_counts_of_the_other_data_sets(name):
+    assert geometry.feature_count(condition(name, "mnist"), (1, 28, 28)) == 13_824
+    assert geometry.feature_count(condition(name, "stl10"), (3, 96, 96)) == 221_184
+
+
+@given(st.lists(st.sampled_from([1, 3, 5, 9]), min_size=3, max_size=3), st.sampled_from(["max4", "avg4", "avg2"]))
+def test_the_smallest_size_is_the_smallest_that_works(kernels, pool):
+    settings = condition("softhebb", network__channels="[2,2,2]", network__kernel=kernels, network__pool=pool)
+    side = geometry.smallest_side(settings)
+    extract = ConvolutionalNetwork(settings, (1, side, side), 0).extractor()
+    assert extract(images(1, (1, side, side))).shape == (1, geometry.feature_count(settings, (1, side, side)))
+    with pytest.raises(RuntimeError):
+        extract(images(1, (1, side - 1, side - 1)))
+    with pytest.raises(HpcaError, match=f"--image-size {side}"):
+        geometry.check_shape(settings, (1, side, side - 1))
+
+
+def test_taps_read_several_layers():
+    settings = tiny("softhebb", network__taps="[2,1]")
+    assert ConvolutionalNetwork(settings, SMALL, 0).extractor()(images(2)).shape == (2, 6 * 4 + 8)
+    assert geometry.feature_count(settings, SMALL) == 32
+
+
+def test_fields_are_evenly_spaced_and_truncated():
+    fields = receptive_fields(condition("lc").local, CIFAR)
+    assert fields.shape == (324, 75)
+    assert fields[:18, 0].tolist() == [int(27 * n / 17) for n in range(18)]
+    assert fields[0, [1, 5, 25]].tolist() == [1, 32, 1024]
+
+
+@pytest.mark.parametrize("rule", ["hpca", "hpca-per-sample"])
+@pytest.mark.parametrize("populations", ["places", "single"])
+@pytest.mark.parametrize("name", ["lc", "fc"])
+def test_population_layers_are_the_masked_dense_form(name, populations, rule):
+    """With places left empty, several groups of places, and several chunks of images."""
+    settings = tiny(name, rule=rule, local__populations=populations, local__grid=7, local__units=100, hebbian__rate=0.5)
+    layer, batch = PopulationLayer(settings, SMALL, 0), images(300) * 0.1 + 0.05
+    dense, x = MaskedDense(layer, 360), batch.flatten(1)
+    assert layer.weight.numel() == dense.mask.sum()
+    assert relative(layer(batch), dense.features(batch)) < 1e-4
+    z = dense.activity(batch)
+    if rule == "hpca":
+        change = x.mean(0)[:, None] * (z.mean(0) - x.mean(0) @ dense.weight)
+    else:
+        change = x.T @ (z - x @ dense.weight) / len(x)
+    layer.learn(batch, range(1))
+    assert relative(MaskedDense(layer, 360).weight - dense.weight, 0.5 * dense.mask * change) < 1e-4
+
+
+def test_lc_starts_as_the_masked_start_of_fc():
+    lc, fc = (MaskedDense(PopulationLayer(tiny(name), SMALL, 4), 360) for name in ("lc", "fc"))
+    assert torch.equal(lc.weight, fc.weight * lc.mask)
+    assert fc.weight.abs().max() == pytest.approx((6 / (360 + 96)) ** 0.5, rel=1e-3)
+
+
+def test_learned_whitening_reaches_the_computed_one():
+    rows = randn(500, 8, dtype=torch.float32) * torch.linspace(0.1, 3, 8) @ torch.linalg.qr(images(8, (8,))).Q
+    covariance = rows.T @ rows / 500
+    computed = whitening.by_eigendecomposition(covariance, 0.05)
+    assert_close(computed @ (covariance + 0.05 * torch.eye(8)) @ computed, torch.eye(8), atol=1e-4, rtol=0)
+    assert relative(whitening.by_decorrelation(covariance, 0.05), computed) < 0.02
+
+
+@pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca", "lc-per-sample"])
+def test_bfloat16_rounds_the_products_and_keeps_float32_weights(name):
+    kind = PopulationLayer if name.startswith("lc") else ConvolutionalNetwork
+    exact, rounded = (kind(tiny(name), SMALL, 0, dtype) for dtype in (torch.float32, torch.bfloat16))
+    exact.learn(images(8) * 0.1, range(1))
+    with arithmetic("bfloat16", CPU):
+        rounded.learn(images(8) * 0.1, range(1))
+        features = rounded.extractor()(images(4))
+    assert rounded.weights()[0].dtype == torch.float32
+    assert 1e-4 < relative(features, exact.extractor()(images(4))) < 0.05
+
+
+def test_emulated_bfloat16_is_torchs_own():
+    a, b = images(9, (40,)).bfloat16(), images(40, (7,), seed=1).bfloat16()
+    with arithmetic("bfloat16", CPU):
+        product = a @ b
+    assert_close(product, a @ b)

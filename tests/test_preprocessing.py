@@ -1,0 +1,76 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import pad
+from torch.testing import assert_close
+
+from hpca_mode import augmentation
+from hpca_mode.errors import HpcaError
+from hpca_mode.preprocessing import make_preprocessing, zca_matrix
+from tests.samples import randn, split
+
+
+def fitted(kind, images):
+    preprocessing = make_preprocessing(kind, images[0].numel())
+    preprocessing.fit(images)
+    return preprocessing
+
+
+def test_zca_by_hand():
+    rows = torch.tensor([[1.0, 1], [-1, -1]], dtype=torch.float64)
+    assert_close(rows.float() @ zca_matrix([rows], 2, 2, 0.1), 0.493865 * rows.float())
+
+
+@given(st.integers(2, 40))
+def test_zca_is_its_formula_with_fewer_or_more_images_than_pixels(count):
+    images = torch.from_numpy(split(count, side=4, channels=1).images)
+    rows = images.flatten(1).double() / 255
+    rows = (rows - rows.mean(0)) / (rows.std(0) + 1e-3)
+    values, vectors = torch.linalg.eigh(rows.T.cov())
+    wanted = rows @ vectors @ (values + 1e-3).rsqrt().diag() @ vectors.T
+    assert_close(fitted("zca", images)(images).flatten(1), wanted.float(), atol=2e-3, rtol=0)
+
+
+def test_common_is_its_formula():
+    images = torch.from_numpy(split(20).images)
+    rows = images.flatten(1).double() / 255
+    rows = rows - rows.mean(1, keepdim=True)
+    rows = rows / (rows.square().mean(1, keepdim=True) + 1e-8).sqrt()
+    rows = (rows - rows.mean(0)) / (rows.var(0, correction=0) + 1e-5).sqrt()
+    assert_close(fitted("common", images)(images).flatten(1), (rows / (rows.norm(dim=1, keepdim=True) + 1e-8)).float())
+
+
+@pytest.mark.parametrize("kind", ["common", "zca"])
+@pytest.mark.parametrize("value", [0.1, 0.0])
+def test_constant_pixels_give_zeros(kind, value):
+    images = torch.full((3, 3, 5, 7), value)
+    assert not fitted(kind, images)(images).any()
+
+
+def test_a_huge_zca_is_refused_before_allocating():
+    with pytest.raises(HpcaError, match=r"181 GB.*--image-size"):
+        make_preprocessing("zca", 224 * 224 * 3)
+
+
+@given(st.integers(-4, 4), st.integers(-4, 4))
+def test_a_shift_is_a_crop_of_the_reflected_image(down, right):
+    images = randn(1, 2, 6, 7)
+    wanted = pad(images, (4,) * 4, mode="reflect")[..., 4 + down : 10 + down, 4 + right : 11 + right]
+    assert torch.equal(augmentation.shift(images, torch.tensor([[down, right]])), wanted)
+
+
+def test_rotation_turns_and_wraps():
+    images = randn(1, 2, 6, 6, dtype=torch.float32)
+    assert_close(augmentation.rotate(images, torch.tensor([math.pi / 2])), images.rot90(1, (2, 3)))
+    assert_close(augmentation.rotate(torch.ones(1, 1, 6, 6), torch.tensor([0.7])), torch.ones(1, 1, 6, 6))
+
+
+def test_four_distinct_copies_centred_and_at_unit_length():
+    images = randn(1, 3, 8, 8, dtype=torch.float32).repeat(4, 1, 1, 1)
+    copies = augmentation.fourfold(images, torch.arange(4), torch.full((4,), 0.3), torch.ones(4, 2).long())
+    assert_close(copies[1], copies[0].flip(2))
+    assert_close(copies.flatten(1).norm(dim=1), torch.ones(4))
+    assert copies.flatten(1).mean(1).abs().max() < 1e-7 and torch.pdist(copies.flatten(1)).min() > 0.3

@@ -1,0 +1,192 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.errors import Diverged
+from hpca_mode.settings import Readout
+from hpca_mode.training import checkpoint, hebbian, readout
+from hpca_mode.training.checkpoint import Checkpoint
+from hpca_mode.training.features import OnDisk
+from hpca_mode.training.inputs import stratified_order
+from hpca_mode.training.trial import Machine, Readouts, learn_encoder
+from tests.samples import CLASSES, dataset, split, tiny
+
+EVERY_KIND = ["softhebb", "softhebb-hpca-common", "modular-bcm", "hpca-sparse", "specific-2", "lc-per-sample", "fc"]
+
+
+def trial(settings, data=None, seed=0, machine=Machine(), checkpoints=lambda stage: Checkpoint()):  # noqa: B008
+    data = data or dataset()
+    encoder, learned = learn_encoder(settings, data.train, seed, machine, checkpoints("hebbian"))
+    readouts = Readouts(encoder, data, seed, machine)
+    with readouts.stores:
+        head, history = readouts.fit(settings.readout, checkpoints("readout"))
+    return encoder, learned, head, history, readouts
+
+
+def numbers(outcome):
+    encoder, learned, head, history, _ = outcome
+    return [
+        *(weight.tolist() for weight in (*encoder.network.weights(), *head.parameters())),
+        learned[0],
+        history.loss,
+        history.accuracy,
+    ]
+
+
+@pytest.mark.parametrize("name", EVERY_KIND)
+def test_a_seed_gives_the_same_numbers_after_any_other_and_leaves_torch_alone(name):
+    state = torch.get_rng_state()
+    alone, other, after = (numbers(trial(tiny(name), seed=seed)) for seed in (1, 0, 1))
+    assert alone == after != other
+    assert torch.equal(state, torch.get_rng_state())
+    assert (torch.tensor(1e-39) * 1).item() > 0  # Denormals are not being flushed.
+
+
+@pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca-common"])
+def test_the_pipeline_learns_stripes(name, backend):
+    *_, history, _ = trial(tiny(name, readout__epochs=20, readout__rate=0.03), dataset(150), machine=Machine(backend))
+    assert history.accuracy[-1] > 80
+
+
+def test_the_readout_leaves_the_network_bit_identical(backend):
+    settings, data = tiny("modular-bcm"), dataset()
+    encoder, _ = learn_encoder(settings, data.train, 0, Machine(backend), Checkpoint())
+    before = {name: tensor.clone() for name, tensor in encoder.network.state().items()}
+    Readouts(encoder, data, 0, Machine(backend)).fit(settings.readout, Checkpoint())
+    torch.testing.assert_close(dict(encoder.network.state()), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "hpca-sparse", "lc-per-sample"])
+@pytest.mark.parametrize("count", [3, 65])
+def test_few_images_and_a_last_batch_of_one(name, count):
+    _, learned, _, history, _ = trial(tiny(name, hebbian__batch_size=64, readout__batch_size=64), dataset(count, 257))
+    assert min(learned.weight_change) > 0
+    assert history.accuracy[-1] * 2.57 == pytest.approx(round(history.accuracy[-1] * 2.57))  # Out of all 257.
+
+
+def test_unlabelled_images_serve_the_hebbian_stage_only():
+    data = Dataset("three", CLASSES[:2], Split(split(3).images, np.array([0, 1, -1])), split(2))
+    encoder, *_, readouts = trial(tiny("softhebb", hebbian__batch_size=1), data)
+    assert (int(encoder.network.blocks[0].norm.num_batches_tracked), readouts.train.count) == (3, 2)
+
+
+@pytest.mark.parametrize("name", ["modular-bcm", "hpca-sparse", "softhebb-common"])
+def test_neither_the_test_split_nor_a_label_reaches_the_features(name):
+    data = dataset()
+    other = replace(data, train=Split(data.train.images, data.train.labels[::-1].copy()), test=split(9, seed=5))
+    images = torch.from_numpy(data.test.images)
+    assert torch.equal(trial(tiny(name), data)[0].embed(images), trial(tiny(name), other)[0].embed(images))
+
+
+def test_conditions_share_their_start_and_their_order():
+    frozen, control = trial(tiny("softhebb-hpca", hebbian__rate=0)), trial(tiny("softhebb-none"))
+    assert numbers(frozen) == numbers(control)
+    assert control[1].weight_change == [0, 0] and control[0].network.blocks[1].norm.running_mean.all()
+
+
+def test_a_control_skips_only_what_batchnorm_forgets(monkeypatch):
+    def statistics():
+        encoder, _ = learn_encoder(tiny("softhebb-none", hebbian__batch_size=1), split(260), 0, Machine(), Checkpoint())
+        return encoder.network.blocks[1].norm
+
+    monkeypatch.setattr("hpca_mode.training.encoder.Encoder.chunk", 8)
+    short = statistics()
+    monkeypatch.setattr(hebbian, "REMEMBERED_BATCHES", 10**9)
+    whole = statistics()
+    assert short.num_batches_tracked < whole.num_batches_tracked == 260
+    torch.testing.assert_close(short.running_var, whole.running_var, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("augmentation", "passes"), [("none", 1), ("flip", 2), ("fourfold", 4), ("crop-flip", 3), ("noise", 3)]
+)
+def test_features_are_computed_once_for_each_fixed_view(augmentation, passes):
+    settings, data, seen = tiny("softhebb", augmentation=augmentation), dataset(), []
+    readouts = Readouts(learn_encoder(settings, data.train, 0, Machine(), Checkpoint())[0], data, 0, Machine())
+    extract = readouts._extract
+    readouts._extract = lambda images: seen.append(len(images)) or extract(images)
+    readouts.fit(settings.readout, Checkpoint())
+    assert sum(seen) == 60 * passes + 30
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_features_on_disk_give_the_same_numbers(precision, tmp_path):
+    settings = tiny("softhebb", augmentation="flip")
+    on_disk = trial(settings, machine=Machine(precision=precision, feature_bytes=0, scratch=tmp_path))
+    assert isinstance(on_disk[-1]._train_features, OnDisk)
+    assert numbers(on_disk) == numbers(trial(settings, machine=Machine(precision=precision)))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("stop", range(1, 8))
+@pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "hpca-sparse", "lc-optimizer-switch"])
+def test_a_trial_resumes_from_any_stage_with_the_same_numbers(name, stop, backend, tmp_path, monkeypatch):
+    if name.startswith(("hpca", "lc")) and backend == "vendor":
+        backend, stop = "builtin", stop + 1  # Upstream lacks these; use the turn for another stage.
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    settings = tiny(name, hebbian__epochs=2, readout__epochs=6, readout__patience=1, readout__rate=1e-5)
+    offers, machine = [], Machine(backend)
+
+    class Breaking(Checkpoint):
+        def offer(self, *state):
+            super().offer(*state)
+            offers.append(state)
+            if len(offers) == stop:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trial(settings, machine=machine, checkpoints=lambda stage: Breaking(tmp_path / stage))
+    resumed = trial(settings, machine=machine, checkpoints=lambda stage: Breaking(tmp_path / stage))
+    assert numbers(resumed) == numbers(trial(settings, machine=machine))
+    assert len(offers) == len(hebbian.stages(settings)) + 6  # Nothing was done twice.
+
+
+def test_divergence_names_layer_step_and_rate():
+    with pytest.raises(Diverged, match=r"layer 1 .* step [1-6] at rate 0\.05"):
+        trial(tiny("softhebb-hpca", ordered=True, hebbian__step="plain", hebbian__rate=0.05))
+
+
+def test_readout_schedules():
+    def halvings(**settings):
+        rates = [readout.rate_at(Readout(**settings), epoch) for epoch in range(settings["epochs"])]
+        return [epoch for epoch in range(1, len(rates)) if rates[epoch] == rates[epoch - 1] / 2]
+
+    assert halvings(epochs=50) == [10, 17, 25, 30, 35, 40, 45]
+    assert halvings(epochs=20) == [10, 15]
+    assert halvings(epochs=19) == []
+    assert halvings(epochs=17, schedule="modular") == [12, 14, 16]
+    switch = Readout(schedule="switch", patience=2)
+    assert (readout.switch_epoch(switch, [3, 2, 1.99]), readout.switch_epoch(switch, [3, 2, 1.99, 1.985, 1])) == (
+        None,
+        4,
+    )
+
+
+def test_the_readouts_gradient_is_the_cross_entropys():
+    settings, data = tiny("softhebb", readout__dropout=0, readout__batch_size=60), dataset()
+    encoder, *_, readouts = trial(settings, data)
+    head, source = readout.Head(settings.readout, encoder.width, 3, 0), readouts.source(settings.readout)
+    loss = torch.nn.functional.cross_entropy(head(source(torch.arange(60), None)), readouts.train.labels)
+    wanted = torch.autograd.grad(loss, head.output.weight)[0]
+    readout.train_epoch(head, torch.optim.SGD(head.parameters(), 0), source, readouts.train, settings.readout, 0, int)
+    torch.testing.assert_close(head.output.weight.grad, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_dropout_is_unbiased_in_every_column(share):
+    mask = readout.dropout_mask(torch.empty(4001, 64), share, torch.Generator().manual_seed(0))
+    assert mask.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert (mask.mean(0) - 1).abs().max() < 0.07 and (mask.T.corrcoef() - torch.eye(64)).abs().max() < 0.08
+
+
+@given(st.integers(1, 5), st.integers(1, 6))
+def test_stratified_batches_hold_every_class_equally(classes, each):
+    labels = torch.arange(classes).repeat_interleave(each)
+    order = stratified_order(labels, torch.Generator().manual_seed(0))
+    assert sorted(order.tolist()) == list(range(len(labels)))
+    assert all(len(batch.unique()) == classes for batch in labels[order].split(classes))
