@@ -22,8 +22,9 @@ from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.trial import Machine, learn_encoder
 
 _NETWORKS: dict[str, dict[str, str]] = {
-    "softhebb": {"benchmark": "softhebb"},
-    "modular": {"benchmark": "modular"},
+    # SoftHebb's raw features run into the thousands, which scikit-learn's linear models take badly.
+    "softhebb": {"benchmark": "softhebb", "network.standardise": "true"},
+    "modular": {"benchmark": "modular", "network.standardise": "true"},
     "lc": {"benchmark": "local"},
     "fc": {"benchmark": "local", "local.connectivity": "full"},
 }
@@ -37,6 +38,7 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     Args:
         network: `softhebb`, `modular`, `lc` or `fc`, as for CIFAR-10 but without augmentation.
+            The first two centre and scale their features (`network.standardise`).
         rule: `hpca`, `hpca-sparse`, `softhebb`, `bcm`, `none`, or a function like `hpca_update`.
             `lc` and `fc` take `hpca`, `hpca-per-sample` and `none`.
         seed: Fixes the initial weights and the order of the images.

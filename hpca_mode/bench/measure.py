@@ -22,7 +22,8 @@ from hpca_mode.bench.literal import MaskedDense
 from hpca_mode.bench.workloads import SHAPE, Step
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.networks.geometry import feature_count, layer_shapes, weight_counts
-from hpca_mode.networks.local import PopulationLayer
+from hpca_mode.networks.interface import Forward
+from hpca_mode.networks.local import CPU_IMAGES, PopulationLayer
 from hpca_mode.networks.precision import DTYPES, arithmetic, has_bfloat16
 from hpca_mode.settings import Settings
 from hpca_mode.study.resolve import changes, resolve
@@ -162,11 +163,16 @@ def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
     layer = PopulationLayer(_settings({"benchmark": "local"}), SHAPE, 0).to(device)
     dense = MaskedDense(layer, int(np.prod(SHAPE)))
     images = torch.from_numpy(workloads.pictures(4000 if device.type == "cuda" else 1024).images).to(device) / 255
-    runs: dict[str, Callable[[], object]] = {
-        "ours": lambda: [layer.activity(part)[0, 0].item() for part in layer.chunks(images)],
-        "masked_dense": lambda: [dense.activity(part)[0, 0].item() for part in layer.chunks(images)],
-        "ours_pooled": lambda: [layer(part)[0, 0].item() for part in layer.chunks(images)],
-        "masked_dense_pooled": lambda: [dense.features(part)[0, 0].item() for part in layer.chunks(images)],
+    groups = layer.groups()
+
+    def over_batch(forward: Forward) -> Callable[[], object]:
+        return lambda: [len(forward(part)) for part in images.split(CPU_IMAGES if images.is_cpu else len(images))]
+
+    runs = {
+        "ours": over_batch(lambda part: layer.features(part, groups, pool=0)),
+        "masked_dense": over_batch(dense.activity),
+        "ours_pooled": over_batch(layer.extractor()),
+        "masked_dense_pooled": over_batch(dense.features),
     }
     seconds = _interleaved(runs, rounds, device)
     ratios = {f"ratio{end}": seconds[f"masked_dense{end}"] / seconds[f"ours{end}"] for end in ("", "_pooled")}

@@ -40,7 +40,8 @@ def _print_protocol(name: str, result: dict[str, Any]) -> None:
 
 def _lines(results: dict[str, Any]) -> Iterator[str]:
     if local := results.get("local"):
-        yield f"Locally connected layer: {local['ratio']:.1f}× the masked dense form; {local['ratio_pooled']:.1f}× with pooling."
+        yield f"Locally connected layer: {local['ratio']:.1f}× the masked dense form."
+        yield f"With energy pooling on both sides: {local['ratio_pooled']:.1f}×."
     if scaling := results.get("scaling"):
         yield f"Ten times the images: {scaling['ratio']:.1f}× the time."
     for name, seconds in results.get("start-up", {}).get("seconds", {}).items():

@@ -36,7 +36,8 @@ def compare(path: Path, a: str, b: str, as_json: bool) -> None:
     if as_json:
         return print_json(asdict(result))
     print(
-        f"{a} − {b}: {result.diff:+.4g} over {result.n} paired seeds, 95% interval {wording.interval(result.ci, '+.4g')}"
+        f"{a} − {b}: {result.diff:+.4g} over {result.n} paired seeds, "
+        f"95% interval {wording.interval(result.ci, '+.4g')}"
     )
     figures = {
         "t": result.t,

@@ -4,11 +4,12 @@ Both compute with units along the rows (H×B), where a population's responses ar
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm
+from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
 from hpca_mode.networks.geometry import Shape
 from hpca_mode.networks.interface import Forward, chain
@@ -18,7 +19,7 @@ from hpca_mode.settings import Local, Settings
 #: Populations multiplied together. Sorted by size, their padding to a common size is about 3%.
 _GROUP = 18
 #: Images handled together, so that a group's responses stay in the processor's cache.
-_CPU_IMAGES = 256
+CPU_IMAGES = 256
 
 
 def receptive_fields(local: Local, shape: Shape) -> Tensor:
@@ -30,19 +31,20 @@ def receptive_fields(local: Local, shape: Shape) -> Tensor:
 
 
 def energy_pool(activity: Tensor, group: int) -> Tensor:
-    """The layer-normalised root mean square of each `group` consecutive units: B×⌊H/g⌋ from H×B."""
-    groups = activity[: len(activity) // group * group].view(-1, group, activity.shape[1])
-    energy = (groups.square().mean(1) + 1e-8).sqrt().T
-    return layer_norm(energy, energy.shape[1:])
+    """The layer-normalised root mean square of each `group` consecutive units: ⌊H/g⌋×B from H×B."""
+    members = activity[: len(activity) // group * group].unflatten(0, (-1, group)).unbind(1)
+    energy = members[0].square()
+    for member in members[1:]:  # One at a time, so that the squares are never written out.
+        energy.addcmul_(member, member)
+    return layer_norm((energy / group + 1e-8).sqrt_().T, energy.shape[:1]).T
 
 
-class _Part(NamedTuple):
-    """Units that share their inputs, in G sets of M."""
+class _Group(NamedTuple):
+    """G sets of M units, each set with the same inputs."""
 
     units: Tensor  # G×M, with H where a set is padded
-    inputs: Tensor  # G×D×B
+    pixels: Tensor | None  # G×D; None is all of them
     weight: Tensor  # G×M×D
-    response: Tensor  # G×M×B
 
 
 class PopulationLayer(nn.Module):
@@ -81,82 +83,74 @@ class PopulationLayer(nn.Module):
         self.register_buffer("members", table[order], persistent=False)
         self.group_sizes = [int(group.max()) for group in sizes[order].split(_GROUP)]
 
-    def _parts(self, columns: Tensor) -> Iterator[_Part]:
-        weight, columns = self.weight.to(self.dtype), columns.to(self.dtype)
+    def groups(self) -> list[_Group]:
+        """The weights, arranged for batched products. Valid until the layer learns."""
+        weight = self.weight.to(self.dtype)
         if self.full:
-            units = torch.arange(len(weight), device=weight.device)
-            yield _Part(units[None], columns[None], weight[None], (weight @ columns)[None].float())
-            return
-        weight = torch.cat([weight, weight.new_zeros(1, weight.shape[1])])
-        for members, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True):
-            units = members[:, :size]
-            inputs = nn.functional.embedding(self.fields[self.place[units[:, 0]]], columns)
-            kernels = nn.functional.embedding(units, weight)
-            yield _Part(units, inputs, kernels, torch.bmm(kernels, inputs).float())
+            return [_Group(torch.arange(len(weight), device=weight.device)[None], None, weight[None])]
+        weight = pad(weight, (0, 0, 0, 1))
+        sets = (members[:, :size] for members, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True))
+        return [_Group(units, self.fields[self.place[units[:, 0]]], embedding(units, weight)) for units in sets]
 
-    def _activities(self, images: Tensor) -> Iterator[tuple[_Part, Tensor]]:
-        columns = images.flatten(1).T.contiguous()
-        parts, total = self._parts(columns), None
+    def _responses(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor]]:
+        columns = images.flatten(1).T.contiguous().to(self.dtype)
+        for group in groups:
+            inputs = columns[None] if group.pixels is None else embedding(group.pixels, columns)
+            yield group, inputs, torch.bmm(group.weight, inputs).float()
+
+    def _parts(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor, Tensor]]:
+        """Each group with its inputs (G×D×B), responses h (G×M×B), and the factor that makes |h| into z."""
+        responses, total = self._responses(images, groups), None
         if self.local.populations == "single":
-            kept = list(parts)
-            parts, total = (
-                iter(kept),
-                torch.stack([part.response.square().sum((0, 1)) for part in kept]).sum(0),
-            )
-        for part in parts:
+            kept = list(responses)
+            responses, total = iter(kept), torch.stack([h.square().sum((0, 1)) for *_, h in kept]).sum(0)
+        for group, inputs, response in responses:
             if total is not None:
                 energy = total
             elif self.full:
-                squares = nn.functional.pad(part.response[0].square(), (0, 0, 0, 1))
-                by_place = nn.functional.embedding_bag(self.members, squares, mode="sum")
+                by_place = embedding_bag(self.members, pad(response[0].square(), (0, 0, 0, 1)), mode="sum")
                 energy = by_place.new_empty(len(self.fields), len(images))
                 energy = energy.index_copy_(0, self.place[self.members[:, 0]], by_place)[self.place]
             else:
-                energy = part.response.square().sum(1, keepdim=True)
-            yield part, part.response.abs().mul_((energy + self.local.beta).rsqrt_())
+                energy = response.square().sum(1, keepdim=True)
+            yield group, inputs, response, (energy + self.local.beta).rsqrt_()
 
-    def activity(self, images: Tensor) -> Tensor:
-        """z, H×B, in the units' own order."""
-        result = images.new_empty(len(self.weight) + 1, len(images))
-        for part, activity in self._activities(images):
-            result.index_copy_(0, part.units.flatten(), activity.flatten(0, 1))
-        return result[:-1]
-
-    @staticmethod
-    def chunks(images: Tensor) -> tuple[Tensor, ...]:
-        return images.split(_CPU_IMAGES) if images.is_cpu else (images,)
+    def features(self, images: Tensor, groups: list[_Group], pool: int) -> Tensor:
+        """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
+        units = len(self.weight)
+        width = units + (units // pool if pool else 0)
+        table = images.new_empty(width + 1, len(images))  # Padding lands in row H, before the energies do.
+        for group, _, response, factor in self._parts(images, groups):
+            table.index_copy_(0, group.units.flatten(), response.abs_().mul_(factor).flatten(0, 1))
+        if width > units:
+            table[units:width] = energy_pool(table[:units], pool)
+        return table[:width].T
 
     def forward(self, images: Tensor) -> Tensor:
-        units, group = len(self.weight), self.local.pool
-        pooled = units // group if group else 0
-        features = images.new_empty(len(images), units + pooled)
-        for chunk, rows in zip(self.chunks(images), self.chunks(features), strict=True):
-            activity = self.activity(chunk)
-            rows[:, :units] = activity.T
-            if pooled:
-                rows[:, units:] = energy_pool(activity, group)
-        return features
+        return self.extractor()(images)
 
     def prefix(self, layers: int) -> Forward:
         return chain([])
 
     def learn(self, inputs: Tensor, layers: range) -> None:
-        units, size = self.weight.shape
-        if self.rule == "hpca":
-            mean_activity = torch.stack([self.activity(chunk).sum(1) for chunk in self.chunks(inputs)]).sum(0)
-            mean = inputs.flatten(1).mean(0)
-            seen = mean.expand(units, -1) if self.full else mean[self.fields[self.place]]
-            update = mean_update(seen, mean_activity / len(inputs), self.weight)
-        else:
-            update = self.weight.new_zeros(units + 1, size)
-            for chunk in self.chunks(inputs):
-                for part, activity in self._activities(chunk):
-                    change = per_sample_update(part.inputs.mT.float(), activity.mT, part.response.mT)
-                    update.index_add_(0, part.units.flatten(), change.flatten(0, 1), alpha=len(chunk) / len(inputs))
-        self.weight.add_(update[:units], alpha=self.rate)
+        units, groups, per_sample = len(self.weight), self.groups(), self.rule == "hpca-per-sample"
+        means = self.weight.new_zeros(units + 1, self.weight.shape[1] if per_sample else 1)
+        for chunk in inputs.split(CPU_IMAGES) if inputs.is_cpu else [inputs]:
+            for group, seen, response, factor in self._parts(chunk, groups):
+                activity = response.abs().mul_(factor)
+                if per_sample:
+                    mean = per_sample_update(seen.mT.float(), activity.mT, response.mT)
+                else:
+                    mean = activity.mean(2, keepdim=True)
+                means.index_add_(0, group.units.flatten(), mean.flatten(0, 1), alpha=len(chunk) / len(inputs))
+        update = means[:units]
+        if not per_sample:
+            image = inputs.flatten(1).mean(0)
+            update = mean_update(image if self.full else image[self.fields[self.place]], update[:, 0], self.weight)
+        self.weight.add_(update, alpha=self.rate)
 
     def extractor(self) -> Forward:
-        return self
+        return partial(self.features, groups=self.groups(), pool=self.local.pool)
 
     def weights(self) -> list[Tensor]:
         return [self.weight]

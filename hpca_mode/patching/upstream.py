@@ -61,7 +61,7 @@ class Upstream:
     def repo(self) -> "Repo":
         if not self.present:
             raise HpcaError(self.absence)
-        return git_module().Repo(self.folder)
+        return git_module().Repo(self.folder.resolve())
 
     def git(self, *arguments: str) -> bytes:
         try:

@@ -1,5 +1,6 @@
 """Runs jobs into a folder. The same code serves one process, `--jobs` and a cluster's nodes."""
 
+import errno
 import os
 import shutil
 import traceback
@@ -29,7 +30,7 @@ from hpca_mode.training.pictures import layer_pictures
 from hpca_mode.training.trial import Machine, Readouts, learn_encoder
 
 #: Faults of the machine, not of one trial: the next trial would meet them too.
-_STOPS_THE_RUN = OSError
+_STOPS_THE_RUN = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO
 
 
 @dataclass(frozen=True)
@@ -174,9 +175,9 @@ class _JobRun:
             if names:
                 with console.task(f"{names[0]}, seed {self.job.seed}", None):
                     self._train(names)
-        except _STOPS_THE_RUN:
-            raise
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in _STOPS_THE_RUN:
+                raise
             self._fail(self.launch.unfinished(self.job), error)
         shutil.rmtree(self.scratch, ignore_errors=True)
 

@@ -35,8 +35,10 @@ def parse(text: str | bytes, origin: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise HpcaError(f"{origin}{line}: {error.problem}{hint}") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise HpcaError(f"{origin} is not YAML in UTF-8 or UTF-16 ({str(error).splitlines()[0]})") from error
+    except (yaml.YAMLError, RecursionError, ValueError, KeyError, AttributeError) as error:
+        raise HpcaError(
+            f"{origin} is not YAML that can be read, in UTF-8 or UTF-16 ({str(error).splitlines()[0]})"
+        ) from error
 
 
 def read(path: Path) -> Any:

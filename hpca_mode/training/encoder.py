@@ -8,6 +8,7 @@ from torch import Tensor
 from hpca_mode.data.dataset import Split
 from hpca_mode.networks.geometry import Shape, feature_count, response_count
 from hpca_mode.networks.interface import Forward, Learner, chain
+from hpca_mode.networks.local import CPU_IMAGES
 from hpca_mode.networks.precision import DTYPES, arithmetic
 from hpca_mode.preprocessing import Preprocessing
 from hpca_mode.settings import Settings
@@ -36,7 +37,9 @@ class Encoder:
     @property
     def chunk(self) -> int:
         """Images to a frozen pass. On a CPU, few enough that the allocator reuses their buffers."""
-        values = 2**27 if self.device.type == "cuda" else 3 * 2**20 if self.settings.benchmark != "local" else 5_120_000
+        if self.device.type == "cpu" and self.settings.benchmark == "local":
+            return CPU_IMAGES
+        values = 2**27 if self.device.type == "cuda" else 3 * 2**20
         return min(4096, max(1, values // response_count(self.settings, self.shape)))
 
     def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:

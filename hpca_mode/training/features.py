@@ -18,7 +18,7 @@ class InMemory:
         self.table, self.filled = torch.empty(rows, width, dtype=dtype, device=device), 0
 
     def append(self, rows: Tensor) -> None:
-        self.table[self.filled : self.filled + len(rows)] = rows
+        self.table[self.filled : self.filled + len(rows)].copy_(rows)
         self.filled += len(rows)
 
     def take(self, items: Tensor) -> Tensor:

@@ -1,0 +1,92 @@
+"""`make results`: results/README.md and the README's headline table, from the run folders in results/."""
+
+import re
+import shlex
+from pathlib import Path
+
+from hpca_mode.files import ROOT, write_atomically
+from hpca_mode.report import tables, wording
+from hpca_mode.report.analysis import Section, analyse, find_folders, paper_figures
+from hpca_mode.runs.folder import RunFolder
+
+_HEADLINE = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
+_HEADLINE_ROWS = "softhebb", "softhebb-hpca", "softhebb-none"
+_INTRODUCTION = """\
+# Results
+
+`make results` writes this page from the run folders beside it; a test fails if the two disagree. Accuracy is in
+percent, as mean ± SD over seeds 0 to n−1, with 95% t intervals. `hpca report results` draws the plots. Giving a
+folder's command again skips the trials that it holds.
+"""
+
+
+def _beside_the_paper(dataset: str, sections: list[Section]) -> str:
+    exact = [section for section in sections if section.is_papers_protocol and section.kind.dataset == dataset]
+    results = {name: result for section in exact for name, result in section.results.items() if result.done}
+    figures, rows = paper_figures()[dataset], []
+    for name in figures | results:
+        summary = results[name].summary if name in results else None
+        hardware = {record.environment["hardware"] for record in results[name].done} if summary else set()
+        rows.append(
+            {
+                "Condition": name,
+                "Paper": wording.paper_figure(name, figures.get(name)),
+                "Ours": wording.mean_and_sd(summary) if summary else "not run",
+                "n": str(summary.n) if summary else "",
+                "95% interval": wording.interval(summary.ci) if summary else "",
+                "Hardware": "; ".join(sorted(hardware)),
+            }
+        )
+    return f"### {dataset}\n\n{tables.as_markdown(rows)}"
+
+
+def _commands(folder: RunFolder) -> list[str]:
+    """One for each number of seeds. A data set that has no public name stands for the file that it came from."""
+    manifest, by_count = folder.manifest(), dict[int, list[str]]()
+    for name, condition in manifest.conditions.items():
+        by_count.setdefault(len(condition.seeds), []).append(name)
+    data = manifest.data.name + ".npz" * (manifest.data.name not in (*paper_figures(), "mnist-5k"))
+    shared = ["hpca", "run", manifest.study, "--scale", manifest.base_scale, "--data", data]
+    shared += ["--backend", manifest.backend, *["--precision", manifest.precision] * (manifest.precision != "float32")]
+    shared += [word for key, value in manifest.changes.items() for word in ("--set", f"{key}={value}".replace("'", ""))]
+    return [
+        shlex.join(
+            [*shared, *(f"--only={name}" for name in names), f"--seeds={count}", f"--out=results/{folder.path.name}"]
+        )
+        for count, names in by_count.items()
+    ]
+
+
+def _section(section: Section) -> str:
+    folders = dict.fromkeys(result.folder for result in section.results.values())
+    commands = "".join(f"    {command}\n" for folder in folders for command in _commands(folder))
+    facts = f"{wording.caveat(section)} Hardware: {'; '.join(section.hardware)}."
+    return f"### {section.title}\n\n{facts}\n\n{tables.as_markdown(tables.summary_text(section))}\n{commands}"
+
+
+def _headline(sections: list[Section]) -> str:
+    rows = []
+    for section in sections:
+        if section.kind[2:4] == ("test", "paper") and section.kind.precision == "float32":
+            found = {name: section.results[name].summary for name in _HEADLINE_ROWS if name in section.results}
+            cells = {name: f"{wording.mean_and_sd(one)} (n = {one.n})" for name, one in found.items() if one}
+            rows.append({"Data": section.kind.dataset} | {name: cells.get(name, "not run") for name in _HEADLINE_ROWS})
+    return tables.as_markdown(rows)
+
+
+def pages(root: Path = ROOT) -> dict[Path, str]:
+    """What the two files should hold."""
+    sections = analyse(find_folders([root / "results"]))
+    parts = [
+        _INTRODUCTION,
+        "## The paper's protocol\n",
+        *(_beside_the_paper(name, sections) for name in paper_figures()),
+    ]
+    parts += ["## Every run\n", *map(_section, sections)]
+    readme = _HEADLINE.sub(lambda _: _headline(sections), (root / "README.md").read_text("utf-8"))
+    return {root / "results" / "README.md": "\n".join(parts), root / "README.md": readme}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        write_atomically(path, text)

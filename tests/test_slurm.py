@@ -1,0 +1,107 @@
+"""`make test-slurm`: a real one-node Slurm, inside a network namespace that has only loopback."""
+
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.status import status
+from tests.test_runs import OUT, command, results, rows, wait_for
+
+pytestmark = pytest.mark.slurm
+CONFIGURATION = """
+ClusterName=hpca
+SlurmctldHost={host}(127.0.0.2)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=requeue_delay=1,sched_interval=1,batch_sched_delay=0
+ReturnToService=2
+KillWait=5
+StateSaveLocation={folder}
+SlurmdSpoolDir={folder}
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdLogFile={folder}/slurmd.log
+NodeName={host} NodeAddr=127.0.0.2 CPUs=2 RealMemory=16000
+PartitionName=main Nodes={host} Default=YES State=UP
+"""
+
+
+def output(*arguments):
+    return subprocess.run(arguments, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    assert all(map(shutil.which, ("slurmctld", "slurmd", "ip"))), "install Debian's slurm-wlm and iproute2"
+    addressed = {line.split()[1] for line in output("ip", "-oneline", "address").splitlines()}
+    assert addressed <= {"lo"}, "this Slurm has no authentication: run it only through `make test-slurm`"
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # Name lookups ignore 127.0.0.1 when they ask whether IPv4 is configured.
+    subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=socket.gethostname().split(".")[0], folder=folder))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        daemons = [
+            subprocess.Popen([name, "-D"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            for name in ("slurmctld", "slurmd")
+        ]
+        try:
+            wait_for(lambda: "idle" in output("sinfo", "--noheader"))
+            yield
+        finally:
+            output("scancel", "--me")
+            for daemon in reversed(daemons):
+                daemon.terminate()
+                try:
+                    daemon.wait(10)
+                except subprocess.TimeoutExpired:  # slurmd can hang at shutdown.
+                    daemon.kill()
+
+
+def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz):
+    flags = "--only=softhebb-hpca", "--seeds=2"
+    local, remote = (
+        [part.replace("epochs=60", "epochs=6000") for part in command(npz, out, *flags)] for out in ("local", OUT)
+    )
+    remote += ["--launcher=slurm", "--slurm=cpus_per_task=1"]
+    launcher = subprocess.Popen(remote)
+    wait_for(
+        lambda: (
+            launcher.poll() is not None or (list(OUT.glob("work/*.slurm")) and status(RunFolder(OUT))["running"] == 2)
+        )
+    )
+    launcher.kill()
+    task = next(OUT.glob("work/*.slurm")).read_text()
+    assert "_" in task and "4:00:00" in output("squeue", "--me", "--format=%l")
+    subprocess.run(["scancel", "--signal=USR2", task], check=True)  # The warning that Slurm sends before it preempts.
+    again = subprocess.Popen(remote, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: "Restarts=1" in output("scontrol", "show", "job", task))
+    wait_for(lambda: "PENDING" in output("scontrol", "show", "job", task))
+    output("scontrol", "update", f"JobId={task}", "StartTime=now")  # Slurm would hold a requeued task for two minutes.
+    assert "Sent 0 tasks" in again.communicate(timeout=600)[1] and again.returncode == 0
+    subprocess.run([*local, "--jobs=2"], check=True)
+    assert results() == results(Path("local")) and len(rows()) == 2 and (OUT / "report/index.html").exists()
+
+
+def test_a_cancelled_or_refused_task_ends_the_command_with_an_error(scheduler, npz):
+    base = command(npz, OUT, "--only=softhebb", "--seeds=1", "--launcher=slurm", "--slurm=cpus_per_task=1")
+    refused = subprocess.run([*base, "--slurm=partition=absent"], capture_output=True, text=True)
+    assert refused.returncode == 1 and "sbatch refused" in refused.stderr and "Traceback" not in refused.stderr
+    launcher = subprocess.Popen(base, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: list(OUT.glob("work/*.slurm")))
+    subprocess.run(["scancel", "--signal=KILL", "--full", next(OUT.glob("work/*.slurm")).read_text()], check=True)
+    assert "1 trials failed or did not finish" in launcher.communicate(timeout=300)[1] and launcher.returncode == 1
