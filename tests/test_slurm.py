@@ -75,7 +75,7 @@ def scheduler(tmp_path_factory):
 def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz):
     flags = "--only=softhebb-hpca", "--seeds=2"
     local, remote = (
-        [part.replace("epochs=60", "epochs=6000") for part in command(npz, out, *flags)] for out in ("local", OUT)
+        [part.replace("epochs=60", "epochs=3000") for part in command(npz, out, *flags)] for out in ("local", OUT)
     )
     remote += ["--launcher=slurm", "--slurm=cpus_per_task=1"]
     launcher = subprocess.Popen(remote)

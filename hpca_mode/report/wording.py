@@ -59,8 +59,10 @@ def _sign(comparison: Comparison | None) -> int:
 
 
 def _against(comparison: Comparison, other: str) -> str:
+    if comparison.n == 1:
+        return f"{gain(comparison)} points against {other}."
     standing = {1: "ahead of", -1: "behind", 0: "not told apart from"}[_sign(comparison)]
-    return f"{gain(comparison)} points: {standing} {other}" + " (one seed)" * (comparison.n == 1) + "."
+    return f"{gain(comparison)} points: {standing} {other}."
 
 
 def verdicts(section: Section) -> list[Verdict]:
@@ -85,6 +87,8 @@ def verdicts(section: Section) -> list[Verdict]:
         elif learning is None:
             tone, headline = "open", "has no control here"
             details.append(f"Run it with --only {result.name}-none to see what the rule adds.")
+        elif learning.n == 1:
+            tone, headline = "open", "needs more than one seed for a verdict"
         else:
             tone, headline = {
                 1: ("good", "beats its random start"),

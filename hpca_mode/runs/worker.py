@@ -26,6 +26,7 @@ from hpca_mode.settings import fingerprint
 from hpca_mode.study.own_rules import load_rule
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.hebbian import Learned
 from hpca_mode.training.pictures import layer_pictures
 from hpca_mode.training.trial import Machine, Readouts, learn_encoder
 
@@ -110,6 +111,33 @@ class _JobRun:
         budget = capacity.feature_budget(needs, wanted, free)
         return Machine(self.manifest.backend, str(self.device), self.manifest.precision, budget, self.scratch)
 
+    def _checkpoint(self, stage: str, *more: object) -> Checkpoint:
+        """Named by all that it depends on, so that one left by another run in this place is never taken."""
+        key = fingerprint(self.manifest.data.digest, self.manifest.backend, self.manifest.precision, *more)
+        return Checkpoint(self.scratch / f"{stage}-{key}.safetensors")
+
+    def _read_out(self, name: str, readouts: Readouts, learned: Learned, classes: tuple[str, ...]) -> None:
+        settings, encoder = self.manifest.conditions[name].settings, readouts.encoder
+        head, history = readouts.fit(settings.readout, self._checkpoint("readout", settings.readout.model_dump()))
+        if self.launch.keep_models:
+            Model(encoder, head, classes, settings).save(self.folder.model_path(name, self.job.seed))
+        curves = asdict(history)
+        seconds = {"hebbian": learned.seconds, "features": readouts.feature_seconds, "readout": curves.pop("seconds")}
+        self._save(
+            name,
+            status="done",
+            accuracy=history.accuracy[-1],
+            weight_change=learned.weight_change,
+            seconds={stage: round(value, 2) for stage, value in seconds.items()},
+            curves={key: [value and round(value, 4) for value in values] for key, values in curves.items()},
+            counts={
+                "train_images": readouts.train.count,
+                "scored_images": readouts.held_out.count,
+                "feature_parameters": sum(weight.numel() for weight in encoder.network.weights()),
+                "readout_parameters": sum(parameter.numel() for parameter in head.parameters()),
+            },
+        )
+
     def _draw(self, names: list[str], encoder: Encoder) -> None:
         for layer, picture in enumerate(layer_pictures(encoder)):
             for name in names:
@@ -128,46 +156,17 @@ class _JobRun:
             capacity.estimate(self.manifest.conditions[name].settings, data, self.manifest.precision) for name in names
         ]
         machine = self._machine(max(needs, key=lambda need: need.memory))
-        checkpoint = Checkpoint(self.scratch / "hebbian.safetensors")
-        encoder, learned = learn_encoder(first.settings, data.train, seed, machine, checkpoint, rule)
+        encoder, learned = learn_encoder(first.settings, data.train, seed, machine, self._checkpoint("hebbian"), rule)
         if seed == 0:
             self._draw(names, encoder)
         readouts = Readouts(encoder, data, seed, machine)
         with readouts.stores:
             for name in names:
-                if self._copy_twin(name):
-                    continue
-                settings = self.manifest.conditions[name].settings
-                checkpoint = Checkpoint(
-                    self.scratch / f"readout-{fingerprint(settings.readout.model_dump())}.safetensors"
-                )
                 try:
-                    head, history = readouts.fit(settings.readout, checkpoint)
+                    if not self._copy_twin(name):
+                        self._read_out(name, readouts, learned, data.classes)
                 except HpcaError as error:
                     self._fail([name], error)
-                    continue
-                if self.launch.keep_models:
-                    Model(encoder, head, data.classes, settings).save(self.folder.model_path(name, seed))
-                curves = asdict(history)
-                seconds = {
-                    "hebbian": learned.seconds,
-                    "features": readouts.feature_seconds,
-                    "readout": curves.pop("seconds"),
-                }
-                self._save(
-                    name,
-                    status="done",
-                    accuracy=history.accuracy[-1],
-                    weight_change=learned.weight_change,
-                    seconds={stage: round(value, 2) for stage, value in seconds.items()},
-                    curves={key: [value and round(value, 4) for value in values] for key, values in curves.items()},
-                    counts={
-                        "train_images": readouts.train.count,
-                        "scored_images": readouts.held_out.count,
-                        "feature_parameters": sum(weight.numel() for weight in encoder.network.weights()),
-                        "readout_parameters": sum(parameter.numel() for parameter in head.parameters()),
-                    },
-                )
 
     def __call__(self) -> None:
         names = [name for name in self.launch.unfinished(self.job) if not self._copy_twin(name)]

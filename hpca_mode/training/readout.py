@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
 
 import torch
@@ -173,5 +173,5 @@ def train_readout(
             history.train_accuracy.append(accuracy)
             history.accuracy.append(score() if scored else None)
             history.seconds += time.perf_counter() - began
-            checkpoint.offer(_state(head, optimizer), {"history": asdict(history)})
+            checkpoint.offer(_state(head, optimizer), {"history": vars(history)})
     return history
