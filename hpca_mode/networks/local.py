@@ -54,6 +54,7 @@ class PopulationLayer(nn.Module):
     place: Tensor
     fields: Tensor
     members: Tensor
+    rows: Tensor
 
     def __init__(self, settings: Settings, shape: Shape, seed: int, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
@@ -82,6 +83,12 @@ class PopulationLayer(nn.Module):
         order = order[sizes[order] > 0]
         self.register_buffer("members", table[order], persistent=False)
         self.group_sizes = [int(group.max()) for group in sizes[order].split(_GROUP)]
+        # Where each unit is among the groups' rows. Padding has the highest number, and sorts last.
+        rows = torch.cat([units.flatten() for units in self._sets()]).argsort()[: len(self.place)]
+        self.register_buffer("rows", rows, persistent=False)
+
+    def _sets(self) -> list[Tensor]:
+        return [units[:, :size] for units, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True)]
 
     def groups(self) -> list[_Group]:
         """The weights, arranged for batched products. Valid until the layer learns."""
@@ -89,8 +96,7 @@ class PopulationLayer(nn.Module):
         if self.full:
             return [_Group(torch.arange(len(weight), device=weight.device)[None], None, weight[None])]
         weight = pad(weight, (0, 0, 0, 1))
-        sets = (members[:, :size] for members, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True))
-        return [_Group(units, self.fields[self.place[units[:, 0]]], embedding(units, weight)) for units in sets]
+        return [_Group(units, self.fields[self.place[units[:, 0]]], embedding(units, weight)) for units in self._sets()]
 
     def _responses(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor]]:
         columns = images.flatten(1).T.contiguous().to(self.dtype)
@@ -119,12 +125,16 @@ class PopulationLayer(nn.Module):
         """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
         units = len(self.weight)
         width = units + (units // pool if pool else 0)
-        table = images.new_empty(width + 1, len(images))  # Padding lands in row H, before the energies do.
-        for group, _, response, factor in self._parts(images, groups):
-            table.index_copy_(0, group.units.flatten(), response.abs_().mul_(factor).flatten(0, 1))
+        sizes = [group.units.numel() for group in groups]
+        table = images.new_empty(width, len(images))
+        grouped = table[:units] if self.full else images.new_empty(sum(sizes), len(images))
+        for (*_, response, factor), rows in zip(self._parts(images, groups), grouped.split(sizes), strict=True):
+            torch.mul(response.abs_(), factor, out=rows.view(response.shape))
+        if not self.full:
+            torch.index_select(grouped, 0, self.rows, out=table[:units])
         if width > units:
-            table[units:width] = energy_pool(table[:units], pool)
-        return table[:width].T
+            table[units:] = energy_pool(table[:units], pool)
+        return table.T
 
     def forward(self, images: Tensor) -> Tensor:
         return self.extractor()(images)
