@@ -1,5 +1,6 @@
 """The `hpca` command: options only. Each command imports its work when it runs, so that help is instant."""
 
+import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -249,6 +250,8 @@ def refresh(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has ± and ×.
     try:
         app(prog_name="hpca")
     except HpcaError as error:

@@ -15,6 +15,6 @@ class Diverged(HpcaError):
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """One line that names the unknown thing and the nearest valid one."""
     choices = list(valid)
-    nearest = get_close_matches(str(name), choices, n=1, cutoff=0)
+    nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
     line = f"unknown {kind} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
     return line + (f" (valid: {', '.join(choices)})" if 1 < len(choices) <= 8 else "")

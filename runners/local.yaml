@@ -36,7 +36,8 @@ conditions:
   lc-per-sample:
     reference: lc
     rule: hpca-per-sample
-    hebbian.rate: 3
+    hebbian.rate: 0.1  # Both rates were chosen on validation data: docs/method.md.
+    quick: {hebbian.rate: 3}
   lc-none:
   fc-none:
 
