@@ -39,10 +39,12 @@ def describe_data(config: dict[str, Any], source: str | None, preprocessing: str
         data = _data(source, config["validation"])
         config.update(zip(("channels", "height", "width"), data.train.shape, strict=True))
         config.update(out_channels=len(data.classes), training_sample=len(data.train))
+        augmentation = "crop-flip" if config["name"] != "MNIST" else "noise" if config["noise_std"] else "none"
         config["hpca"] = {
             "source": source,
             "preprocessing": preprocessing or "none",
-            "augmentation": "crop-flip" if config["augmentation"] else "none",
+            "augmentation": augmentation if config["augmentation"] else "none",
+            "noise_sd": config["noise_std"] or None,
             "images": "unlabelled" if config.get("split") == "unlabeled" else "labelled",
             "validation": config["validation"],
         }
@@ -56,12 +58,14 @@ def loaders(
     images: str = "labelled",
     validation: bool = False,
     seed: int | None = None,
+    noise_sd: float | None = None,
 ) -> tuple[DataLoader[Any], DataLoader[Any]]:
     """Training and test batches of (images, labels), with the preprocessing fitted on the training images."""
     if preprocessing not in PREPROCESSING:
         raise HpcaError(unknown("preprocessing", preprocessing, PREPROCESSING))
     data = _data(source, validation)
-    settings = Settings.model_validate({"preprocessing": preprocessing, "augmentation": augmentation})
+    values = {"preprocessing": preprocessing, "augmentation": augmentation, "noise_sd": noise_sd}
+    settings = Settings.model_validate({key: value for key, value in values.items() if value is not None})
     fitted = fit_preprocessing(settings, data.train)
 
     def loader(split: Split, which: str, training: bool) -> DataLoader[Any]:

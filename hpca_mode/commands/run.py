@@ -63,8 +63,12 @@ def run(request: Request, dry_run: bool) -> int:
     from hpca_mode.commands.results import report
     from hpca_mode.runs.execute import execute
 
-    with console.bars():
-        folder, missing = execute(plan)
+    try:
+        with console.bars():
+            folder, missing = execute(plan)
+    except KeyboardInterrupt:
+        console.note("Stopped. The same command goes on from here.")
+        return 130
     report([folder.path], None)
     _say_if_reduced(request)
     if missing:

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import color_sequences, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -17,6 +17,7 @@ def _axes(x: str, y: str, lines: int) -> Axes:
     axes = Figure(figsize=(4.2, 2.9 + 0.17 * lines), layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_prop_cycle(color=color_sequences["tab10" if lines <= 10 else "tab20"])
     axes.grid(axis="y", alpha=0.25)
     return axes
 

@@ -50,7 +50,7 @@ class Verdict(NamedTuple):
     name: str
     tone: str  # good, bad or open
     headline: str
-    detail: str
+    details: list[str]
 
 
 def _sign(comparison: Comparison | None) -> int:
@@ -59,10 +59,8 @@ def _sign(comparison: Comparison | None) -> int:
 
 
 def _against(comparison: Comparison, other: str) -> str:
-    if comparison.n == 1:
-        return f"{gain(comparison)} points against {other}."
-    standing = {1: "ahead of", -1: "behind", 0: "not told apart from"}[_sign(comparison)]
-    return f"{gain(comparison)} points: {standing} {other}."
+    standing = {1: "Ahead of", -1: "Behind", 0: "Not clearly different from"}[_sign(comparison)]
+    return f"{standing if comparison.ci else 'Against'} {other}: {gain(comparison)}."
 
 
 def verdicts(section: Section) -> list[Verdict]:
@@ -95,7 +93,7 @@ def verdicts(section: Section) -> list[Verdict]:
                 -1: ("bad", "is worse than its random start"),
                 0: ("open", "shows no clear gain over its random start"),
             }[_sign(learning)]
-        found.append(Verdict(result.name, tone, headline, " ".join(details)))
+        found.append(Verdict(result.name, tone, headline, details))
     return found
 
 

@@ -1,7 +1,6 @@
 """Carry out a plan: check it, open its folder, and launch what is unfinished."""
 
 from collections.abc import Callable
-from math import ceil
 
 from hpca_mode import console
 from hpca_mode.backends.choice import choose_backend, upstream_changes
@@ -118,13 +117,14 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
         f"{manifest.study} on {manifest.data.name}, {manifest.scale} scale, {manifest.backend} backend, "
         f"{manifest.precision}: {len(trials)} trials to run{f', {skipped} finished already' * bool(skipped)}, in {path}"
     )
+    if again := sum(folder.record(*trial) is not None for trial in trials):
+        console.note(f"{again} finished trials kept no model, so they run again, and their records are replaced.")
     with console.task("All trials", len(trials)) as advance:
         poll = _watcher(folder, trials, advance)
         if trials and on_slurm:
-            if not {"mem", "mem_per_cpu", "mem_per_gpu"} & options.keys():
-                data = sources.load(plan.source, plan.side).train.images.nbytes
-                most = max(need.memory + min(budget, sum(need.stores)) for need in needs.values())
-                options["mem"] = f"{ceil(1.15 * (most + 2 * data) / capacity.GIB) + 1}G"
+            images = sources.load(plan.source, plan.side).train.images.nbytes
+            most = max(need.memory + min(budget, sum(need.stores)) for need in needs.values())
+            options = slurm.with_memory(options, most + 2 * images)
             slurm.run_on_slurm(launch, jobs, options, poll)
         elif trials and workers > 1:
             run_in_parallel(launch, jobs, poll)

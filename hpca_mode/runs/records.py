@@ -1,6 +1,6 @@
 """What a run folder stores, as types. docs/formats.md describes it for readers."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -8,6 +8,7 @@ from hpca_mode.settings import Settings, fingerprint
 from hpca_mode.study.study import NAME
 
 FORMAT = 1
+Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 
 
 class Condition(BaseModel):
@@ -46,7 +47,7 @@ class Manifest(BaseModel):
     data: DataFacts
     backend: str
     precision: str
-    conditions: dict[str, Condition]
+    conditions: dict[Name, Condition]
     compare: dict[str, list[tuple[str, str]]] = {}
     environment: dict[str, Any] = {}
 
@@ -58,7 +59,7 @@ class Record(BaseModel):
     """trials/CONDITION.seedN.json"""
 
     format: int = FORMAT
-    condition: str = Field(pattern=f"^{NAME}$")
+    condition: Name
     seed: int
     status: Literal["done", "failed"]
     backend: str

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 from hpca_mode import console
@@ -51,6 +52,13 @@ def parameters(assignments: list[str]) -> dict[str, Any]:
     if not shutil.which("sbatch"):
         raise HpcaError("--launcher slurm needs sbatch, which is not on this machine; --jobs N runs in parallel here")
     return _DEFAULTS | values
+
+
+def with_memory(options: dict[str, Any], estimate: float) -> dict[str, Any]:
+    """Unless the user asked for some: the estimate in bytes, with room for its error and for torch itself."""
+    if {"mem", "mem_per_cpu", "mem_per_gpu"} & options.keys():
+        return options
+    return options | {"mem": f"{ceil(1.15 * estimate / 2**30) + 1}G"}
 
 
 def queued(folder: RunFolder, jobs: list[Job]) -> set[Job]:
