@@ -140,7 +140,7 @@ class Readout(Section):
     input_dropout: Dropout = _help(0.0, "On the input pixels; features are then recomputed every epoch")
     start: Literal["default", "modular"] = _help("default", "Weights in ±1/√inputs, or in (0, 0.110485)")
     drop_last: bool = _help(False, "Drop a last, short batch, unless it is the only one")
-    patience: PositiveInt = _help(2, "`switch`: epochs without a 1% fall of the loss")
+    patience: PositiveInt = _help(10, "`switch`: epochs without a 1% fall of the loss")
     sgd_rate: PositiveFloat = _help(0.01, "`switch`: the rate of SGD, with momentum 0.9")
 
 

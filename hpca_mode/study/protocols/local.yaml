@@ -15,6 +15,7 @@ cifar10:
   readout.dropout: 0.1
   readout.input_dropout: 0.1
   readout.drop_last: true
+  readout.patience: 2
 mnist: {}
 stl10:
   data.image_size: 32
