@@ -1,10 +1,15 @@
 """`hpca report`, `compare` and `status`"""
 
+import shutil
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from hpca_mode.commands.output import print_json, print_table
 from hpca_mode.report import tables, wording
+
+#: Columns that the closing table needs to show its intervals.
+_WIDE = 120
 
 
 def report(paths: list[Path], out: Path | None) -> None:
@@ -15,10 +20,10 @@ def report(paths: list[Path], out: Path | None) -> None:
     page = write_report(sections, out or (paths[0] if len(paths) == 1 else paths[0].resolve().parent) / "report")
     for section in sections:
         print(f"\n{section.title}. {wording.caveat(section)}\n")
-        print_table(
-            [{key: cell for key, cell in row.items() if key != "95% interval"} for row in tables.summary_text(section)]
-        )
-        print("\nMean ± SD; differences are paired by seed, with 95% intervals.")
+        rows = [{key: row[key] for key in row if key != "95% interval"} for row in tables.summary_text(section)]
+        narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
+        print_table([{key: row[key].split(" [")[0] for key in row} for row in rows] if narrow else rows)
+        print(f"\nMean ± SD; differences are paired by seed, with 95% intervals{' in the report' * narrow}.")
         for verdict in wording.verdicts(section):
             print(
                 f"  {verdict.name} {verdict.headline}."

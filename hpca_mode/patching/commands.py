@@ -42,9 +42,8 @@ def checkout(upstream: Upstream) -> str:
                 git.Git().clone("--no-checkout", "--", upstream.url, str(upstream.folder), env=_NO_HANG)
             git.Git(upstream.folder).checkout("--detach", upstream.pin)
     except git.GitCommandError as error:
-        raise HpcaError(
-            f"{upstream.name} cannot be fetched from {upstream.url}: {' '.join(error.stderr.split())}"
-        ) from error
+        cause = " ".join(error.stderr.split()).removeprefix("stderr: '").removesuffix("'")
+        raise HpcaError(f"{upstream.name} cannot be fetched: {cause}") from error
     return f"{upstream.name}: checked out at {upstream.head[:10]}"
 
 
