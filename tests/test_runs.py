@@ -11,11 +11,13 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.runs import capacity, worker
 from hpca_mode.runs.folder import RunFolder, jobs_of
-from tests.samples import TINY, save_npz, stripes
+from tests.samples import TINY, condition, save_npz, stripes
 
 OUT = Path("out")
 RULE = "def oja(patches, activity, weight):\n    return activity.T @ (patches - activity @ weight) / len(patches)\n"
@@ -62,9 +64,9 @@ def command(npz, out, *flags):
     ]
 
 
-def wait_for(condition):
+def wait_for(ready):
     deadline = time.monotonic() + 300
-    while not condition():
+    while not ready():
         assert time.monotonic() < deadline
         time.sleep(0.02)
 
@@ -248,3 +250,16 @@ def test_a_damaged_or_newer_folder_is_named(tiny_run, hpca):
 def test_slurm_mistakes_are_reported_at_once(flag, message, tiny_run, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert message in tiny_run("softhebb", "--launcher=slurm", "--slurm", flag).refusal()
+
+
+@pytest.mark.parametrize("name", ["softhebb-hpca", "modular-bcm", "lc", "fc"])
+def test_all_of_stl10_is_planned_within_16_gib(name):
+    """Beside 3 GiB of images, and 3 GiB for the system and torch. The arrays here take no memory."""
+    side = condition(name, "stl10").data.image_size or 96
+    train, test = (
+        Split(np.broadcast_to(np.uint8(0), (len(labels), 3, side, side)), labels)
+        for labels in (np.repeat([0, -1], [5000, 100_000]), np.zeros(8000, int))
+    )
+    needs = capacity.estimate(condition(name, "stl10"), Dataset("stl10", tuple("0123456789"), train, test), "float32")
+    assert needs.memory < 10 * capacity.GIB
+    assert needs.memory + capacity.feature_budget(needs, 6 * capacity.GIB, 10 * capacity.GIB) < 10 * capacity.GIB

@@ -18,16 +18,14 @@ GIB = 2**30
 
 
 class Needs(NamedTuple):
-    #: Remedy → the bytes of working memory that it would reduce.
-    working: dict[str, int]
+    #: Bytes of working memory at the peak, beside the data and the stored features.
+    memory: int
+    #: What would reduce it most.
+    remedy: str
     #: Bytes of each feature store, in the order in which they are made.
     stores: list[int]
     #: Bytes of a saved model.
     model: int
-
-    @property
-    def memory(self) -> int:
-        return sum(self.working.values())
 
 
 def _learning(settings: Settings, shape: geometry.Shape, images: int) -> int:
@@ -58,22 +56,25 @@ def estimate(settings: Settings, data: Dataset, precision: str) -> Needs:
     labelled, pixels = len(data.train.rows("labelled")), prod(shape)
     width, weights = geometry.feature_count(settings, shape), sum(geometry.weight_counts(settings, shape))
     head = width * (readout.hidden or len(data.classes)) + readout.hidden * len(data.classes)
-    zca = fitted = 0
+    fitted = fitting = 0
     if settings.preprocessing == "zca":
         check_zca_size(pixels)
         rank = min(pixels, labelled if settings.hebbian.images == "labelled" else len(data.train))
-        fitted, zca = pixels**2, 4 * pixels**2 + 16 * rank * pixels + 16 * rank**2
+        fitted, fitting = pixels**2, 16 * rank * pixels + 16 * rank**2
     views = VIEWS.get(settings.augmentation, 0) * (not readout.input_dropout)
-    size = "local.units" if settings.benchmark == "local" else "network.channels"
+    learning = 4 * _learning(settings, shape, len(data.train))
+    reading = 16 * head + 4 * width * (3 * min(readout.batch_size, 4 * labelled) + min(256, len(data.test)))
+    # The stages come one after another. An update holds four copies of the weights; Winograd's kernels are six.
+    stage = max(fitting, learning + 16 * weights, reading + (8 if settings.benchmark == "local" else 24) * weights)
+    remedies = {
+        f"reduce {'local.units' if settings.benchmark == 'local' else 'network.channels'}": 28 * weights,
+        "reduce --image-size or hebbian.batch_size": learning,
+        "reduce --image-size, or set preprocessing=common": 4 * fitted + fitting,
+        "reduce --image-size, readout.hidden or readout.batch_size": reading,
+    }
     return Needs(
-        {
-            # The weights, their start, an update, and Winograd's fourfold kernels.
-            f"reduce {size}": 4 * weights * (5 if settings.benchmark == "local" else 9) + GIB // 4,
-            "reduce --image-size or hebbian.batch_size": 4 * _learning(settings, shape, len(data.train)),
-            "reduce --image-size, or set preprocessing=common": zca,
-            "reduce --image-size, readout.hidden or readout.batch_size": 16 * head
-            + 4 * width * (3 * min(readout.batch_size, 4 * labelled) + min(256, len(data.test))),
-        },
+        4 * (weights + fitted) + stage + GIB // 4,
+        max(remedies, key=lambda remedy: remedies[remedy]),
         [rows * width * (4 if precision == "float32" else 2) for rows in (labelled * views, len(data.test))],
         4 * (weights + head + fitted),
     )
@@ -86,7 +87,7 @@ def feature_budget(needs: Needs, wanted: float, free: float) -> float:
 
 def check_memory(name: str, needs: Needs, free: float, jobs: int = 1) -> None:
     if needs.memory * jobs > free:
-        remedy = "use fewer --jobs" if needs.memory <= free else max(needs.working, key=lambda key: needs.working[key])
+        remedy = "use fewer --jobs" if needs.memory <= free else needs.remedy
         raise HpcaError(
             f"{name} needs about {needs.memory * jobs / GIB:.1f} GiB of memory, and {free / GIB:.1f} GiB is free; "
             f"{remedy}"
