@@ -42,7 +42,7 @@ PerLayer = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]
-Odd = Annotated[int, Field(gt=0), AfterValidator(_odd)]
+Odd = Annotated[int, Field(gt=0, lt=100), AfterValidator(_odd)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Pool = Literal["max4", "avg4", "avg2"]
@@ -94,7 +94,7 @@ class Local(Section):
     connectivity: Literal["local", "full"] = _help("local", "What each unit sees")
     units: PositiveInt = _help(20000, "Number of units")
     field: PositiveInt = _help(5, "Side of a receptive field")
-    grid: PositiveInt = _help(18, "Places along each axis")
+    grid: Annotated[int, Field(gt=0, le=256)] = _help(18, "Places along each axis")
     populations: Literal["places", "single"] = _help("places", "Units that normalise each other")
     beta: PositiveFloat = _help(1e-3, "β of the divisive normalisation")
     pool: NonNegativeInt = _help(16, "Units to an energy-pooling group; 0 turns pooling off")

@@ -300,3 +300,10 @@ def test_a_failed_download_says_where_to_put_the_files(name, monkeypatch):
     monkeypatch.setattr("torchvision.datasets.utils._urlretrieve", cut_off)
     with pytest.raises(HpcaError, match=rf"{name} is missing or cut off.*put .*\.gz.* in {cache_folder()}"):
         load(name)
+
+
+def test_class_names_in_any_spelling(tiny_run, tmp_path):
+    latin = os.fsdecode(b"b\xe4r")
+    root = fill(tmp_path / "x", "train/caf\u00e9/1.png", f"train/{latin}/1.png", "test/cafe\u0301/1.png")
+    assert load(root).classes == ("b\\xe4r", "café")
+    assert tiny_run("softhebb", "--only=softhebb", "--data", root).status == 0

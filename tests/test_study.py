@@ -86,6 +86,8 @@ def test_a_study_as_editors_save_it(encoding, ending, tmp_path):
         (MINE + "seeds: !!python/object/apply:os.getpid []\n", "constructor"),
         (MINE + "#" * 2**20, "limit"),
         ("[" * 5000, "not YAML"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
+        ("format: &itself [*itself]", "aliases expand"),
         ("", "not a study"),
         *[(MINE.replace("no:", f"'{name}':"), "condition name") for name in ("<b>x</b>", "=1+1", "../x")],
     ],

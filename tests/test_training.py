@@ -124,10 +124,13 @@ def test_features_on_disk_give_the_same_numbers(precision, tmp_path):
 
 
 @pytest.mark.parametrize("stop", range(1, 8))
-@pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "hpca-sparse", "lc-optimizer-switch"])
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [(name, "builtin") for name in ("softhebb", "modular-bcm", "hpca-sparse", "lc-optimizer-switch")]
+    + [("softhebb", "vendor"), ("modular-bcm", "vendor")],
+    indirect=["backend"],
+)
 def test_a_trial_resumes_from_any_stage_with_the_same_numbers(name, stop, backend, tmp_path, monkeypatch):
-    if name.startswith(("hpca", "lc")) and backend == "vendor":
-        backend, stop = "builtin", stop + 1  # Upstream lacks these; use the turn for another stage.
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     settings = tiny(name, hebbian__epochs=2, readout__epochs=6, readout__patience=1, readout__rate=1e-5)
     offers, machine = [], Machine(backend)

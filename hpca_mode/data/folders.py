@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -51,6 +52,11 @@ class Listing:
                 yield path
 
 
+def _class_name(folder: str) -> str:
+    """macOS and Linux spell an accent with different code points, and an old archive's names may not be UTF-8."""
+    return unicodedata.normalize("NFC", os.fsencode(folder).decode(errors="backslashreplace"))
+
+
 def _assign(root: Path, files: list[Path], left_out: dict[Path, str]) -> dict[Path, tuple[str, str | None]]:
     """File → (split, class); the class of an unlabelled image is None."""
     folders = {path: path.parts[len(root.parts) : -1] for path in files}
@@ -77,11 +83,7 @@ def _assign(root: Path, files: list[Path], left_out: dict[Path, str]) -> dict[Pa
         if not parts or (parts[0].lower() in _UNLABELLED and role != "train"):
             left_out[path] = "not in a class folder"
         else:
-            # macOS and Linux spell the same accented name with different code points.
-            assigned[path] = (
-                role,
-                None if parts[0].lower() in _UNLABELLED else unicodedata.normalize("NFC", parts[0]),
-            )
+            assigned[path] = role, None if parts[0].lower() in _UNLABELLED else _class_name(parts[0])
     if not any(role == "train" and name for role, name in assigned.values()):
         raise HpcaError(f"{root} has no class folders with images; arrange them as CLASS/IMAGE or train/CLASS/IMAGE")
     return assigned

@@ -5,6 +5,7 @@ Both compute with units along the rows (H×B), where a population's responses ar
 
 from collections.abc import Iterator
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import torch
@@ -25,7 +26,7 @@ CPU_IMAGES = 256
 def receptive_fields(local: Local, shape: Shape) -> Tensor:
     """For each place, the indices of its pixels in a flattened C×H×W image."""
     rows, columns = (torch.arange(local.grid) * (side - local.field) // max(local.grid - 1, 1) for side in shape[1:])
-    pixels = torch.arange(shape[0] * shape[1] * shape[2]).view(shape)
+    pixels = torch.arange(prod(shape)).view(shape)
     windows = pixels.unfold(1, local.field, 1).unfold(2, local.field, 1)[:, rows][:, :, columns]
     return windows.permute(1, 2, 0, 3, 4).reshape(local.grid**2, -1)
 
@@ -60,11 +61,7 @@ class PopulationLayer(nn.Module):
         super().__init__()
         self.local, self.rule, self.rate = settings.local, settings.rule, settings.hebbian.rate[0]
         self.dtype, self.full = dtype, settings.local.connectivity == "full"
-        generator, units, pixels = (
-            torch.Generator().manual_seed(seed),
-            self.local.units,
-            shape[0] * shape[1] * shape[2],
-        )
+        generator, units, pixels = torch.Generator().manual_seed(seed), self.local.units, prod(shape)
         self.register_buffer("fields", receptive_fields(self.local, shape), persistent=False)
         self.register_buffer("place", torch.randint(len(self.fields), (units,), generator=generator))
         # Glorot's start for the dense matrix, drawn in slices: LC keeps, of FC's weights, those in its fields.

@@ -16,6 +16,18 @@ class _Loader(yaml.SafeLoader):
         for first, entries in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Aliases count at their full size, so that a short file cannot stand for a vast one."""
+        is_alias, node = self.check_event(yaml.AliasEvent), super().compose_node(parent, index)
+        assert node is not None
+        if not is_alias:
+            items = [] if isinstance(node, yaml.ScalarNode) else node.value
+            children = [child for item in items for child in (item if isinstance(item, tuple) else [item])]
+            vars(node)["size"] = size = 1 + sum(vars(child).get("size", SIZE_LIMIT) for child in children)
+            if size > SIZE_LIMIT:
+                raise yaml.MarkedYAMLError(problem="its aliases expand past the limit", problem_mark=node.start_mark)
+        return node
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
