@@ -129,19 +129,23 @@ def train_epoch(
     """Returns the mean loss, and the accuracy in percent, under dropout."""
     order = inputs.epoch("readout", epoch, drop_to=settings.batch_size if settings.drop_last else 1)
     labels = inputs.labels.to(inputs.device)[order % inputs.count]
-    generator, outputs = stream(inputs.seed, "dropout", epoch, device=inputs.device), []
-    for items, targets in zip(order.split(settings.batch_size), labels.split(settings.batch_size), strict=True):
+    generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
+    # One table for the epoch. A small tensor kept from each step would pin the large ones freed around it,
+    # and the heap would grow by gigabytes.
+    outputs = torch.empty(len(order), head.output.out_features, device=inputs.device)
+    for items, targets, kept in zip(
+        *(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True
+    ):
         logits = head(source(items, generator), generator)
-        outputs.append(logits.detach())
+        kept.copy_(logits.detach())
         # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
-        shares = (outputs[-1] - outputs[-1].amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
+        shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
         shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - 1)
         optimizer.zero_grad()
         logits.backward(shares.div_(len(items)))
         optimizer.step()
         advance(len(items))
-    logits = torch.cat(outputs)
-    return float(cross_entropy(logits, labels)), 100 * int((logits.argmax(1) == labels).sum()) / len(labels)
+    return float(cross_entropy(outputs, labels)), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
 
 
 def train_readout(

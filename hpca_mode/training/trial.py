@@ -117,7 +117,9 @@ class Readouts:
 
         @torch.no_grad()
         def score() -> float:
-            predicted = torch.cat([head(store.take(part)).argmax(1) for part in items.split(256)])
+            predicted = torch.empty_like(items)  # Filled in place, for the reason given in `train_epoch`.
+            for part in items.split(256):
+                predicted[part] = head(store.take(part)).argmax(1)
             return 100 * int((predicted.cpu() == self.held_out.labels).sum()) / len(items)
 
         return head, train_readout(head, source, self.train, score, settings, checkpoint)
