@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class HpcaError(ValueError):
@@ -10,6 +11,11 @@ class HpcaError(ValueError):
 
 class Diverged(HpcaError):
     """Learning produced a weight or a loss that is not finite."""
+
+
+def check_format(path: Path, found: int, latest: int) -> None:
+    if found > latest:
+        raise HpcaError(f"{path} has format {found}, and this hpca-mode reads up to {latest}; upgrade it")
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:

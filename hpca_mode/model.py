@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from hpca_mode.backends.build import build_network
-from hpca_mode.errors import HpcaError
+from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.preprocessing import make_preprocessing
 from hpca_mode.settings import Settings
 from hpca_mode.training.checkpoint import read_tensors, write_tensors
@@ -54,10 +54,7 @@ class Model:
             )
         try:
             tensors, facts = read_tensors(path)
-            if facts["format"] > FORMAT:
-                raise HpcaError(
-                    f"{path} has format {facts['format']}, and this hpca-mode reads up to {FORMAT}; upgrade it"
-                )
+            check_format(path, facts["format"], FORMAT)
 
             def part(prefix: str) -> dict[str, Tensor]:
                 return {

@@ -76,6 +76,9 @@ class Network(Section):
     kernel: PerLayer[Odd] = _help((5, 3, 3), "Kernel side")
     power: PerLayer[PositiveFloat] = _help((0.7, 1.4, 1.0), "The triangle's power q")
     pool: PerLayer[Pool] = _help(("max4", "max4", "avg2"), "Pooling, at stride 2")
+    contrast: PerLayer[Annotated[float, Field(ge=0, le=1)]] = _help(
+        (0.0,), "After pooling, divide each position's channels by their length to this power"
+    )
     response: Literal["dot", "cosine"] = _help("dot", "SoftHebb's response or the modular one")
     start: Literal["normal", "uniform"] = _help("normal", "Initial weights: 25/√D × normal, or in ±1/√D")
     lateral: bool = _help(False, "Filter each channel with K; off wherever a rule uses linear activity")
@@ -87,6 +90,7 @@ class Network(Section):
         None,
         "Read out each layer, averaged to a grid of this side (0: not at all); null reads the last, whole",
     )
+    mirror: bool = _help(False, "An image's features are the mean of its own and its mirror image's")
     standardise: bool = _help(False, "Centre the features and divide them by twice their overall SD")
 
 
@@ -132,8 +136,8 @@ class Readout(Section):
     epochs: PositiveInt = _help(50, "Passes over the labelled images")
     batch_size: PositiveInt = _help(64, "Images to an update")
     rate: PositiveFloat = _help(1e-3, "Adam's initial rate")
-    schedule: Literal["softhebb", "modular", "constant", "switch"] = _help(
-        "softhebb", "A benchmark's halvings; none; or a change to SGD when the training loss stalls"
+    schedule: Literal["softhebb", "modular", "linear", "constant", "switch"] = _help(
+        "softhebb", "A benchmark's halvings; a steady fall; none; or a change to SGD when the training loss stalls"
     )
     hidden: NonNegativeInt = _help(0, "GELU units; 0 is a linear readout")
     dropout: Dropout = _help(0.5, "Before the last linear layer")

@@ -29,6 +29,8 @@ _BOTH: dict[str, tuple[object, ...]] = {
     "ordered": (False,),
     "network.shared": (True,),
     "network.taps": (None,),
+    "network.contrast": ((0,),),
+    "network.mirror": (False,),
     "hebbian.schedule": ("successive", "consecutive"),
 }
 

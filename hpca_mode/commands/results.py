@@ -25,10 +25,7 @@ def report(paths: list[Path], out: Path | None) -> None:
         print_table([{key: row[key].split(" [")[0] for key in row} for row in rows] if narrow else rows)
         print(f"\nMean ± SD; differences are paired by seed, with 95% intervals{' in the report' * narrow}.")
         for verdict in wording.verdicts(section):
-            print(
-                f"  {verdict.name} {verdict.headline}."
-                + f" --only {verdict.name}-none runs it." * ("no control" in verdict.headline)
-            )
+            print(f"  {verdict.name} {verdict.headline}.")
         for failure in wording.failures(section):
             print(f"  FAILED {failure}")
     print(f"\nReport: {page}")

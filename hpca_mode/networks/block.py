@@ -1,4 +1,4 @@
-"""The one convolutional block of both benchmarks: BatchNorm → pad → response → triangle → pool.
+"""The one convolutional block of both benchmarks: BatchNorm → pad → response → triangle → pool (→ contrast).
 
 Blocks take and give B×C×H×W tensors in channels-last memory, and work on their B×H×W×C view.
 """
@@ -65,6 +65,7 @@ class Block(nn.Module):
         inputs, height, width = shape
         self.outputs, self.kernel = network.channels[layer], at_layer(network.kernel, layer)
         self.power, self.pool = at_layer(network.power, layer), at_layer(network.pool, layer)
+        self.contrast = at_layer(network.contrast, layer)
         self.cosine, self.shared = network.response == "cosine", network.shared
         self.plasticity, self.dtype = plasticity, dtype
         self.norm = nn.BatchNorm2d(inputs, affine=False)
@@ -98,12 +99,17 @@ class Block(nn.Module):
             products = _channels_last(filtered)
         return products
 
-    def _activate(self, centred: Tensor) -> Tensor:
-        centred = _channels_first(centred)
+    def _pooled_triangle(self, centred: Tensor) -> Tensor:
         if self.pool == "max4":  # The maximum commutes with the triangle, which then has a quarter of the work.
             return rectified_power(F.max_pool2d(centred, 4, 2, 1), self.power)
         active = rectified_power(centred, self.power)
         return F.avg_pool2d(active, 4, 2, 1) if self.pool == "avg4" else F.avg_pool2d(active, 2)
+
+    def _activate(self, centred: Tensor) -> Tensor:
+        pooled = self._pooled_triangle(_channels_first(centred))
+        if not self.contrast:
+            return pooled
+        return pooled * (torch.linalg.vector_norm(pooled, dim=1, keepdim=True) + 1e-6) ** -self.contrast
 
     def _output(self, response: Tensor) -> Tensor:
         return self._activate(response - response.mean(3, keepdim=True))

@@ -24,7 +24,7 @@ class ConvolutionalNetwork(nn.Module):
     ) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
-        self.taps = settings.network.taps
+        self.taps, self.mirror = settings.network.taps, settings.network.mirror
         self.layers = nn.ModuleList(
             Block(settings.network, layer, inputs, Plasticity.of(settings, layer, own_rule), generator, dtype)
             for layer, inputs in enumerate(layer_shapes(settings, shape)[:-1])
@@ -45,6 +45,10 @@ class ConvolutionalNetwork(nn.Module):
             block.eval()
 
     def extractor(self) -> Forward:
+        features = self._one_view()
+        return (lambda images: (features(images) + features(images.flip(3))).div_(2)) if self.mirror else features
+
+    def _one_view(self) -> Forward:
         steps, taps = [block.frozen() for block in self.blocks], self.taps
         if taps is None:
             return chain([*steps, feature_rows])

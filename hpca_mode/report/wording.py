@@ -83,8 +83,7 @@ def verdicts(section: Section) -> list[Verdict]:
                 f"Its weights moved by {max(result.weight_change):.1e} of their size: these are random features.",
             )
         elif learning is None:
-            tone, headline = "open", "has no control here"
-            details.append(f"Run it with --only {result.name}-none to see what the rule adds.")
+            tone, headline = "open", f"has no control here: --only {result.name}-none runs it"
         elif learning.n == 1:
             tone, headline = "open", "needs more than one seed for a verdict"
         else:

@@ -32,7 +32,7 @@ def _prepare(plan: Plan) -> tuple[Manifest, dict[str, capacity.Needs]]:
     data, conditions, needs = sources.load(plan.source, plan.side), {}, {}
     for line in data.notes:
         console.note(f"{data.name}: {line}.")
-    selections = {settings.data: data.select(settings.data) for settings in dict.fromkeys(plan.conditions.values())}
+    selections = {part: data.select(part) for part in dict.fromkeys(one.data for one in plan.conditions.values())}
     for name, settings in plan.conditions.items():
         code = upstream_changes(settings.benchmark) if backend == "vendor" else ""
         if settings.own_rule:

@@ -9,7 +9,7 @@ import pandas as pd
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from hpca_mode.errors import HpcaError
+from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.files import write_atomically
 from hpca_mode.runs.records import FORMAT, Manifest, Record
 
@@ -37,10 +37,7 @@ def jobs_of(manifest: Manifest) -> list[Job]:
 def _read(path: Path, kind: type[Stored], remedy: str) -> Stored:
     try:
         content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise HpcaError(
-                f"{path} has format {content['format']}, and this hpca-mode reads up to {FORMAT}; upgrade it"
-            )
+        check_format(path, content["format"], FORMAT)
         return kind.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, KeyError, TypeError) as error:
         raise HpcaError(f"{path} is damaged; {remedy}") from error

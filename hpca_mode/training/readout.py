@@ -67,6 +67,8 @@ class Head(nn.Module):
 def rate_at(settings: Readout, epoch: int) -> float:
     """Adam's rate in an epoch, counted from 0."""
     halvings, epochs = 0, settings.epochs
+    if settings.schedule == "linear":
+        return settings.rate * (1 - epoch / epochs)
     if settings.schedule == "modular":
         halvings = max(0, (epoch - 10) // 2)
     elif settings.schedule == "softhebb" and epochs >= 20:
