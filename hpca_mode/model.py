@@ -18,7 +18,7 @@ from hpca_mode.training.checkpoint import read_tensors, write_tensors
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.readout import Head
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ description: HPCA with sparse activity on whitened patches, and the controls tha
 seeds: 3
 quick: [hpca-sparse, hpca-sparse-none, hpca-sparse-unwhitened, softhebb]
 
+# docs/method.md says how the values were chosen.
 conditions:
   softhebb:
     benchmark: softhebb
@@ -16,6 +17,19 @@ conditions:
   hpca-sparse-learned-whitening:
     reference: hpca-sparse
     patches.whitening: learned
+  softhebb-whitened:
+    reference: hpca-sparse
+    rule: softhebb
+    hebbian.temperature: 1000  # Responses to unit-length patches are far smaller than SoftHebb's own.
+  hpca-wide:
+    reference: hpca-sparse
+    network.channels: [256, 768, 3072]
+    network.power: [0.7, 1, 1.2]
+    network.pool: max4
+    network.taps: [0, 0, 3]
+    network.mirror: true
+    patches.epsilon: [0.003, 150, 120]
+    quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30]}
 
 compare:
   beyond:
@@ -23,3 +37,5 @@ compare:
     - [hpca-sparse, hpca-sparse-none]
     - [hpca-sparse, hpca-sparse-unwhitened]
     - [hpca-sparse-learned-whitening, hpca-sparse]
+    - [hpca-sparse, softhebb-whitened]
+    - [hpca-wide, hpca-sparse]

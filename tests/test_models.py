@@ -76,7 +76,7 @@ def test_what_is_not_a_model_is_refused(hpca, npz):
     Path("cut").write_bytes(OLD.read_bytes()[:-50])
     torch.save({"weight": torch.ones(1)}, "pickled")
     tensors, facts = read_tensors(OLD)
-    write_tensors(Path("newer"), tensors, facts | {"format": 2})
+    write_tensors(Path("newer"), tensors, facts | {"format": 99})
     for name, message in (
         ("cut", "cut off"),
         ("pickled", "not a model"),

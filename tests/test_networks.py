@@ -116,6 +116,31 @@ def test_taps_read_several_layers():
     assert geometry.feature_count(settings, SMALL) == 32
 
 
+@given(st.floats(0, 1))
+def test_contrast_divides_each_position_by_a_power_of_its_length(power):
+    plain, normalised = (
+        ConvolutionalNetwork(tiny("softhebb", network__contrast=f"[0,{value}]"), SMALL, 0) for value in (0, power)
+    )
+    before = plain.prefix(2)(images(3))
+    wanted = before / before.square().sum(1, keepdim=True) ** (power / 2)
+    assert relative(normalised.prefix(2)(images(3)), wanted) < 1e-5
+    assert relative(normalised.layers[1](normalised.layers[0](images(3))), wanted) < 1e-4
+
+
+def test_contrast_leaves_a_blank_image_finite():
+    network = ConvolutionalNetwork(tiny("softhebb", network__contrast=1), SMALL, 0)
+    assert network.extractor()(torch.zeros(1, *SMALL)).isfinite().all()
+
+
+def test_mirrored_features_are_the_mean_of_both_views():
+    plain, mirrored = (
+        ConvolutionalNetwork(tiny("softhebb", network__mirror=value), SMALL, 0).extractor() for value in (False, True)
+    )
+    views = images(3), images(3).flip(3)
+    assert relative(plain(views[0]), plain(views[1])) > 0.1
+    assert all(relative(mirrored(view), (plain(views[0]) + plain(views[1])) / 2) < 1e-6 for view in views)
+
+
 def test_fields_are_evenly_spaced_and_truncated():
     fields = receptive_fields(condition("lc").local, CIFAR)
     assert fields.shape == (324, 75)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from hpca_mode.report import tables, wording
+from hpca_mode.report import plots, tables, wording
 from hpca_mode.report.analysis import analyse
 from hpca_mode.runs.folder import RunFolder
 
@@ -120,3 +120,25 @@ def test_comparisons_across_studies_use_welchs_test(tiny_run, hpca):
     assert "lc changed nothing" in hpca("report", "runs").out
     assert pd.read_csv("runs/report/comparisons.csv")["test"].tolist() == ["paired", "welch"]
     assert "Receptive fields" in Path("runs/report/index.html").read_text()
+
+
+def test_the_sharing_plot_holds_only_conditions_that_differ_in_sharing_alone(tiny_run):
+    def lines():
+        svg = plots.sharing(analyse([RunFolder(Path("out"))])[0])
+        return svg and re.findall(r"<!-- (\S+) kernels, rule (\w+) -->", svg.decode())
+
+    tiny_run("sharing", "--only=shared-2-none", "--only=specific-2")
+    assert lines() is None
+    tiny_run("sharing", "--only=shared-2")
+    assert sorted(lines()) == [("position-specific", "hpca"), ("shared", "hpca")]
+
+
+def test_our_own_conditions_never_stand_as_the_papers(folder):
+    def full_size(run):
+        run.update(scale="paper", study="beyond")
+        for condition in run["conditions"].values():
+            condition.update(dataset="cifar10")
+        run["conditions"]["hpca-sparse"] = run["conditions"]["softhebb-hpca"]
+
+    edit(folder / "run.json", full_size)
+    assert wording.caveat(analyse([RunFolder(folder)])[0]).endswith("It does not have these conditions: hpca-sparse.")

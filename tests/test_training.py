@@ -163,6 +163,8 @@ def test_readout_schedules():
     assert halvings(epochs=20) == [10, 15]
     assert halvings(epochs=19) == []
     assert halvings(epochs=17, schedule="modular") == [12, 14, 16]
+    linear = Readout(schedule="linear", epochs=4, rate=8)
+    assert [readout.rate_at(linear, epoch) for epoch in range(4)] == [8, 6, 4, 2]
     switch = Readout(schedule="switch", patience=2)
     assert (readout.switch_epoch(switch, [3, 2, 1.99]), readout.switch_epoch(switch, [3, 2, 1.99, 1.985, 1])) == (
         None,

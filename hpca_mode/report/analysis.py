@@ -12,11 +12,13 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.report.statistics import Comparison, Summary, holm, paired, welch
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.records import Condition, Record
+from hpca_mode.study.study import CONTROL
 
 #: A rule that moves no layer's weights by this share of their size has changed nothing that matters.
 INERT = 1e-3
 #: The paper does not give these rows' settings, so its figures are not a target for ours.
 GUESSED = "softhebb-global-rate", "softhebb-alternative-schedule"
+_OUR_STUDIES = "beyond", "sharing"
 
 
 @cache
@@ -32,6 +34,7 @@ class Result:
     condition: Condition
     backend: str
     folder: RunFolder
+    study: str
     records: dict[int, Record] = field(default_factory=dict)
 
     @property
@@ -49,6 +52,10 @@ class Result:
     @property
     def learns(self) -> bool:
         return self.condition.settings.rule != "none"
+
+    @property
+    def past_the_paper(self) -> bool:
+        return self.study in _OUR_STUDIES and self.name.removesuffix(CONTROL) not in paper_figures()["cifar10"]
 
     @property
     def weight_change(self) -> list[float]:
@@ -172,7 +179,7 @@ def analyse(folders: list[RunFolder]) -> list[Section]:
                 manifest.precision,
             )
             own = {record.seed: record for record in records if record.condition == name}
-            groups.setdefault(kind, []).append(Result(name, condition, manifest.backend, folder, own))
+            groups.setdefault(kind, []).append(Result(name, condition, manifest.backend, folder, manifest.study, own))
         for kind, results in groups.items():
             section = next((old for old in sections if old.kind == kind and old.accepts(results)), None)
             if section is None:

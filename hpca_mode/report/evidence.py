@@ -6,11 +6,18 @@ from pathlib import Path
 
 from hpca_mode.files import ROOT, write_atomically
 from hpca_mode.report import tables, wording
-from hpca_mode.report.analysis import Section, analyse, find_folders, paper_figures
+from hpca_mode.report.analysis import Result, Section, analyse, find_folders, paper_figures
 from hpca_mode.runs.folder import RunFolder
 
 _HEADLINE = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
-_HEADLINE_ROWS = "softhebb", "softhebb-hpca", "softhebb-none"
+_HEADLINE_DATA = "cifar10", "cifar10-5k", "mnist"
+_HEADLINE_ROWS = {
+    "softhebb-none": "random filters",
+    "softhebb-hpca": "the paper's HPCA",
+    "softhebb": "SoftHebb's own rule",
+    "hpca-sparse": "sparse HPCA on whitened patches",
+    "hpca-wide": "the same, wider, with flips",
+}
 _INTRODUCTION = """\
 # Results
 
@@ -20,13 +27,23 @@ folder's command again skips the trials that it holds.
 """
 
 
+def _papers_rows(dataset: str, sections: list[Section]) -> dict[str, tuple[Result, str]]:
+    """Each condition's run at the protocol or, failing that, one on all of the data with its changes."""
+    found: dict[str, tuple[Result, str]] = {}
+    for section in sorted(sections, key=lambda section: not section.is_papers_protocol):
+        kind = section.kind
+        if (kind.dataset, kind.split, kind.base_scale, kind.precision) == (dataset, "test", "paper", "float32"):
+            for name, result in section.results.items():
+                if result.done and not result.past_the_paper:
+                    found.setdefault(name, (result, "none" if section.is_papers_protocol else kind.changes or "edited"))
+    return found
+
+
 def _beside_the_paper(dataset: str, sections: list[Section]) -> str:
-    exact = [section for section in sections if section.is_papers_protocol and section.kind.dataset == dataset]
-    results = {name: result for section in exact for name, result in section.results.items() if result.done}
-    figures, rows = paper_figures()[dataset], []
-    for name in figures | results:
-        summary = results[name].summary if name in results else None
-        hardware = {record.environment["hardware"] for record in results[name].done} if summary else set()
+    figures, found, rows = paper_figures()[dataset], _papers_rows(dataset, sections), []
+    for name in figures | found:
+        result, changes = found.get(name, (None, ""))
+        summary, done = (result.summary, result.done) if result else (None, [])
         rows.append(
             {
                 "Condition": name,
@@ -34,7 +51,8 @@ def _beside_the_paper(dataset: str, sections: list[Section]) -> str:
                 "Ours": wording.mean_and_sd(summary) if summary else "not run",
                 "n": str(summary.n) if summary else "",
                 "95% interval": wording.interval(summary.ci) if summary else "",
-                "Hardware": "; ".join(sorted(hardware)),
+                "Changes to the protocol": changes,
+                "Hardware": "; ".join(sorted({record.environment["hardware"] for record in done})),
             }
         )
     return f"### {dataset}\n\n{tables.as_markdown(rows)}"
@@ -65,13 +83,20 @@ def _section(section: Section) -> str:
 
 
 def _headline(sections: list[Section]) -> str:
-    rows = []
+    columns: dict[str, dict[str, str]] = {dataset: {} for dataset in _HEADLINE_DATA}
     for section in sections:
-        if section.kind[2:4] == ("test", "paper") and section.kind.precision == "float32":
-            found = {name: section.results[name].summary for name in _HEADLINE_ROWS if name in section.results}
-            cells = {name: f"{wording.mean_and_sd(one)} (n = {one.n})" for name, one in found.items() if one}
-            rows.append({"Data": section.kind.dataset} | {name: cells.get(name, "not run") for name in _HEADLINE_ROWS})
-    return tables.as_markdown(rows)
+        kind = section.kind
+        if kind.dataset in columns and (kind.split, kind.scale, kind.precision) == ("test", "paper", "float32"):
+            for name, result in section.results.items():
+                if summary := result.summary:
+                    columns[kind.dataset][name] = f"{wording.mean_and_sd(summary)} (n = {summary.n})"
+    return tables.as_markdown(
+        [
+            {"Condition": name, "What it is": meaning}
+            | {dataset: cells.get(name, "not run") for dataset, cells in columns.items()}
+            for name, meaning in _HEADLINE_ROWS.items()
+        ]
+    )
 
 
 def pages(root: Path = ROOT) -> dict[Path, str]:
@@ -79,7 +104,7 @@ def pages(root: Path = ROOT) -> dict[Path, str]:
     sections = analyse(find_folders([root / "results"]))
     parts = [
         _INTRODUCTION,
-        "## The paper's protocol\n",
+        "## Beside the paper\n",
         *(_beside_the_paper(name, sections) for name in paper_figures()),
     ]
     parts += ["## Every run\n", *map(_section, sections)]

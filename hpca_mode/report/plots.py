@@ -60,11 +60,17 @@ def learning_curves(section: Section) -> list[tuple[str, bytes]]:
 
 
 def sharing(section: Section) -> bytes | None:
-    """Accuracy by depth, for shared and position-specific kernels, where a section has both."""
+    """Accuracy by depth, for shared and position-specific kernels, of the conditions that differ in that alone."""
+    done = [result for result in section.results.values() if result.done]
     results = [
-        result for result in section.results.values() if result.done and result.condition.settings.benchmark != "local"
+        result
+        for result in done
+        if any(
+            list(result.condition.settings.differences(other.condition.settings)) == ["network.shared"]
+            for other in done
+        )
     ]
-    if len({result.condition.settings.network.shared for result in results}) < 2:
+    if not results:
         return None
     lines: dict[tuple[bool, str], list[tuple[int, float, float]]] = {}
     for result in results:

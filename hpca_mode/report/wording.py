@@ -40,7 +40,10 @@ def weight_change(result: Result) -> str:
 
 def caveat(section: Section) -> str:
     if section.is_papers_protocol:
-        return "The paper's protocol."
+        ours = [result.name for result in section.results.values() if result.past_the_paper]
+        if len(ours) == len(section.results):
+            return "All of the data, under conditions that the paper does not have."
+        return "The paper's protocol." + f" It does not have these conditions: {', '.join(ours)}." * bool(ours)
     if section.kind.scale == "paper" and section.kind.split == "test":
         return "Full-size settings on data that the paper does not use: not the paper's protocol."
     return "A reduced or changed run: not the paper's protocol."

@@ -10,7 +10,7 @@ from hpca_mode.runs import capacity, slurm
 from hpca_mode.runs.environment import choose_device, choose_precision, describe_environment
 from hpca_mode.runs.folder import Job, RunFolder, jobs_of
 from hpca_mode.runs.parallel import run_in_parallel
-from hpca_mode.runs.plan import Plan
+from hpca_mode.runs.plan import Plan, make_plan
 from hpca_mode.runs.records import Condition, DataFacts, Manifest
 from hpca_mode.runs.worker import Launch, work
 from hpca_mode.study.own_rules import load_rule
@@ -44,6 +44,7 @@ def _prepare(plan: Plan) -> tuple[Manifest, dict[str, capacity.Needs]]:
         needs[name] = capacity.estimate(settings, selection, precision)
     manifest = Manifest(
         study=plan.study.name,
+        edition=plan.study.edition,
         scale=plan.scale,
         base_scale=request.scale,
         changes=plan.changes,
@@ -100,7 +101,16 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     options = slurm.parameters(request.slurm) if on_slurm else {}
     manifest, needs = _prepare(plan)
     path = request.out or plan.default_folder(manifest.data.name, manifest.backend, manifest.precision)
-    folder, jobs, budget = RunFolder(path.resolve()), jobs_of(manifest), request.feature_memory * capacity.GIB
+    folder = RunFolder(path.resolve())
+    if (path / "run.json").exists() and (edition := folder.manifest().edition) < manifest.edition:
+        as_begun, manifest.edition = make_plan(request, edition), edition
+        if as_begun.conditions != plan.conditions:
+            console.note(
+                f"{path} goes on with the settings of the release that began it. "
+                "For today's, which differ, give --out a new folder."
+            )
+            manifest, needs = _prepare(as_begun)
+    jobs, budget = jobs_of(manifest), request.feature_memory * capacity.GIB
     workers = 1 if on_slurm else min(request.jobs, len(jobs))
     launch = Launch(
         folder, plan.source, plan.side, plan.rule_folder, request.device, budget, request.keep_models, workers

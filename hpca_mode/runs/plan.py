@@ -7,7 +7,7 @@ from typing import Any, Literal
 from hpca_mode.data import sources
 from hpca_mode.errors import HpcaError
 from hpca_mode.settings import Settings, fingerprint
-from hpca_mode.study.resolve import Changes, from_flags
+from hpca_mode.study.resolve import EDITION, Changes, from_flags
 from hpca_mode.study.study import Study, bundled, load_study
 
 DEFAULT_SEEDS = {"quick": 3, "paper": 10}
@@ -69,8 +69,8 @@ class Plan:
 
 def _is_custom(study: Study, flags: Changes, chosen: list[str], protocol: str, quick: bool) -> bool:
     """Whether a flag or the study's `settings` changed anything, or a bundled condition's name means something else."""
-    originals = [load_study(name) for name in bundled()]
-    plain = Study(study.name, study.folder, study.entries)
+    originals = [load_study(name, study.edition) for name in bundled()]
+    plain = Study(study.name, study.folder, study.entries, edition=study.edition)
     for name in dict.fromkeys([*chosen, *study.entries]):
         original = next((other for other in originals if name in other.names()), plain)
         try:
@@ -81,8 +81,8 @@ def _is_custom(study: Study, flags: Changes, chosen: list[str], protocol: str, q
     return False
 
 
-def make_plan(request: Request) -> Plan:
-    study, quick = load_study(request.study), request.scale == "quick"
+def make_plan(request: Request, edition: int = EDITION) -> Plan:
+    study, quick = load_study(request.study, edition), request.scale == "quick"
     for name in request.only:
         study.check(name)
     chosen = list(dict.fromkeys(request.only or (study.quick if quick else study.entries)))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from hpca_mode.settings import Settings, fingerprint
 from hpca_mode.study.study import NAME
 
-FORMAT = 1
+FORMAT = 2
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 
 
@@ -40,6 +40,8 @@ class Manifest(BaseModel):
 
     format: int = FORMAT
     study: str
+    #: Of the recipes and bundled conditions. Format 1 has no such key.
+    edition: int = 1
     scale: Literal["paper", "quick", "custom"]
     base_scale: Literal["paper", "quick"]
     #: The `--set` flags and the study's own `settings`.

@@ -1,5 +1,7 @@
 """A benchmark's protocol, amended by layers of changes → validated `Settings`."""
 
+from collections import ChainMap
+from collections.abc import Container
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -11,6 +13,8 @@ from hpca_mode.settings import RULES, Settings, flatten
 from hpca_mode.study import reader
 
 KEYS = tuple(flatten(Settings().model_dump()))
+#: Counts the changes to what a recipe or a bundled condition stands for. A run folder keeps its own.
+EDITION = 2
 _SPARSE = "hpca-sparse"
 
 
@@ -84,7 +88,16 @@ def _explain(error: ValidationError, origins: dict[str, str], fallback: str) -> 
     return f"{origin}: {key} is {value!r}, and {reason[0].lower()}{reason[1:]}{hint}"
 
 
-def resolve(layers: list[Changes], data_protocol: str, quick: bool) -> Settings:
+def _with_recipe(layer: Changes, edition: int, depth: int, given: Container[str]) -> Changes:
+    recipe = dict(protocol(_SPARSE)[str(edition)])
+    recipe |= {key: value for key, value in recipe.pop("defaults", {}).items() if key not in given}
+    for key, value in recipe.items():
+        if isinstance(value, list):
+            recipe[key] = value + value[-1:] * (depth - len(value))
+    return Changes(recipe | layer.values | {"rule": recipe["rule"]}, layer.origin)
+
+
+def resolve(layers: list[Changes], data_protocol: str, quick: bool, edition: int = EDITION) -> Settings:
     """Later layers win."""
     given = [layer for layer in layers if "benchmark" in layer.values]
     benchmark = str(given[-1].values["benchmark"]) if given else "softhebb"
@@ -92,11 +105,11 @@ def resolve(layers: list[Changes], data_protocol: str, quick: bool) -> Settings:
         raise HpcaError(f"{given[-1].origin}: {unknown('benchmark', benchmark, RULES)}")
     sections = protocol(benchmark)
     values = sections["cifar10"] | sections[data_protocol] | (sections["quick"] if quick else {})
-    origins = {}
+    origins: dict[str, str] = {}
+    channels = ChainMap(*(layer.values for layer in reversed(layers)), values).get("network.channels")
     for layer in layers:
         if layer.values.get("rule") == _SPARSE and benchmark != "local":
-            recipe = protocol(_SPARSE)
-            layer = Changes(recipe | layer.values | {"rule": recipe["rule"]}, layer.origin)
+            layer = _with_recipe(layer, edition, len(channels) if isinstance(channels, list | tuple) else 1, origins)
         for key, value in layer.values.items():
             if not applies(key, benchmark):
                 raise HpcaError(f"{layer.origin}: {key} does not apply to the {benchmark} benchmark")

@@ -1,7 +1,7 @@
 """A study file: conditions, each stated as its difference from a reference, and the pairs to compare."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.files import ROOT
 from hpca_mode.settings import Settings
 from hpca_mode.study import reader
-from hpca_mode.study.resolve import Changes, changes, resolve
+from hpca_mode.study.resolve import EDITION, Changes, changes, resolve
 
 FORMAT = 1
 CONTROL = "-none"
@@ -38,6 +38,8 @@ class _Entry:
     reference: str | None
     changes: Changes
     quick: Changes
+    #: What a bundled condition had instead, in the first edition.
+    first_edition: Changes
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Study:
     compare: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     settings: Changes = Changes({}, "")  # noqa: RUF009
     seeds: int | None = None
+    edition: int = EDITION
 
     def names(self) -> list[str]:
         """The listed conditions, then the controls that are not listed."""
@@ -74,8 +77,9 @@ class Study:
         layers = [self.settings]
         for ancestor in reversed(lineage):
             if entry := self.entries.get(ancestor):
-                layers += [entry.changes, entry.quick] if quick else [entry.changes]
-        settings = resolve([layer for layer in [*layers, flags] if layer and layer.values], data_protocol, quick)
+                layers += [entry.changes, *[entry.first_edition] * (self.edition == 1), *[entry.quick] * quick]
+        given = [layer for layer in [*layers, flags] if layer and layer.values]
+        settings = resolve(given, data_protocol, quick, self.edition)
         return settings if all(self.entries.get(ancestor) for ancestor in lineage) else settings.control()
 
 
@@ -104,7 +108,10 @@ def _entry(path: Path, name: str, values: dict[str, Any]) -> _Entry:
     if not isinstance(reference, str | None) or not isinstance(quick, dict):
         raise HpcaError(f"{origin}: `reference` takes a condition's name, and `quick` a mapping of settings")
     own = {key: value for key, value in values.items() if key not in ("reference", "quick")}
-    return _Entry(reference, changes(own, origin, also=("reference", "quick")), changes(quick, origin))
+    first = own.pop("edition-1", {}) if path in bundled().values() else {}
+    return _Entry(
+        reference, changes(own, origin, also=("reference", "quick")), changes(quick, origin), changes(first, origin)
+    )
 
 
 def _bundled_conditions() -> list[str]:
@@ -143,11 +150,11 @@ def _load(path: Path) -> Study:
     return study
 
 
-def load_study(source: str) -> Study:
+def load_study(source: str, edition: int = EDITION) -> Study:
     """A bundled name or a file."""
     path = bundled().get(source, Path(source).expanduser())
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise HpcaError(f"the study file {source} does not exist")
         raise HpcaError(unknown("study", source, bundled()))
-    return _load(path)
+    return replace(_load(path), edition=edition)

@@ -1,11 +1,22 @@
-# What `rule: hpca-sparse` stands for. Settings given beside it take precedence.
-rule: hpca
-activity: sparse
-network.response: dot
-network.lateral: false
-network.standardise: true
-hebbian.schedule: patches
-hebbian.batch_size: 2048
-hebbian.rate: 0.3
-patches.epsilon: [0.01, 10, 30, 30]
-readout.start: default
+# What `rule: hpca-sparse` stands for, by edition (docs/formats.md). Settings given beside it take precedence.
+# A list's last value serves any further layers.
+1: &first
+  rule: hpca
+  activity: sparse
+  network.response: dot
+  network.lateral: false
+  network.standardise: true
+  hebbian.schedule: patches
+  hebbian.batch_size: 2048
+  hebbian.rate: 0.3
+  patches.epsilon: [0.01, 10, 30, 30]
+  readout.start: default
+2:
+  <<: *first
+  patches.epsilon: [0.003, 30, 30]
+  # These amend the protocol, but give way to a value from anywhere in the study.
+  defaults:
+    network.contrast: [0.7, 0, 0.7]
+    hebbian.sparsity: [0.02, 0.05, 0.02]
+    readout.schedule: linear
+    readout.epochs: 20

@@ -1,0 +1,56 @@
+"""What a name stands for may be revised. A run folder goes on as it began, and a user's own values hold."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.study.resolve import EDITION, changes, resolve
+
+STORED = Path(__file__).with_name("stored")
+SPARSE = changes({"rule": "hpca-sparse"}, "a condition")
+
+
+@pytest.mark.parametrize(
+    ("study", "name", "tiny"), [("beyond", "hpca-sparse", "patches"), ("sharing", "shared-2", "conv")]
+)
+def test_a_first_edition_folder_goes_on_with_its_own_settings(study, name, tiny, tiny_run):
+    folder = RunFolder(Path(shutil.copytree(STORED / f"{study}-format-1", "out")))
+    began, record = folder.manifest().conditions[name].settings, folder.record_path(name, 0).read_bytes()
+    for seeds in (2, 3):  # The second time, this release has written run.json.
+        outcome = tiny_run(study, "--only", name, "--only", f"{name}-none", f"--seeds={seeds}", tiny=tiny)
+        assert outcome.status == 0 and "the release that began it" in outcome.err
+    conditions = folder.manifest().conditions
+    assert (conditions[name].settings, conditions[f"{name}-none"].settings) == (began, began.control())
+    assert len(folder.records()) == 6 and folder.record_path(name, 0).read_bytes() == record
+    assert "began it" not in tiny_run(study, "--only", name, "--out=new", tiny=tiny).err
+    new = RunFolder(Path("new")).manifest()
+    assert new.edition == EDITION and new.conditions[name].settings != began
+
+
+def test_it_still_refuses_other_settings(tiny_run):
+    shutil.copytree(STORED / "beyond-format-1", "out")
+    before = Path("out/run.json").read_bytes()
+    refusal = tiny_run("beyond", "--only=hpca-sparse", "--set=patches.steps=11", tiny="patches").refusal()
+    assert "patches.steps=10, not 11" in refusal and Path("out/run.json").read_bytes() == before
+
+
+def test_a_folder_of_conditions_that_were_not_revised_needs_no_word(tiny_run):
+    tiny_run("softhebb", "--only=softhebb")
+    run = json.loads(Path("out/run.json").read_text())
+    Path("out/run.json").write_text(json.dumps(run | {"edition": 1}))
+    outcome = tiny_run("softhebb", "--only=softhebb", "--seeds=2")
+    assert outcome.status == 0 and "began it" not in outcome.err
+
+
+def test_a_studys_own_readout_outlasts_the_recipe_and_its_rate_does_not():
+    settings = resolve([changes({"readout.epochs": 7, "hebbian.rate": 5}, "settings"), SPARSE], "cifar10", False)
+    assert (settings.readout.epochs, settings.readout.schedule, settings.hebbian.rate) == (7, "linear", (0.3,))
+
+
+def test_the_recipe_serves_any_depth():
+    deep = {"network": {"channels": [4] * 5, "kernel": 3, "power": 1, "pool": "avg2"}, "hebbian.temperature": 1}
+    assert len(resolve([SPARSE, changes(deep, "--set")], "cifar10", False).network.contrast) == 5
+    assert resolve([SPARSE], "stl10", False).depth == 4
