@@ -24,8 +24,6 @@ conditions:
   hpca-wide:
     reference: hpca-sparse
     network.channels: [256, 768, 3072]
-    network.power: [0.7, 1, 1.2]
-    network.pool: max4
     network.taps: [0, 0, 3]
     network.mirror: true
     patches.epsilon: [0.003, 150, 120]
