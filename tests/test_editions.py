@@ -5,9 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.study.resolve import EDITION, changes, resolve
+from hpca_mode.study.study import load_study
+from tests.samples import condition
 
 STORED = Path(__file__).with_name("stored")
 SPARSE = changes({"rule": "hpca-sparse"}, "a condition")
@@ -54,3 +58,15 @@ def test_the_recipe_serves_any_depth():
     deep = {"network": {"channels": [4] * 5, "kernel": 3, "power": 1, "pool": "avg2"}, "hebbian.temperature": 1}
     assert len(resolve([SPARSE, changes(deep, "--set")], "cifar10", False).network.contrast) == 5
     assert resolve([SPARSE], "stl10", False).depth == 4
+
+
+@given(st.integers(1, 6))
+def test_so_does_the_wide_network(depth):
+    free = {"network__kernel": 3, "hebbian__temperature": 1}
+    taps = condition("hpca-wide", network__channels=[4] * depth, **free).network.taps
+    assert taps == (0,) * (depth - 1) + (3,)
+
+
+def test_a_study_keeps_a_name_that_was_bundled_after_it():
+    Path("mine.yaml").write_text("extends: beyond\nconditions:\n  hpca-wide: {network.channels: [7]}\n")
+    assert load_study("mine.yaml").resolve("hpca-wide", "cifar10", False).network.channels == (7,)

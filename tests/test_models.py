@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from hpca_mode.model import Model
+from hpca_mode.model import FORMAT, Model
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.training.checkpoint import read_tensors, write_tensors
 from tests.samples import CLASSES, CPU, save_image, save_npz, stripes
@@ -24,6 +24,7 @@ OLD = STORED / "model-format-1.safetensors"
         ("modular", "modular-hpca", "conv", "builtin"),
         ("local", "lc-per-sample", "local", "builtin"),
         ("beyond", "hpca-sparse", "patches", "builtin"),
+        ("beyond", "hpca-wide", "patches", "builtin"),
     ],
     indirect=["backend"],
 )
@@ -47,11 +48,13 @@ def test_predictions_from_raw_files_agree_with_the_run(study, name, tiny, backen
     assert 100 * right / 90 == folder.record(name, 1).accuracy
 
 
-def test_a_format_1_model_predicts_in_a_new_process_what_it_always_did(npz):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_model_predicts_in_a_new_process_what_it_always_did(version, npz):
+    model = STORED / f"model-format-{version}.safetensors"
     done = subprocess.run(
-        [sys.executable, "-m", "hpca_mode", "predict", OLD, npz, "--json"], capture_output=True, check=True
+        [sys.executable, "-m", "hpca_mode", "predict", model, npz, "--json"], capture_output=True, check=True
     )
-    found, wanted = json.loads(done.stdout)[:6], json.loads(OLD.with_suffix(".json").read_text())
+    found, wanted = json.loads(done.stdout)[:6], json.loads(model.with_suffix(".json").read_text())
     assert [[row["class"], pytest.approx(row["probability"], abs=1e-4)] for row in found] == wanted
 
 

@@ -25,7 +25,11 @@ def edit(path, change):
     path.write_text(json.dumps(content))
 
 
-def test_a_format_1_folder_opens_whole(folder, hpca):
+@pytest.mark.parametrize(
+    ("version", "name", "control"), [(1, "softhebb-hpca", "softhebb-none"), (2, "hpca-wide", "hpca-wide-none")]
+)
+def test_a_stored_folder_opens_whole(version, name, control, hpca):
+    folder = Path(shutil.copytree(STORED / f"run-format-{version}", "old"))
     assert hpca("status", folder, "--json").json()["done"] == 4
     assert hpca("report", folder).status == 0
     stored, summary = (
@@ -33,8 +37,8 @@ def test_a_format_1_folder_opens_whole(folder, hpca):
         pd.read_csv(folder / "report/summary.csv", index_col="condition"),
     )
     assert summary["mean"].to_dict() == pytest.approx(stored.groupby("condition")["accuracy"].mean().to_dict())
-    found = hpca("compare", folder, "softhebb-hpca", "softhebb-none", "--json").json()
-    assert summary.loc["softhebb-hpca", "vs_control"] == pytest.approx(found["diff"])
+    found = hpca("compare", folder, name, control, "--json").json()
+    assert summary.loc[name, "vs_control"] == pytest.approx(found["diff"])
 
 
 def test_the_page_is_self_contained_with_the_verdict_first(folder, hpca):

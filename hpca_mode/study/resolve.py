@@ -23,6 +23,8 @@ class Changes(NamedTuple):
 
     values: dict[str, Any]
     origin: str
+    #: Ours, not the user's: its lists give way to whatever depth is asked for.
+    bundled: bool = False
 
 
 def changes(values: dict[str, Any], origin: str, also: tuple[str, ...] = ()) -> Changes:
@@ -88,13 +90,21 @@ def _explain(error: ValidationError, origins: dict[str, str], fallback: str) -> 
     return f"{origin}: {key} is {value!r}, and {reason[0].lower()}{reason[1:]}{hint}"
 
 
-def _with_recipe(layer: Changes, edition: int, depth: int, given: Container[str]) -> Changes:
+def _to_depth(values: dict[str, Any], depth: int) -> dict[str, Any]:
+    """A list's last value serves any further layers, and the last tap stays on the last layer."""
+    fitted = dict(values)
+    for key, value in values.items():
+        if key == "network.taps":
+            fitted[key] = (value[:-1] + [0] * depth)[: depth - 1] + value[-1:]
+        elif isinstance(value, list):
+            fitted[key] = value + value[-1:] * (depth - len(value))
+    return fitted
+
+
+def _recipe(edition: int, given: Container[str]) -> dict[str, Any]:
     recipe = dict(protocol(_SPARSE)[str(edition)])
-    recipe |= {key: value for key, value in recipe.pop("defaults", {}).items() if key not in given}
-    for key, value in recipe.items():
-        if isinstance(value, list):
-            recipe[key] = value + value[-1:] * (depth - len(value))
-    return Changes(recipe | layer.values | {"rule": recipe["rule"]}, layer.origin)
+    defaults = recipe.pop("defaults", {})
+    return recipe | {key: value for key, value in defaults.items() if key not in given}
 
 
 def resolve(layers: list[Changes], data_protocol: str, quick: bool, edition: int = EDITION) -> Settings:
@@ -107,10 +117,13 @@ def resolve(layers: list[Changes], data_protocol: str, quick: bool, edition: int
     values = sections["cifar10"] | sections[data_protocol] | (sections["quick"] if quick else {})
     origins: dict[str, str] = {}
     channels = ChainMap(*(layer.values for layer in reversed(layers)), values).get("network.channels")
+    depth = len(channels) if isinstance(channels, list | tuple) else 1
     for layer in layers:
-        if layer.values.get("rule") == _SPARSE and benchmark != "local":
-            layer = _with_recipe(layer, edition, len(channels) if isinstance(channels, list | tuple) else 1, origins)
-        for key, value in layer.values.items():
+        wanted = _to_depth(layer.values, depth) if layer.bundled else layer.values
+        if wanted.get("rule") == _SPARSE and benchmark != "local":
+            recipe = _to_depth(_recipe(edition, origins), depth)
+            wanted = recipe | wanted | {"rule": recipe["rule"]}
+        for key, value in wanted.items():
             if not applies(key, benchmark):
                 raise HpcaError(f"{layer.origin}: {key} does not apply to the {benchmark} benchmark")
             values[key], origins[key] = value, layer.origin

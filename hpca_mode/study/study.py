@@ -18,6 +18,8 @@ CONTROL = "-none"
 MOST_SEEDS = 1000
 #: A condition's name goes into paths, tables and spreadsheets as it is.
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+#: Bundled conditions that the first release lacked. A study that extends it may already use their names.
+_ADDED_LATER = "hpca-wide", "softhebb-whitened"
 
 
 class _File(BaseModel):
@@ -108,10 +110,10 @@ def _entry(path: Path, name: str, values: dict[str, Any]) -> _Entry:
     if not isinstance(reference, str | None) or not isinstance(quick, dict):
         raise HpcaError(f"{origin}: `reference` takes a condition's name, and `quick` a mapping of settings")
     own = {key: value for key, value in values.items() if key not in ("reference", "quick")}
-    first = own.pop("edition-1", {}) if path in bundled().values() else {}
-    return _Entry(
-        reference, changes(own, origin, also=("reference", "quick")), changes(quick, origin), changes(first, origin)
-    )
+    ours = path in bundled().values()
+    first = own.pop("edition-1", {}) if ours else {}
+    parts = changes(own, origin, also=("reference", "quick")), changes(quick, origin), changes(first, origin)
+    return _Entry(reference, *(part._replace(bundled=ours) for part in parts))
 
 
 def _bundled_conditions() -> list[str]:
@@ -131,7 +133,7 @@ def _load(path: Path) -> Study:
     for name, values in file.conditions.items():
         if not re.fullmatch(NAME, name):
             raise HpcaError(f"{path}: the condition name {name!r} must be up to 80 letters, digits, '.', '_' and '-'")
-        if name.lower() in map(str.lower, study.entries):
+        if name.lower() in map(str.lower, study.entries) and name not in _ADDED_LATER:
             raise HpcaError(f"{path}: there is already a condition called {name!r}")
         if name.endswith(CONTROL) and values:
             raise HpcaError(f"{path}: {name!r} names a control, which takes no settings; choose another name")

@@ -1,5 +1,4 @@
 # What `rule: hpca-sparse` stands for, by edition (docs/formats.md). Settings given beside it take precedence.
-# A list's last value serves any further layers.
 1: &first
   rule: hpca
   activity: sparse
