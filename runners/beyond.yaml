@@ -3,7 +3,7 @@ description: HPCA with sparse activity on whitened patches, and the controls tha
 seeds: 3
 quick: [hpca-sparse, hpca-sparse-none, hpca-sparse-unwhitened, softhebb]
 
-# docs/method.md says how the values were chosen.
+# docs/beyond.md says how the values were chosen.
 conditions:
   softhebb:
     benchmark: softhebb

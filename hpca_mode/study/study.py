@@ -104,13 +104,12 @@ def _validate(path: Path) -> _File:
         raise HpcaError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
 
 
-def _entry(path: Path, name: str, values: dict[str, Any]) -> _Entry:
+def _entry(path: Path, name: str, values: dict[str, Any], ours: bool) -> _Entry:
     origin = f"{path}, condition {name}"
     reference, quick = values.get("reference"), values.get("quick") or {}
     if not isinstance(reference, str | None) or not isinstance(quick, dict):
         raise HpcaError(f"{origin}: `reference` takes a condition's name, and `quick` a mapping of settings")
     own = {key: value for key, value in values.items() if key not in ("reference", "quick")}
-    ours = path in bundled().values()
     first = own.pop("edition-1", {}) if ours else {}
     parts = changes(own, origin, also=("reference", "quick")), changes(quick, origin), changes(first, origin)
     return _Entry(reference, *(part._replace(bundled=ours) for part in parts))
@@ -130,6 +129,7 @@ def _load(path: Path) -> Study:
         re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study",
         path.resolve().parent,
     )
+    ours = path in bundled().values()
     for name, values in file.conditions.items():
         if not re.fullmatch(NAME, name):
             raise HpcaError(f"{path}: the condition name {name!r} must be up to 80 letters, digits, '.', '_' and '-'")
@@ -137,7 +137,7 @@ def _load(path: Path) -> Study:
             raise HpcaError(f"{path}: there is already a condition called {name!r}")
         if name.endswith(CONTROL) and values:
             raise HpcaError(f"{path}: {name!r} names a control, which takes no settings; choose another name")
-        study.entries[name] = None if name.endswith(CONTROL) else _entry(path, name, values or {})
+        study.entries[name] = None if name.endswith(CONTROL) else _entry(path, name, values or {}, ours)
     if not study.entries:
         raise HpcaError(f"{path} has no conditions")
     study.quick = file.quick or [*study.quick, *file.conditions]
