@@ -34,6 +34,15 @@ def test_a_first_edition_folder_goes_on_with_its_own_settings(study, name, tiny,
     assert new.edition == EDITION and new.conditions[name].settings != began
 
 
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+def test_a_dry_run_shows_the_settings_that_the_folder_would_go_on_with(precision, tiny_run):
+    flags = "beyond", "--only=hpca-sparse", "--dry-run", f"--precision={precision}"
+    assert "readout.rate: 0.0005" in tiny_run(*flags, tiny="patches").out
+    shutil.copytree(STORED / "beyond-format-1", "out")
+    outcome = tiny_run(*flags, tiny="patches")
+    assert "readout.rate: 0.001" in outcome.out and outcome.err.count("the release that began it") == 1
+
+
 def test_it_still_refuses_other_settings(tiny_run):
     shutil.copytree(STORED / "beyond-format-1", "out")
     before = Path("out/run.json").read_bytes()

@@ -22,9 +22,15 @@ def _describe(plan: Plan) -> None:
     """Downloads nothing and writes nothing."""
     from hpca_mode.backends.choice import choose_backend
 
-    request, conditions = plan.request, plan.conditions
-    backend = choose_backend(request.backend, list(conditions.values()), request.precision, prepare=False)
+    request, precision = plan.request, plan.request.precision
+    if precision == "auto":  # Only this needs torch.
+        from hpca_mode.runs.execute import choose_arithmetic
+
+        precision = choose_arithmetic(request)[1]
+    backend = choose_backend(request.backend, list(plan.conditions.values()), precision, prepare=False)
     data = plan.source if plan.source in sources.NAMED else sources.load(plan.source, plan.side).name
+    plan = plan.as_begun(plan.folder(data, backend, precision))
+    conditions = plan.conditions
     distinct = len(set(conditions.values())) * len(plan.seeds)
     print(
         f"{plan.study.name} on {data}, {plan.scale} scale, {backend} backend: "

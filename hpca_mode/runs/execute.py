@@ -1,6 +1,9 @@
 """Carry out a plan: check it, open its folder, and launch what is unfinished."""
 
 from collections.abc import Callable
+from pathlib import Path
+
+import torch
 
 from hpca_mode import console
 from hpca_mode.backends.choice import choose_backend, upstream_changes
@@ -10,26 +13,32 @@ from hpca_mode.runs import capacity, slurm
 from hpca_mode.runs.environment import choose_device, choose_precision, describe_environment
 from hpca_mode.runs.folder import Job, RunFolder, jobs_of
 from hpca_mode.runs.parallel import run_in_parallel
-from hpca_mode.runs.plan import Plan, make_plan
+from hpca_mode.runs.plan import Plan, Request
 from hpca_mode.runs.records import Condition, DataFacts, Manifest
 from hpca_mode.runs.worker import Launch, work
 from hpca_mode.study.own_rules import load_rule
 
 
-def _prepare(plan: Plan) -> tuple[Manifest, dict[str, capacity.Needs]]:
-    request = plan.request
+def choose_arithmetic(request: Request) -> tuple[torch.device, str]:
+    """The device and the precision."""
     # A login node may lack the GPU that its tasks will have.
     device = choose_device(
         "cpu" if request.launcher == "slurm" and request.device.startswith("cuda") else request.device
     )
     # `auto` means the fastest that the backend has, and upstream has float32 alone.
-    precision = choose_precision(
-        "float32" if (request.precision, request.backend) == ("auto", "vendor") else request.precision, device
-    )
+    wanted = "float32" if (request.precision, request.backend) == ("auto", "vendor") else request.precision
+    return device, choose_precision(wanted, device)
+
+
+def _prepare(plan: Plan) -> tuple[Path, Manifest, dict[str, capacity.Needs]]:
+    request = plan.request
+    device, precision = choose_arithmetic(request)
     backend = choose_backend(request.backend, list(plan.conditions.values()), precision)
     if precision == "bfloat16" and request.launcher == "local" and not has_bfloat16(device):
         console.note("This device has no bfloat16: its rounding is emulated, which is slower than float32.")
     data, conditions, needs = sources.load(plan.source, plan.side), {}, {}
+    path = plan.folder(data.name, backend, precision)
+    plan = plan.as_begun(path)
     for line in data.notes:
         console.note(f"{data.name}: {line}.")
     selections = {part: data.select(part) for part in dict.fromkeys(one.data for one in plan.conditions.values())}
@@ -61,7 +70,7 @@ def _prepare(plan: Plan) -> tuple[Manifest, dict[str, capacity.Needs]]:
         compare=plan.study.compare,
         environment=describe_environment(device),
     )
-    return manifest, needs
+    return path, manifest, needs
 
 
 def _watcher(folder: RunFolder, trials: list[tuple[str, int]], advance: Callable[[int], None]) -> Callable[[], None]:
@@ -99,17 +108,8 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     """Returns the folder, and how many of the plan's trials have no result."""
     request, on_slurm = plan.request, plan.request.launcher == "slurm"
     options = slurm.parameters(request.slurm) if on_slurm else {}
-    manifest, needs = _prepare(plan)
-    path = request.out or plan.default_folder(manifest.data.name, manifest.backend, manifest.precision)
+    path, manifest, needs = _prepare(plan)
     folder = RunFolder(path.resolve())
-    if (path / "run.json").exists() and (edition := folder.manifest().edition) < manifest.edition:
-        as_begun, manifest.edition = make_plan(request, edition), edition
-        if as_begun.conditions != plan.conditions:
-            console.note(
-                f"{path} goes on with the settings of the release that began it. "
-                "For today's, which differ, give --out a new folder."
-            )
-            manifest, needs = _prepare(as_begun)
     jobs, budget = jobs_of(manifest), request.feature_memory * capacity.GIB
     workers = 1 if on_slurm else min(request.jobs, len(jobs))
     launch = Launch(

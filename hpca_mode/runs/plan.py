@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from hpca_mode import console
 from hpca_mode.data import sources
 from hpca_mode.errors import HpcaError
 from hpca_mode.settings import Settings, fingerprint
@@ -55,8 +56,10 @@ class Plan:
         """A rule's file is found from where it was named."""
         return Path.cwd() if "rule" in self.flags.values else self.study.folder
 
-    def default_folder(self, dataset: str, backend: str, precision: str) -> Path:
-        """Its name holds all that would make two runs conflict, bar edits to files."""
+    def folder(self, dataset: str, backend: str, precision: str) -> Path:
+        """`--out`, or a name that holds all that would make two runs conflict, bar edits to files."""
+        if self.request.out:
+            return self.request.out
         parts = [
             self.study.name,
             dataset,
@@ -65,6 +68,23 @@ class Plan:
             *[precision] * (precision != "float32"),
         ]
         return Path("runs") / "-".join([*parts, fingerprint(self.changes)[:6]] if self.scale == "custom" else parts)
+
+    def as_begun(self, folder: Path) -> "Plan":
+        """The same request, under the edition of the run that the folder holds."""
+        if not (folder / "run.json").exists():
+            return self
+        from hpca_mode.runs.folder import RunFolder
+
+        edition = RunFolder(folder.resolve()).manifest().edition
+        if edition >= self.study.edition:
+            return self
+        earlier = make_plan(self.request, edition)
+        if earlier.conditions != self.conditions:
+            console.note(
+                f"{folder} goes on with the settings of the release that began it. "
+                "For today's, which differ, give --out a new folder."
+            )
+        return earlier
 
 
 def _is_custom(study: Study, flags: Changes, chosen: list[str], protocol: str, quick: bool) -> bool:
