@@ -52,6 +52,11 @@ def rotate(images: Tensor, angles: Tensor) -> Tensor:
     return upper.lerp(lower, (y - top).unsqueeze(1))
 
 
+def _recentre(images: Tensor) -> Tensor:
+    rows = images.flatten(1)
+    return unit_length(rows - rows.mean(1, keepdim=True)).view(images.shape)
+
+
 def fourfold(images: Tensor, copies: Tensor, angles: Tensor, offsets: Tensor) -> Tensor:
     """Copy 0 is the original, 1 is flipped, 2 rotated and 3 shifted; each re-centred, at unit length."""
     images = flip(images, copies == 1)
@@ -59,5 +64,9 @@ def fourfold(images: Tensor, copies: Tensor, angles: Tensor, offsets: Tensor) ->
         chosen = (copies == copy).nonzero().squeeze(1)
         if len(chosen):
             images[chosen] = move(images[chosen], amounts[chosen])
-    rows = images.flatten(1)
-    return unit_length(rows - rows.mean(1, keepdim=True)).view(images.shape)
+    return _recentre(images)
+
+
+def original(images: Tensor, augmentation: str) -> Tensor:
+    """The images as they look among the training views of `augmentation`, which is how a readout must meet them."""
+    return _recentre(images) if augmentation == "fourfold" else images

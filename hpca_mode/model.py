@@ -82,6 +82,4 @@ class Model:
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         extract, encoder = self.encoder.extractor(), self.encoder
         parts = torch.from_numpy(images).split(encoder.chunk)
-        return torch.cat(
-            [self.head(extract(encoder.preprocessing(part.to(encoder.device)))).softmax(1).cpu() for part in parts]
-        ).numpy()
+        return torch.cat([self.head(extract(encoder.prepare(part))).softmax(1).cpu() for part in parts]).numpy()

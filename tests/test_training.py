@@ -114,6 +114,19 @@ def test_features_are_computed_once_for_each_fixed_view(augmentation, passes):
     assert sum(seen) == 60 * passes + 30
 
 
+@pytest.mark.parametrize("augmentation", ["none", "flip", "fourfold"])
+@pytest.mark.parametrize("name", ["lc", "fc", "softhebb"])
+def test_an_image_has_the_same_features_in_training_scoring_and_embedding(name, augmentation):
+    data = dataset()
+    encoder, _ = learn_encoder(tiny(name, augmentation=augmentation), data.train, 0, Machine(), Checkpoint())
+    trained, scored = (
+        encoder.extractor()(encoder.inputs(data.train, "labelled", 0, augment).load(torch.arange(8)))
+        for augment in (True, False)
+    )
+    torch.testing.assert_close(scored, trained)
+    torch.testing.assert_close(encoder.embed(torch.from_numpy(data.train.images[:8])), trained)
+
+
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_features_on_disk_give_the_same_numbers(precision, tmp_path):
     settings = tiny("softhebb", augmentation="flip")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from hpca_mode.augmentation import original
 from hpca_mode.data.dataset import Split
 from hpca_mode.networks.geometry import Shape, feature_count, response_count
 from hpca_mode.networks.interface import Forward, Learner, chain
@@ -45,6 +46,10 @@ class Encoder:
     def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:
         return Inputs(split, which, self.preprocessing, self.settings, seed, augment, self.device)
 
+    def prepare(self, images: Tensor) -> Tensor:
+        """Raw images → what the network reads, without augmentation."""
+        return original(self.preprocessing(images.to(self.device)), self.settings.augmentation)
+
     @torch.no_grad()
     def fit(self, inputs: Inputs, checkpoint: Checkpoint) -> Learned:
         with arithmetic(self.precision, self.device):
@@ -52,9 +57,7 @@ class Encoder:
             if self.settings.network.standardise:
                 extract = self.network.extractor()
                 rows = inputs.rows[inputs.epoch("scaling")[:_SCALING_IMAGES] % inputs.count]
-                sample = torch.cat(
-                    [extract(self.preprocessing(inputs.images[part])) for part in rows.split(self.chunk)]
-                )
+                sample = torch.cat([extract(self.prepare(inputs.images[part])) for part in rows.split(self.chunk)])
                 mean = sample.mean(0)
                 self.scaling = {"mean": mean, "scale": 2 * sample.sub_(mean).square_().mean().sqrt() + 1e-12}
         return learned
@@ -78,5 +81,5 @@ class Encoder:
         """The features of raw images, on the CPU."""
         extract, features = self.extractor(), torch.empty(len(images), self.width)
         for part, rows in zip(images.split(self.chunk), features.split(self.chunk), strict=True):
-            rows.copy_(extract(self.preprocessing(part.to(self.device))))
+            rows.copy_(extract(self.prepare(part)))
         return features

@@ -41,6 +41,7 @@ class Inputs:
         images, rows = torch.from_numpy(split.images).to(device), torch.from_numpy(split.rows(which))
         self.images, self.rows, self.labels = images, rows.to(device), torch.from_numpy(split.labels)[rows]
         self.preprocessing, self.seed, self.noise_sd = preprocessing, seed, settings.noise_sd
+        self.trained_with = settings.augmentation
         self.augmentation = settings.augmentation if augment else "none"
         self.stratified = settings.benchmark == "local"
         self.device, self.count = device, len(rows)
@@ -79,4 +80,4 @@ class Inputs:
             offsets = torch.randint(-reach, reach + 1, (len(rows), 2), generator=generator, device=self.device)
             flips = torch.rand(len(rows), generator=generator, device=self.device) < 0.5
             return augmentation.flip(augmentation.shift(images, offsets), flips)
-        return images
+        return augmentation.original(images, self.trained_with)
