@@ -10,7 +10,6 @@ conditions:
     network.channels: [24]
     network.standardise: true  # Random kernels are 25 times as long as learned ones, which the readout would feel.
     readout.epochs: 20
-    edition-1: {network.standardise: false}
     quick: {data.train_images: 2000}
   shared-2:
     reference: shared-1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.study.resolve import EDITION, changes, resolve
-from hpca_mode.study.study import load_study
+from hpca_mode.study.study import bundled, load_study
 from tests.samples import condition
 
 STORED = Path(__file__).with_name("stored")
@@ -79,3 +79,9 @@ def test_so_does_the_wide_network(depth):
 def test_a_study_keeps_a_name_that_was_bundled_after_it():
     Path("mine.yaml").write_text("extends: beyond\nconditions:\n  hpca-wide: {network.channels: [7]}\n")
     assert load_study("mine.yaml").resolve("hpca-wide", "cifar10", False).network.channels == (7,)
+
+
+@pytest.mark.parametrize("name", bundled())
+def test_a_copy_of_a_bundled_study_means_the_same(name):
+    ours, copy = load_study(name), load_study(shutil.copy(bundled()[name], "copy.yaml"))
+    assert all(copy.resolve(each, "cifar10", False) == ours.resolve(each, "cifar10", False) for each in ours.names())

@@ -1,7 +1,7 @@
 """A study file: conditions, each stated as its difference from a reference, and the pairs to compare."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.files import ROOT
 from hpca_mode.settings import Settings
 from hpca_mode.study import reader
-from hpca_mode.study.resolve import EDITION, Changes, changes, resolve
+from hpca_mode.study.resolve import EDITION, Changes, changes, protocol, resolve
 
 FORMAT = 1
 CONTROL = "-none"
@@ -40,8 +40,6 @@ class _Entry:
     reference: str | None
     changes: Changes
     quick: Changes
-    #: What a bundled condition had instead, in the first edition.
-    first_edition: Changes
 
 
 @dataclass
@@ -79,7 +77,7 @@ class Study:
         layers = [self.settings]
         for ancestor in reversed(lineage):
             if entry := self.entries.get(ancestor):
-                layers += [entry.changes, *[entry.first_edition] * (self.edition == 1), *[entry.quick] * quick]
+                layers += [entry.changes, *[entry.quick] * quick]
         given = [layer for layer in [*layers, flags] if layer and layer.values]
         settings = resolve(given, data_protocol, quick, self.edition)
         return settings if all(self.entries.get(ancestor) for ancestor in lineage) else settings.control()
@@ -110,8 +108,7 @@ def _entry(path: Path, name: str, values: dict[str, Any], ours: bool) -> _Entry:
     if not isinstance(reference, str | None) or not isinstance(quick, dict):
         raise HpcaError(f"{origin}: `reference` takes a condition's name, and `quick` a mapping of settings")
     own = {key: value for key, value in values.items() if key not in ("reference", "quick")}
-    first = own.pop("edition-1", {}) if ours else {}
-    parts = changes(own, origin, also=("reference", "quick")), changes(quick, origin), changes(first, origin)
+    parts = changes(own, origin, also=("reference", "quick")), changes(quick, origin)
     return _Entry(reference, *(part._replace(bundled=ours) for part in parts))
 
 
@@ -119,12 +116,18 @@ def _bundled_conditions() -> list[str]:
     return [name for path in bundled().values() for name in _validate(path).conditions]
 
 
-def _load(path: Path) -> Study:
-    file, study = _validate(path), Study("", path.parent)
+def _as_of(edition: int, name: str, today: dict[str, Any]) -> dict[str, Any]:
+    """What a bundled condition said in an edition."""
+    earlier = protocol("earlier-conditions").get(name, {})
+    return next((values for last, values in earlier.items() if edition <= int(last)), today)
+
+
+def _load(path: Path, edition: int) -> Study:
+    file, study = _validate(path), Study("", path.parent, edition=edition)
     if file.extends is not None:
         if file.extends not in bundled():
             raise HpcaError(f"{path}: {unknown('study', file.extends, bundled())}")
-        study = _load(bundled()[file.extends])
+        study = _load(bundled()[file.extends], edition)
     study.name, study.folder = (
         re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study",
         path.resolve().parent,
@@ -137,7 +140,8 @@ def _load(path: Path) -> Study:
             raise HpcaError(f"{path}: there is already a condition called {name!r}")
         if name.endswith(CONTROL) and values:
             raise HpcaError(f"{path}: {name!r} names a control, which takes no settings; choose another name")
-        study.entries[name] = None if name.endswith(CONTROL) else _entry(path, name, values or {}, ours)
+        values = _as_of(edition, name, values or {}) if ours else values or {}
+        study.entries[name] = None if name.endswith(CONTROL) else _entry(path, name, values, ours)
     if not study.entries:
         raise HpcaError(f"{path} has no conditions")
     study.quick = file.quick or [*study.quick, *file.conditions]
@@ -159,4 +163,4 @@ def load_study(source: str, edition: int = EDITION) -> Study:
         if path.suffix or len(path.parts) > 1:
             raise HpcaError(f"the study file {source} does not exist")
         raise HpcaError(unknown("study", source, bundled()))
-    return replace(_load(path), edition=edition)
+    return _load(path, edition)
