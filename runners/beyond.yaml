@@ -23,11 +23,12 @@ conditions:
     hebbian.temperature: 1000  # Responses to unit-length patches are far smaller than SoftHebb's own.
   hpca-wide:
     reference: hpca-sparse
-    network.channels: [256, 768, 3072]
+    network.channels: [256, 768, 6144]
     network.taps: [0, 0, 3]
     network.mirror: true
     patches.epsilon: [0.003, 150, 120]
-    quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30]}
+    readout.rate: 3e-4
+    quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30], readout.rate: 5e-4}
 
 compare:
   beyond:

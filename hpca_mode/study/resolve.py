@@ -14,7 +14,7 @@ from hpca_mode.study import reader
 
 KEYS = tuple(flatten(Settings().model_dump()))
 #: Counts the changes to what a recipe or a bundled condition stands for. A run folder keeps its own.
-EDITION = 2
+EDITION = 3
 _SPARSE = "hpca-sparse"
 
 

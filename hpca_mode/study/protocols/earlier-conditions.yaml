@@ -8,3 +8,11 @@ shared-1:
     network.standardise: false
     readout.epochs: 20
     quick: {data.train_images: 2000}
+hpca-wide:
+  2:
+    reference: hpca-sparse
+    network.channels: [256, 768, 3072]
+    network.taps: [0, 0, 3]
+    network.mirror: true
+    patches.epsilon: [0.003, 150, 120]
+    quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30]}

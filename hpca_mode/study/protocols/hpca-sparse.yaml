@@ -10,7 +10,7 @@
   hebbian.rate: 0.3
   patches.epsilon: [0.01, 10, 30, 30]
   readout.start: default
-2:
+2: &second
   <<: *first
   patches.epsilon: [0.003, 30, 30]
   # These amend the protocol, but give way to a value from anywhere in the study.
@@ -22,3 +22,4 @@
     readout.schedule: linear
     readout.rate: 5e-4
     readout.epochs: 20
+3: *second
