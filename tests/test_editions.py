@@ -34,6 +34,12 @@ def test_a_first_edition_folder_goes_on_with_its_own_settings(study, name, tiny,
     assert new.edition == EDITION and new.conditions[name].settings != began
 
 
+@pytest.mark.parametrize(("edition", "width", "rate"), [(2, 3072, 5e-4), (3, 6144, 3e-4)])
+def test_each_edition_keeps_its_own_wide_network(edition, width, rate):
+    settings = load_study("beyond", edition).resolve("hpca-wide", "cifar10", False)
+    assert (settings.network.channels, settings.readout.rate) == ((256, 768, width), rate)
+
+
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_dry_run_shows_the_settings_that_the_folder_would_go_on_with(precision, tiny_run):
     flags = "beyond", "--only=hpca-sparse", "--dry-run", f"--precision={precision}"
