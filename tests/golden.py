@@ -1,0 +1,45 @@
+"""What every bundled condition gives on a tiny budget, through the command alone.
+
+stored/golden.json holds the numbers of release 01eb75d. They are never recorded again: a later release must give them.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+RECORDED = Path(__file__).with_name("stored") / "golden.json"
+_CONV = ["network.channels=[6,8]", "readout.epochs=3", "readout.rate=0.01"]
+BUDGETS = {
+    "softhebb": _CONV,
+    "modular": _CONV,
+    "sharing": ["readout.epochs=3"],
+    "beyond": ["network.channels=[6,8]", "readout.epochs=3", "patches.steps=10", "hebbian.batch_size=64"],
+    "local": [
+        "local.units=96",
+        "local.grid=3",
+        "hebbian.batch_size=30",
+        "hebbian.epochs=2",
+        "readout.batch_size=30",
+        "readout.epochs=3",
+    ],
+}
+
+
+def outputs(hpca, study, names, npz):
+    """Condition → weight changes, training losses, accuracy, and a few features of the test images."""
+    flags = [*(f"--set={change}" for change in BUDGETS[study]), *(f"--only={name}" for name in names)]
+    fixed = ["--scale=paper", "--seeds=1", "--backend=builtin", "--device=cpu", "--keep-models"]
+    hpca("run", study, f"--data={npz}", f"--out={study}", *fixed, *flags)
+    found = {}
+    for name in names:
+        record = json.loads(Path(f"{study}/trials/{name}.seed0.json").read_text())
+        hpca("embed", f"{study}/models/{name}.seed0.safetensors", npz, "--out=features.npy", "--force")
+        features = np.load("features.npy").ravel()
+        found[name] = {
+            "weight_change": record["weight_change"],
+            "loss": record["curves"]["loss"],
+            "accuracy": record["accuracy"],
+            "features": [float(np.abs(features).max()), *features[:: len(features) // 7 + 1].tolist()],
+        }
+    return found

@@ -1,0 +1,3 @@
+def instar(patches, activity, weight):
+    winners = activity.relu()
+    return winners.T @ patches - winners.sum(0)[:, None] * weight
