@@ -1,4 +1,4 @@
-"""Hebbian PCA for convolutional and locally connected networks.
+"""Hebbian PCA and other local learning rules, for convolutional and locally connected networks.
 
 The names in `__all__` are the public API (docs/api.md). They load on first use, so that the
 command line starts without importing torch.
@@ -8,18 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hpca_mode.api import run
+    from hpca_mode.contract import check_rule
+    from hpca_mode.conv2d import HebbianConv2d
     from hpca_mode.errors import HpcaError
-    from hpca_mode.networks.layer import HebbianConv2d
+    from hpca_mode.model import load_model
+    from hpca_mode.rules.base import Rule
     from hpca_mode.rules.hpca import hpca_update
     from hpca_mode.transformer import HebbianFeatures
 
-__all__ = ["HebbianConv2d", "HebbianFeatures", "HpcaError", "hpca_update"]
+__all__ = ["HebbianConv2d", "HebbianFeatures", "HpcaError", "Rule", "check_rule", "hpca_update", "load_model", "run"]
 
 _HOMES = {
-    "HebbianConv2d": "networks.layer",
+    "HebbianConv2d": "conv2d",
     "HebbianFeatures": "transformer",
     "HpcaError": "errors",
+    "Rule": "rules.base",
+    "check_rule": "contract",
     "hpca_update": "rules.hpca",
+    "load_model": "model",
+    "run": "api",
 }
 
 

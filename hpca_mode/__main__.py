@@ -1,4 +1,18 @@
-from hpca_mode.cli import main
+"""The entry point. It imports next to nothing, so that it is in place for a Ctrl-C at any moment."""
+
+import sys
+
+
+def main() -> None:
+    try:
+        from hpca_mode import cli
+        from hpca_mode.support.memory import keep_freed_memory
+
+        keep_freed_memory()
+        cli.main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
 
 if __name__ == "__main__":
     main()

@@ -1,6 +1,7 @@
 """The `hpca` command: options only. Each command imports its work when it runs, so that help is instant."""
 
 import io
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,7 +26,7 @@ app.add_typer(patches, name="patches")
 
 def _one_of(name: str, *choices: str, help: str) -> Any:
     def check(value: str) -> str:
-        if value not in choices and not (name == "device" and value.removeprefix("cuda:").isdigit()):
+        if value not in choices and not (name == "device" and re.fullmatch(r"(cuda|mps|xpu)(:\d+)?", value)):
             raise HpcaError(unknown(name, value, choices))
         return value
 
@@ -33,9 +34,25 @@ def _one_of(name: str, *choices: str, help: str) -> Any:
 
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
-Device = Annotated[str, _one_of("device", "auto", "cpu", "cuda", help="Where to compute; also cuda:N.")]
+Device = Annotated[str, _one_of("device", "auto", "cpu", "cuda", "mps", help="Where to compute; also cuda:N.")]
 Precision = Annotated[str, _one_of("precision", "float32", "bfloat16", "auto", help="Of the large products.")]
 ImageSize = Annotated[int | None, Option(min=1, max=4096, metavar="SIDE", help="Resize images to SIDE×SIDE.")]
+PixelRange = Annotated[str | None, Option(metavar="LOW:HIGH", help="The pixel values that mean black and white.")]
+Channels = Annotated[str | None, Option(metavar="first|last", help="The axis of an array's bands.")]
+Splits = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=ROLE", help="Make a folder or key train, test, validation, unlabelled or skip; repeatable."),
+]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column in a CSV or Parquet file.")]
+Backend = Annotated[
+    str, _one_of("backend", "auto", "vendor", "builtin", help="The patched upstreams, or our networks.")
+]
+Jobs = Annotated[int, Option(min=1, max=256, metavar="N", help="Trials to run at once on this machine.")]
+Launcher = Annotated[str, _one_of("launcher", "local", "slurm", help="Where trials run.")]
+Slurm = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in partition=gpu; repeatable.")
+]
+Rules = Annotated[Path | None, Option(metavar="DIR", help="Where your own rule is, if the model responds through it.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file kept by `run --keep-models`.")]
 Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Image files, folders, .npy or .npz.")]
 Upstream = Annotated[str | None, Argument(help="softhebb or modular; both by default.")]
@@ -43,9 +60,9 @@ Upstream = Annotated[str | None, Argument(help="softhebb or modular; both by def
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(help="softhebb, modular, local, beyond, sharing, or a study file.")],
+    study: Annotated[str, Argument(help="softhebb, modular, local, beyond, sharing, league, or a study file.")],
     data: Annotated[
-        str | None, Option(metavar="NAME|PATH", help="mnist, cifar10, stl10, mnist-5k, an .npz or a folder.")
+        str | None, Option(metavar="NAME|PATH", help="A name such as cifar10, or a folder, .zip, .csv or .npz.")
     ] = None,
     scale: Annotated[str, _one_of("scale", "quick", "paper", help="Minutes, or the paper's whole protocol.")] = "quick",
     only: Annotated[list[str] | None, Option(metavar="CONDITION", help="Run this condition; repeatable.")] = None,
@@ -56,27 +73,24 @@ def run(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
     ] = None,
     image_size: ImageSize = None,
-    backend: Annotated[
-        str, _one_of("backend", "auto", "vendor", "builtin", help="The patched upstreams, or our networks.")
-    ] = "auto",
+    pixel_range: PixelRange = None,
+    channels: Channels = None,
+    split: Splits = None,
+    label_column: LabelColumn = None,
+    backend: Backend = "auto",
     device: Device = "auto",
     precision: Precision = "float32",
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default one under runs/.")] = None,
     keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
-    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Trials to run at once on this machine.")] = 1,
-    launcher: Annotated[str, _one_of("launcher", "local", "slurm", help="Where trials run.")] = "local",
-    slurm: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in partition=gpu; repeatable.")
-    ] = None,
+    jobs: Jobs = 1,
+    launcher: Launcher = "local",
+    slurm: Slurm = None,
     feature_memory: Annotated[float, Option(min=0, metavar="GIB", help="Features past this size go to disk.")] = 6.0,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and stop.")] = False,
 ) -> None:
     """Run a study's conditions over several seeds, and compare them. Running again skips what is finished."""
-    if slurm and launcher != "slurm":
-        raise HpcaError("--slurm needs --launcher slurm")
-    if jobs > 1 and launcher == "slurm":
-        raise HpcaError("--jobs is for this machine; on Slurm, limit the tasks with --slurm array_parallelism=N")
     from hpca_mode.commands.run import run
+    from hpca_mode.data.reading import reading_from
     from hpca_mode.runs.plan import Request
 
     request = Request(
@@ -87,6 +101,7 @@ def run(
         seeds=seeds,
         changes=changes or [],
         image_size=image_size,
+        reading=reading_from(pixel_range, channels, split, label_column),
         backend=backend,
         device=device,
         precision=precision,
@@ -114,11 +129,12 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="By default report/, in the one DIR or beside several.")
     ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Write tables and an HTML page from run folders."""
+    """Give the verdicts of run folders, and write their tables, plots and HTML page."""
     from hpca_mode.commands import results
 
-    results.report(folders, out)
+    results.report(folders, out, as_json)
 
 
 @app.command()
@@ -131,20 +147,61 @@ def compare(table: Annotated[Path, Argument(metavar="RUNS.csv")], a: str, b: str
 
 @app.command()
 def data(
-    source: Annotated[str, Argument(metavar="NAME|PATH")], image_size: ImageSize = None, as_json: Json = False
+    source: Annotated[str, Argument(metavar="NAME|PATH")],
+    image_size: ImageSize = None,
+    pixel_range: PixelRange = None,
+    channels: Channels = None,
+    split: Splits = None,
+    label_column: LabelColumn = None,
+    as_json: Json = False,
 ) -> None:
     """Show how a data set is understood, and what is left out."""
     from hpca_mode.commands.data import show
+    from hpca_mode.data.reading import reading_from
 
-    show(source, image_size, as_json)
+    show(source, image_size, reading_from(pixel_range, channels, split, label_column), as_json)
 
 
 @app.command()
-def predict(model: ModelFile, images: Images, device: Device = "auto", as_json: Json = False) -> None:
-    """Classify images with a kept model, as CSV."""
+def rules(
+    check: Annotated[str | None, Option(metavar="RULE", help="Test a rule, such as rules.py:MyRule.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the builtin rules, with their options and references."""
+    from hpca_mode.commands import rules
+
+    rules.check(check) if check else rules.show(as_json)
+
+
+@app.command()
+def evidence(
+    hours: Annotated[float, Option(min=0, max=10_000, help="Start nothing that would end later; 0 only lists.")] = 0,
+    data: Annotated[
+        list[str] | None, Option(metavar="NAME=PATH", help="Where mnist, cifar10 or stl10 is; repeatable.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="The seeds that a row should have.")] = 10,
+    results: Annotated[Path, Option(metavar="DIR", help="The records.")] = Path("results"),
+    device: Device = "auto",
+    jobs: Jobs = 1,
+    launcher: Launcher = "local",
+    slurm: Slurm = None,
+) -> None:
+    """Run the rows of the paper that the records lack, cheapest first."""
+    from hpca_mode.commands.evidence import gather
+    from hpca_mode.runs.plan import Request
+
+    base = Request("", "paper", backend="builtin", device=device, jobs=jobs, launcher=launcher, slurm=slurm or [])
+    raise typer.Exit(gather(base, hours, data or [], seeds, results))
+
+
+@app.command()
+def predict(
+    model: ModelFile, images: Images, device: Device = "auto", rules: Rules = None, as_json: Json = False
+) -> None:
+    """Classify images with a kept model, as CSV. Where they have labels, also give the accuracy."""
     from hpca_mode.commands import models
 
-    raise typer.Exit(models.predict(model, images, device, as_json))
+    raise typer.Exit(models.predict(model, images, device, rules, as_json))
 
 
 @app.command()
@@ -155,27 +212,42 @@ def embed(
         "features.npz"
     ),
     force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    rules: Rules = None,
     device: Device = "auto",
 ) -> None:
     """Write the frozen features of images, from a kept model."""
     from hpca_mode.commands import models
 
-    raise typer.Exit(models.embed(model, images, device, out, force))
+    raise typer.Exit(models.embed(model, images, device, rules, out, force))
 
 
 @app.command()
 def bench(
     only: Annotated[
-        str, _one_of("part", "all", "softhebb", "modular", "local", "scaling", "start-up", help="What to time.")
+        str,
+        _one_of(
+            "part",
+            "all",
+            "softhebb",
+            "modular",
+            "local",
+            "scaling",
+            "start-up",
+            "evaluation",
+            "large",
+            "verdicts",
+            help="What to measure; `all` leaves out the last two.",
+        ),
     ] = "all",
     rounds: Annotated[int, Option(min=1, max=100, help="Times that each stage is timed; the median counts.")] = 5,
     device: Device = "auto",
+    data: Annotated[str, Option(metavar="NAME|PATH", help="The images of `verdicts`.")] = "cifar10",
     as_json: Json = False,
 ) -> None:
     """Time the builtin networks against the upstreams, interleaved in one run."""
     from hpca_mode.commands.bench import bench
 
-    bench(only, rounds, device, as_json)
+    bench(only, rounds, device, data, as_json)
 
 
 def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:

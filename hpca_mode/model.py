@@ -1,34 +1,86 @@
 """A trained model as one safetensors file: preprocessing, network, readout and class names. Nothing is pickled."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import ValidationError
+from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from torch import Tensor
 
-from hpca_mode.backends.build import build_network
+from hpca_mode.compat import stored
+from hpca_mode.data.loose import Intake, read_loose
+from hpca_mode.data.objects import as_array
+from hpca_mode.data.scale import Scale
+from hpca_mode.data.store import check_fits
 from hpca_mode.errors import HpcaError, check_format
-from hpca_mode.preprocessing import make_preprocessing
-from hpca_mode.settings import Settings
-from hpca_mode.training.checkpoint import read_tensors, write_tensors
-from hpca_mode.training.encoder import Encoder
-from hpca_mode.training.readout import Head
+from hpca_mode.evaluate.readout import Head
+from hpca_mode.learn.build import Machine
+from hpca_mode.learn.checkpoint import read_tensors, under, write_tensors
+from hpca_mode.learn.encoder import Encoder
+from hpca_mode.learn.preprocessing import make_preprocessing
+from hpca_mode.spec import own_rules
+from hpca_mode.spec.rulebook import Rulebook
+from hpca_mode.spec.settings import Settings
+from hpca_mode.support.devices import choose_device
+from hpca_mode.support.precision import arithmetic
 
-FORMAT = 2
+FORMAT = 3
+Images = ArrayLike | str | os.PathLike[str] | list[str] | list[Path]
+
+
+def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps({k: v for k, v in facts.items() if k != "checksum"}, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _needed_rules(settings: Settings, rules: Rulebook) -> dict[str, dict[str, str]]:
+    """Of each user's rule that has a say in the forward pass: its digest, and its folder from the working one."""
+    needed = {}
+    for name in {rule.name for rule in settings.rules if rule.own and rule.responds}:
+        home, here = rules.home(name).resolve(), Path.cwd().resolve()
+        folder = home.relative_to(here).as_posix() if home.is_relative_to(here) else "."
+        needed[name] = {"digest": own_rules.digest(name, home), "folder": folder}
+    return needed
+
+
+def _find_rules(path: Path, needed: dict[str, dict[str, str]], folder: Path | None) -> Rulebook:
+    """A model may name any file or module. So it gets only a file below the folder, or what the user points to."""
+    base, homes = (folder or Path()).resolve(), {}
+    for name, facts in needed.items():
+        file = name.rpartition(":")[0]
+        for home in (base / facts["folder"], base):
+            inside = (home / file).resolve().is_relative_to(base) and (home / file).is_file()
+            allowed = inside if file.endswith(".py") else folder is not None
+            if (allowed or (folder and (home / file).is_file())) and own_rules.digest(name, home) == facts["digest"]:
+                homes[name] = home
+        if name not in homes:
+            raise HpcaError(
+                f"{path} computes its responses with the rule {name}, as it was when the model was trained; "
+                "name the folder that holds it with --rules (in Python, rules=)"
+            )
+    return Rulebook(base, homes)
 
 
 @dataclass(frozen=True)
 class Model:
+    """What `load_model` gives. `classes`, `predict`, `predict_proba` and `embed` are public."""
+
     encoder: Encoder
     head: Head
     classes: tuple[str, ...]
     settings: Settings
+    scale: Scale = field(default_factory=Scale)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, rules: Rulebook) -> None:
         encoder = self.encoder
         parts = {
             "preprocessing": encoder.preprocessing.state_dict(),
@@ -36,18 +88,21 @@ class Model:
             "scaling": encoder.scaling,
             "readout": self.head.state_dict(),
         }
+        tensors = {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}
         facts = {
             "format": FORMAT,
             "settings": self.settings.model_dump(mode="json"),
             "shape": encoder.shape,
             "classes": self.classes,
             "precision": encoder.precision,
+            "scale": self.scale.model_dump(mode="json"),
+            "rules": _needed_rules(self.settings, rules),
         }
-        write_tensors(path, {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}, facts)
+        write_tensors(path, tensors, facts | {"checksum": _checksum(tensors, facts)})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> Self:
-        """Into the builtin network, whichever backend trained it. The rule is not needed, and is not imported."""
+    def load(cls, path: Path, device: torch.device, rules: Path | Rulebook | None = None) -> Self:
+        """Into the builtin network, whichever backend trained it. A rule is loaded only if it shapes the response."""
         if not path.is_file():
             raise HpcaError(
                 f"the model {path} is not a file; `hpca run --keep-models` writes models into the run folder"
@@ -55,31 +110,85 @@ class Model:
         try:
             tensors, facts = read_tensors(path)
             check_format(path, facts["format"], FORMAT)
-
-            def part(prefix: str) -> dict[str, Tensor]:
-                return {
-                    name.removeprefix(prefix): value.to(device)
-                    for name, value in tensors.items()
-                    if name.startswith(prefix)
-                }
-
-            settings, (channels, height, width) = Settings.model_validate(facts["settings"]), facts["shape"]
-            shape, precision = (channels, height, width), facts["precision"]
+            if earlier := facts["format"] < 3:
+                sound = all(tensor.isfinite().all() for tensor in tensors.values())
+            else:
+                sound = facts["checksum"] == _checksum(tensors, facts)
+            if not sound:
+                fault = "it holds values that are not finite" if earlier else "its checksum does not match"
+                raise HpcaError(f"{path} is damaged: {fault}; copy it again")
+            settings = (stored.upgrade_settings if earlier else Settings.model_validate)(facts["settings"])
+            tensors, (channels, height, width) = {k: v.to(device) for k, v in tensors.items()}, facts["shape"]
+            shape, precision, classes = (channels, height, width), facts["precision"], tuple(facts["classes"])
             preprocessing = make_preprocessing(settings.preprocessing, channels * height * width).to(device)
-            preprocessing.load_state_dict(part("preprocessing."))
-            network = build_network("builtin", settings.control(), shape, 0, device, precision)
-            network.restore(part("network."))
-            encoder = Encoder(settings, shape, preprocessing, network, device, precision, part("scaling."))
-            head = Head(settings.readout, encoder.width, len(facts["classes"]), 0).to(device)
-            head.load_state_dict(part("readout."))
+            preprocessing.load_state_dict(under("preprocessing.", tensors))
+            if not isinstance(rules, Rulebook):
+                needed = {rule.name for rule in settings.rules if rule.own and rule.responds}
+                rules = _find_rules(path, {name: facts["rules"][name] for name in needed}, rules)
+            machine = Machine(device=str(device), precision=precision, rules=rules)
+            network, state = (
+                machine.build(settings.without_learning(), shape, 0, len(classes)),
+                under("network.", tensors),
+            )
+            network.restore(stored.upgrade_tensors(state, settings) if earlier else state)
+            encoder = Encoder(settings, shape, preprocessing, network, device, precision, under("scaling.", tensors))
+            head = Head(settings.readout, encoder.width, len(classes), 0).to(device)
+            head.load_state_dict(under("readout.", tensors))
+            return cls(encoder, head, classes, settings, Scale.model_validate(facts.get("scale", {})))
         except HpcaError:
             raise
-        except (SafetensorError, ValidationError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise HpcaError(f"{path} is cut off, or is not a model of hpca-mode; copy it again") from error
-        return cls(encoder, head, tuple(facts["classes"]), settings)
+
+    @property
+    def intake(self) -> Intake:
+        return Intake(self.encoder.shape, self.scale, self.classes)
+
+    def _read(self, images: Images) -> np.ndarray:
+        paths = images if isinstance(images, list | tuple) else [images]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            return self.intake.array(as_array(images), "images")
+        loose = read_loose([Path(str(path)) for path in paths], self.intake)
+        for path, why in loose.failed.items():
+            raise HpcaError(f"{path} is {why}")
+        return loose.images
 
     @torch.no_grad()
-    def probabilities(self, images: np.ndarray) -> np.ndarray:
+    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
         extract, encoder = self.encoder.extractor(), self.encoder
-        parts = torch.from_numpy(images).split(encoder.chunk)
-        return torch.cat([self.head(extract(encoder.prepare(part))).softmax(1).cpu() for part in parts]).numpy()
+        parts = (np.array(pixels[start : start + encoder.chunk]) for start in range(0, len(pixels), encoder.chunk))
+        with arithmetic("float32", encoder.device):
+            scores = [self.head(extract(encoder.prepare(torch.from_numpy(part)))).cpu() for part in parts]
+        return torch.cat(scores).softmax(1).numpy()
+
+    def features(self, pixels: np.ndarray) -> np.ndarray:
+        check_fits(8 * len(pixels) * self.encoder.width, f"the features of {len(pixels):,} images")
+        return self.encoder.embed(pixels).numpy()
+
+    def predict_proba(self, images: Images) -> np.ndarray:
+        """A row for each image, and a column for each of `classes`."""
+        return self.probabilities(self._read(images))
+
+    def predict(self, images: Images) -> np.ndarray:
+        """Each image's class: its name, or its number where the classes were whole numbers."""
+        numbers = [int(name) for name in self.classes if name.isdecimal() and str(int(name)) == name]
+        return np.array(numbers if len(numbers) == len(self.classes) else self.classes)[
+            self.predict_proba(images).argmax(1)
+        ]
+
+    def embed(self, images: Images) -> np.ndarray:
+        """The features that the readout takes, as a float32 row for each image."""
+        return self.features(self._read(images))
+
+
+def load_model(
+    path: str | os.PathLike[str], device: str | torch.device = "auto", rules: str | os.PathLike[str] | None = None
+) -> Model:
+    """Open a model that `keep_models` saved.
+
+    Args:
+        path: Its .safetensors file.
+        device: Where it computes.
+        rules: The folder of a rule of your own that defines `respond` or `kernels`; by default the working one.
+    """
+    return Model.load(Path(path).expanduser(), choose_device(device), None if rules is None else Path(rules))

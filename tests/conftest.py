@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("HPCA_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    sources.load.cache_clear()
+    sources.forget()
 
 
 class Outcome(NamedTuple):
@@ -46,7 +46,7 @@ def hpca(capsys, monkeypatch):
     """The real command, in this process."""
 
     def run(*arguments):
-        sources.load.cache_clear()
+        sources.forget()
         monkeypatch.setattr(sys, "argv", ["hpca", *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:

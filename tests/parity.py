@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from hpca_mode.backends.build import build_network
-from hpca_mode.training.hebbian import stages
+from hpca_mode.learn.build import build_network
+from hpca_mode.learn.hebbian import stages
 from tests.samples import CPU, condition, split
 
 RECORDED = Path(__file__).with_name("stored") / "vendor.json"

@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.study.resolve import from_flags
-from hpca_mode.study.study import load_study
+from hpca_mode.spec.changes import from_flags
+from hpca_mode.spec.study_file import load_study
 
 CPU = torch.device("cpu")
 CLASSES = ("rows", "columns", "diagonal")

@@ -8,11 +8,11 @@ from types import ModuleType
 import pytest
 import torch
 
-from hpca_mode.backends import choice, modular, softhebb
-from hpca_mode.backends.build import build_network
-from hpca_mode.backends.vendor import building, import_upstream
+from hpca_mode.upstream import choice, modular, softhebb
+from hpca_mode.learn.build import build_network
+from hpca_mode.upstream.vendor import building, import_upstream
 from hpca_mode.errors import HpcaError
-from hpca_mode.networks.interface import feature_rows
+from hpca_mode.layers.interface import feature_rows
 from hpca_mode.patching import commands
 from hpca_mode.patching.upstream import upstreams
 from tests.parity import CONDITIONS, RECORDED, digests, few_steps

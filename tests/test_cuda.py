@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from hpca_mode.networks.precision import arithmetic
-from hpca_mode.training.trial import Machine
+from hpca_mode.support.precision import arithmetic
+from hpca_mode.learn.trial import Machine
 from tests.parity import CONDITIONS, few_steps
 from tests.samples import relative, tiny
 from tests.test_training import EVERY_KIND, numbers, trial

@@ -14,15 +14,15 @@ from hpca_mode.data.dataset import Split
 from hpca_mode.data.images import image_shape, read_image
 from hpca_mode.data.pixels import as_images, resize, unit_range
 from hpca_mode.errors import HpcaError
-from hpca_mode.files import cache_folder
-from hpca_mode.settings import Data
+from hpca_mode.support.files import cache_folder
+from hpca_mode.spec.settings import Data
 from tests.samples import dataset, save_image, save_npz, stripes
 
 PIXELS = stripes(60)[0]
 
 
 def load(path, side=None):
-    sources.load.cache_clear()
+    sources.forget()
     return sources.load(str(path), side)
 
 

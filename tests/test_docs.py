@@ -10,7 +10,7 @@ import pytest
 
 from hpca_mode import __all__ as public
 from hpca_mode.report import evidence
-from hpca_mode.settings import Section, Settings
+from hpca_mode.spec.settings import Section, Settings
 from tests.samples import TINY, save_image, stripes
 
 PROJECT = Path(__file__).resolve().parent.parent

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.study.resolve import EDITION, changes, resolve
-from hpca_mode.study.study import bundled, load_study
+from hpca_mode.spec.resolve import EDITION, changes, resolve
+from hpca_mode.spec.study_file import bundled, load_study
 from tests.samples import condition
 
 STORED = Path(__file__).with_name("stored")

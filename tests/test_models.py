@@ -9,7 +9,7 @@ import torch
 
 from hpca_mode.model import FORMAT, Model
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.training.checkpoint import read_tensors, write_tensors
+from hpca_mode.learn.checkpoint import read_tensors, write_tensors
 from tests.samples import CLASSES, CPU, save_image, save_npz, stripes
 
 STORED = Path(__file__).with_name("stored")

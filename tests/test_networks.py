@@ -7,15 +7,15 @@ from torch.testing import assert_close
 from hpca_mode import hpca_update
 from hpca_mode.bench.literal import MaskedDense, literal_network
 from hpca_mode.errors import HpcaError
-from hpca_mode.networks import geometry, whitening
-from hpca_mode.networks.block import rectified_power
-from hpca_mode.networks.convolutional import ConvolutionalNetwork
-from hpca_mode.networks.interface import feature_rows
-from hpca_mode.networks.local import PopulationLayer, receptive_fields
-from hpca_mode.networks.patches import Patches
-from hpca_mode.networks.precision import arithmetic
-from hpca_mode.networks.winograd import FrozenKernels, RowSpectrum
-from hpca_mode.training.readout import Head
+from hpca_mode.layers import geometry, whitening
+from hpca_mode.layers.block import rectified_power
+from hpca_mode.layers.network import ConvolutionalNetwork
+from hpca_mode.layers.interface import feature_rows
+from hpca_mode.layers.population import PopulationLayer, receptive_fields
+from hpca_mode.layers.patches import Patches
+from hpca_mode.support.precision import arithmetic
+from hpca_mode.layers.winograd import FrozenKernels, RowSpectrum
+from hpca_mode.evaluate.readout import Head
 from tests.samples import CPU, condition, randn, relative, tiny
 
 CIFAR, SMALL = (3, 32, 32), (3, 12, 10)

@@ -198,7 +198,7 @@ def test_after_a_full_disk_at_any_write_the_same_command_finishes(writes, tiny_r
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr("hpca_mode.training.checkpoint.INTERVAL", 0)
+        patch.setattr("hpca_mode.learn.checkpoint.INTERVAL", 0)
         patch.setattr(os, "fsync", fill_up)
         assert "No space left" in tiny_run("softhebb", *flags).refusal()
     assert tiny_run("softhebb", *flags).status == tiny_run("softhebb", *flags, "--out=unbroken").status == 0

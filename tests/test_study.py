@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hpca_mode.errors import HpcaError
 from hpca_mode.report.analysis import paper_figures
 from hpca_mode.runs.plan import Request, make_plan
-from hpca_mode.study.resolve import KEYS, from_flags
-from hpca_mode.study.study import bundled, load_study
+from hpca_mode.spec.resolve import KEYS, from_flags
+from hpca_mode.spec.study_file import bundled, load_study
 from tests.samples import condition
 
 MINE = "conditions:\n  no:\n    rule: hpca\n    hebbian:\n      rate: 1e-3  # é\n"

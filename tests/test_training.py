@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.errors import Diverged
-from hpca_mode.settings import Readout
-from hpca_mode.training import checkpoint, hebbian, readout
-from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.features import OnDisk
-from hpca_mode.training.inputs import stratified_order
-from hpca_mode.training.trial import Machine, Readouts, learn_encoder
+from hpca_mode.spec.settings import Readout
+from hpca_mode.learn import checkpoint, hebbian, readout
+from hpca_mode.learn.checkpoint import Checkpoint
+from hpca_mode.evaluate.features import OnDisk
+from hpca_mode.learn.inputs import stratified_order
+from hpca_mode.learn.trial import Machine, Readouts, learn_encoder
 from tests.samples import CLASSES, dataset, split, tiny
 
 EVERY_KIND = ["softhebb", "softhebb-hpca-common", "modular-bcm", "hpca-sparse", "specific-2", "lc-per-sample", "fc"]
@@ -94,7 +94,7 @@ def test_a_control_skips_only_what_batchnorm_forgets(monkeypatch):
         encoder, _ = learn_encoder(tiny("softhebb-none", hebbian__batch_size=1), split(260), 0, Machine(), Checkpoint())
         return encoder.network.blocks[1].norm
 
-    monkeypatch.setattr("hpca_mode.training.encoder.Encoder.chunk", 8)
+    monkeypatch.setattr("hpca_mode.learn.encoder.Encoder.chunk", 8)
     short = statistics()
     monkeypatch.setattr(hebbian, "REMEMBERED_BATCHES", 10**9)
     whole = statistics()

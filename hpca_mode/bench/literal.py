@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hpca_mode.networks.block import initial_weight, lateral_kernel
-from hpca_mode.networks.geometry import Shape, layer_shapes
-from hpca_mode.networks.local import PopulationLayer
-from hpca_mode.settings import Settings, at_layer
+from hpca_mode.layers.block import initial_weight, lateral_kernel
+from hpca_mode.layers.geometry import Shape, layer_shapes
+from hpca_mode.layers.population import PopulationLayer
+from hpca_mode.spec.settings import Settings, at_layer
 
 
 class LiteralBlock(nn.Module):

@@ -15,20 +15,20 @@ import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from hpca_mode import console
-from hpca_mode.backends.choice import choose_backend
 from hpca_mode.bench import workloads
 from hpca_mode.bench.literal import MaskedDense
 from hpca_mode.bench.workloads import SHAPE, Step
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.networks.geometry import feature_count, layer_shapes, weight_counts
-from hpca_mode.networks.interface import Forward
-from hpca_mode.networks.local import CPU_IMAGES, PopulationLayer
-from hpca_mode.networks.precision import DTYPES, arithmetic, has_bfloat16
-from hpca_mode.settings import Settings
-from hpca_mode.study.resolve import changes, resolve
-from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.trial import Machine, Readouts, learn_encoder
+from hpca_mode.layers.geometry import feature_count, layer_shapes, weight_counts
+from hpca_mode.layers.interface import Forward
+from hpca_mode.layers.population import CPU_IMAGES, PopulationLayer
+from hpca_mode.learn.checkpoint import Checkpoint
+from hpca_mode.learn.trial import Machine, Readouts, learn_encoder
+from hpca_mode.spec.resolve import changes, resolve
+from hpca_mode.spec.settings import Settings
+from hpca_mode.support import console
+from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
+from hpca_mode.upstream.choice import choose_backend
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "softhebb": {"benchmark": "softhebb"},

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpca_mode.backends import modular, softhebb
-from hpca_mode.backends.vendor import WholeModel
 from hpca_mode.bench.literal import literal_network
 from hpca_mode.data.dataset import Split
 from hpca_mode.data.named import embedded
 from hpca_mode.data.pixels import resize
-from hpca_mode.networks.geometry import feature_count
-from hpca_mode.networks.precision import DTYPES, arithmetic
-from hpca_mode.settings import Settings
-from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.features import FeatureStores
-from hpca_mode.training.hebbian import learn_epoch, stages
-from hpca_mode.training.inputs import VIEWS
-from hpca_mode.training.readout import Head, train_epoch
-from hpca_mode.training.trial import Machine, learn_encoder
+from hpca_mode.evaluate.features import FeatureStores
+from hpca_mode.evaluate.readout import Head, train_epoch
+from hpca_mode.layers.geometry import feature_count
+from hpca_mode.learn.checkpoint import Checkpoint
+from hpca_mode.learn.hebbian import learn_epoch, stages
+from hpca_mode.learn.inputs import VIEWS
+from hpca_mode.learn.trial import Machine, learn_encoder
+from hpca_mode.spec.settings import Settings
+from hpca_mode.support.precision import DTYPES, arithmetic
+from hpca_mode.upstream import modular, softhebb
+from hpca_mode.upstream.vendor import WholeModel
 
 SHAPE, TRAIN, TEST = (3, 32, 32), 50_000, 10_000
 #: Stored rows to draw readout batches from: far more than a processor's cache holds.

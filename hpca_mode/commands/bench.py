@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from hpca_mode import console
 from hpca_mode.bench import measure
 from hpca_mode.commands.output import print_json, print_table
-from hpca_mode.runs.environment import choose_device, describe_environment
+from hpca_mode.support import console
+from hpca_mode.support.devices import choose_device, describe_environment
 
 
 def _print_protocol(name: str, result: dict[str, Any]) -> None:

@@ -1,15 +1,16 @@
 """`hpca data`"""
 
-from hpca_mode import console
 from hpca_mode.commands.output import print_json, print_table
 from hpca_mode.data import sources
+from hpca_mode.data.reading import Reading
+from hpca_mode.support import console
 
 _SHOWN = 20
 
 
-def show(source: str, side: int | None, as_json: bool) -> None:
+def show(source: str, side: int | None, reading: Reading, as_json: bool) -> None:
     with console.bars():
-        data = sources.load(source, side)
+        data = sources.load(source, side, reading)
     facts = sources.describe(data)
     if side:
         facts["shape"][1:] = side, side
@@ -19,7 +20,7 @@ def show(source: str, side: int | None, as_json: bool) -> None:
         return print_json(facts)
     print(
         f"{facts['name']}: images of {'×'.join(map(str, facts['shape']))} (C×H×W), "
-        f"mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
+        f"pixels from {facts['pixel_range']}, mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
     )
     splits = [split for split in ("train", "validation", "test") if facts[split]]
     print_table(
@@ -28,6 +29,9 @@ def show(source: str, side: int | None, as_json: bool) -> None:
     print()
     if facts["unlabelled"]:
         print(f"{facts['unlabelled']} unlabelled images serve the Hebbian stage.")
+    print(f"Always naming the commonest class scores {facts['majority_rate']:.2f}%.")
+    if facts["duplicates"]:
+        print(f"{facts['duplicates']} test images are exact duplicates of training images.")
     for line in data.notes:
         print(f"Note: {line}.")
     for name, why in list(data.left_out.items())[:_SHOWN]:

@@ -6,29 +6,54 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hpca_mode.commands.output import print_json, print_table
-from hpca_mode.report import tables, wording
+from hpca_mode.report import tables, verdicts, wording
+from hpca_mode.report.analysis import Section, analyse, find_folders
 
-#: Columns that the closing table needs to show its intervals.
+#: Columns that the tables need to show their intervals.
 _WIDE = 120
 
 
-def report(paths: list[Path], out: Path | None) -> None:
-    from hpca_mode.report.analysis import analyse, find_folders
+def _print_section(section: Section) -> None:
+    narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
+
+    def show(rows: tables.Rows, *without: str) -> None:
+        if rows:
+            print()
+        print_table(
+            [
+                {k: cell.split(" [")[0] if narrow else cell for k, cell in row.items() if k not in without}
+                for row in rows
+            ]
+        )
+
+    print(f"\n{section.title}. {wording.caveat(section)}")
+    show(tables.summary_text(section), "95% interval")
+    print(f"\nMean ± SD; differences are paired by seed, with 95% intervals{' in the report' * narrow}.")
+    print(wording.majority(section), end="\n" * bool(wording.majority(section)))
+    for rows in (tables.kernel_text(section), tables.tuning_text(section), tables.evaluation_text(section)):
+        show(rows)
+    show(judged := tables.verdict_text(section), "Accuracy (%)", "Note", *["Corrected p"] * narrow)
+    notes = [f"{row['Condition']}: {row['Note']}." for row in judged if row.get("Note")]
+    for line in (
+        "",
+        *notes,
+        *wording.warnings(section),
+        *(f"FAILED {failure}" for failure in wording.failures(section)),
+    ):
+        print(line)
+
+
+def report(paths: list[Path], out: Path | None, as_json: bool) -> None:
     from hpca_mode.report.write import write_report
 
     sections = analyse(find_folders(paths))
+    if as_json:
+        print_json(verdicts.as_json(sections))
     page = write_report(sections, out or (paths[0] if len(paths) == 1 else paths[0].resolve().parent) / "report")
-    for section in sections:
-        print(f"\n{section.title}. {wording.caveat(section)}\n")
-        rows = [{key: row[key] for key in row if key != "95% interval"} for row in tables.summary_text(section)]
-        narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
-        print_table([{key: row[key].split(" [")[0] for key in row} for row in rows] if narrow else rows)
-        print(f"\nMean ± SD; differences are paired by seed, with 95% intervals{' in the report' * narrow}.")
-        for verdict in wording.verdicts(section):
-            print(f"  {verdict.name} {verdict.headline}.")
-        for failure in wording.failures(section):
-            print(f"  FAILED {failure}")
-    print(f"\nReport: {page}")
+    if not as_json:
+        for section in sections:
+            _print_section(section)
+        print(f"Report: {page}")
 
 
 def compare(path: Path, a: str, b: str, as_json: bool) -> None:

@@ -1,45 +1,64 @@
-"""An .npz with `x_train`, `y_train` and optionally `x_test`, `y_test`, `x_val`, `y_val`, `x_unlabelled`, `classes`."""
+"""Named arrays: `x_train`, `y_train` and the like, or MedMNIST's `train_images` and `train_labels`."""
 
+import re
+import shutil
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 
+from hpca_mode.data import store
 from hpca_mode.data.dataset import UNLABELLED, Dataset, Split, assemble
-from hpca_mode.data.pixels import as_images, check_fits, resize, unit_range, white_level
+from hpca_mode.data.pixels import channels_first, joined, to_pixels
+from hpca_mode.data.reading import Reading
+from hpca_mode.data.roles import settle_roles
+from hpca_mode.data.scale import Scale, extent_of
 from hpca_mode.errors import HpcaError
 
-_SUFFIXES = {"train": "train", "test": "test", "validation": "val"}
-_KEYS = {"classes", "x_unlabelled"} | {f"{axis}_{suffix}" for axis in "xy" for suffix in _SUFFIXES.values()}
+_AXES = {"x": "x|images?|imgs?|data", "y": "y|labels?|targets?"}
+ZIP_FAULTS = zipfile.BadZipFile, zlib.error, EOFError
 
 
-def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """Nothing is unpickled."""
-    arrays = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_fits(sum(member.file_size for member in archive.infolist()), str(path))
-            for member in archive.namelist():
-                key = member.removesuffix(".npy")
-                try:
-                    with archive.open(member) as file:
-                        arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
-                except (ValueError, MemoryError) as error:
-                    cause = (
-                        "holds pickled objects, which are never loaded"
-                        if "pickle" in str(error)
-                        else f"is damaged ({error})"
-                    )
-                    raise HpcaError(
-                        f"{path}: {key} {cause}; save it again as a plain numeric or string array"
-                    ) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise HpcaError(f"{path} is cut off, or not an .npz ({error}); copy it or save it again") from error
-    return arrays
+def cut_off(path: Path, error: Exception) -> HpcaError:
+    return HpcaError(f"{path} is cut off or damaged ({error}); copy it or save it again")
 
 
-def _labels(values: np.ndarray, name: str, count: int) -> np.ndarray:
+class Npz:
+    """Reads an array only when it is asked for, and unpickles nothing. A large array is unpacked and mapped."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with zipfile.ZipFile(path) as archive:
+                self.members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        except ZIP_FAULTS as error:
+            raise cut_off(path, error) from error
+
+    def read(self, key: str) -> np.ndarray:
+        member = self.members[key]
+        try:
+            with zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
+                if member.file_size <= store.MAPPED:
+                    return np.lib.format.read_array(file, allow_pickle=False)
+                folder = store.room_for(member.file_size, f"{self.path}: {key}")
+                with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+                    with Path(scratch, "array.npy").open("wb") as unpacked:
+                        shutil.copyfileobj(file, unpacked, 2**22)
+                    return np.load(unpacked.name, mmap_mode="r", allow_pickle=False)
+        except ZIP_FAULTS as error:
+            raise cut_off(self.path, error) from error
+        except HpcaError:
+            raise
+        except (ValueError, MemoryError) as error:
+            pickled = "pickle" in str(error) or "Python objects" in str(error)
+            cause = "holds pickled objects, which are never loaded" if pickled else f"is damaged ({error})"
+            raise HpcaError(f"{self.path}: {key} {cause}; save it again as a plain numeric or string array") from error
+
+
+def read_labels(values: np.ndarray, name: str, count: int) -> np.ndarray:
     """Whole numbers or strings, from N, N×1 or one-hot N×K."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -57,7 +76,7 @@ def _labels(values: np.ndarray, name: str, count: int) -> np.ndarray:
     if (
         values.dtype.kind not in "buif"
         or not np.isfinite(values).all()
-        or (values % 1 != 0).any()
+        or (values.astype(np.float64) % 1 != 0).any()
         or int(values.min()) < -1
     ):
         raise HpcaError(f"{name} must hold names, or whole numbers from 0 (−1 for an unlabelled image)")
@@ -68,7 +87,7 @@ def _text(values: np.ndarray) -> np.ndarray:
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
 
 
-def _number_classes(labels: dict[str, np.ndarray], given: np.ndarray | None, path: Path) -> tuple[str, ...]:
+def number_classes(labels: dict[str, np.ndarray], given: np.ndarray | None, path: object) -> tuple[str, ...]:
     """Turn `labels` into indices of the returned class names, in place."""
     if len({values.dtype.kind for values in labels.values()}) > 1:
         raise HpcaError(f"{path}: some splits have names as labels, and others numbers")
@@ -76,48 +95,74 @@ def _number_classes(labels: dict[str, np.ndarray], given: np.ndarray | None, pat
     classes = tuple(map(str, found)) if given is None else tuple(_text(given).ravel().tolist())
     if len(set(classes)) < len(classes):
         raise HpcaError(f"{path}: classes names a class twice")
-    values = found if given is None else classes if labels["train"].dtype.kind == "U" else range(len(classes))
+    values = (
+        found if given is None else classes if next(iter(labels.values())).dtype.kind == "U" else range(len(classes))
+    )
     index = {value: number for number, value in enumerate(values)} | {UNLABELLED: UNLABELLED}
     if strays := [label for label in found if label not in index]:
         raise HpcaError(f"{path}: the label {strays[0]!r} is not among the {len(classes)} entries of classes")
     for role, split in labels.items():
-        labels[role] = np.array([index[label] for label in split.tolist()], np.int64)
+        distinct, places = np.unique(split, return_inverse=True)
+        labels[role] = np.array([index[label] for label in distinct.tolist()], np.int64)[places]
     return classes
 
 
-def load_npz(path: Path, side: int | None = None) -> Dataset:
-    stored = read_npz(path)
-    arrays = {key.lower().replace("unlabeled", "unlabelled"): value for key, value in stored.items()}
-    roles = {
-        role: suffix
-        for role, suffix in _SUFFIXES.items()
-        if role == "train" or f"x_{suffix}" in arrays or f"y_{suffix}" in arrays
+def keys_by_split(keys: Iterable[str]) -> dict[str, dict[str, str]]:
+    """`X_valid` and `valid_labels` → {"valid": {"x": "X_valid", "y": "valid_labels"}}. A bare `x` is for training."""
+    found: dict[str, dict[str, str]] = {}
+    for key in keys:
+        for axis, words in _AXES.items():
+            if match := re.fullmatch(rf"(?:{words})(?:[_-](.+))?|(.+)[_-](?:{words})", key.lower()):
+                found.setdefault(match[1] or match[2] or "train", {}).setdefault(axis, key)
+                break
+    return found
+
+
+def from_arrays(
+    name: str, where: object, keys: list[str], read: Callable[[str], np.ndarray], reading: Reading
+) -> Dataset:
+    named = keys_by_split(keys)
+    roles = {split: role for split, role in settle_roles(named, reading, where).items() if role != "skip"}
+    needed = [(axis, split) for split, role in roles.items() for axis in ("x" if role == "unlabelled" else "xy")]
+    for axis, split in [("x", "train")] * ("train" not in roles.values()) + needed:
+        if split not in roles or axis not in named[split]:
+            raise HpcaError(f"{where} has no {axis}_{split}; it holds {', '.join(keys) or 'nothing'}")
+    values = {
+        split: channels_first(read(named[split]["x"]), f"{where}: {named[split]['x']}", reading.channels)
+        for split in roles
     }
-    if missing := [key for suffix in roles.values() for key in (f"x_{suffix}", f"y_{suffix}") if key not in arrays]:
-        raise HpcaError(f"{path} has no {missing[0]}; it holds {', '.join(stored) or 'nothing'}")
-    images = {key: as_images(arrays[key], f"{path}: {key}") for key in sorted(_KEYS & arrays.keys()) if key[0] == "x"}
-    floats = [key for key in images if arrays[key].dtype.kind == "f" and arrays[key].any()]
-    if len({white_level(arrays[key], key) for key in floats}) > 1:
+    extents = {split: extent_of(values[split], f"{where}: {named[split]['x']}") for split in roles}
+    scale = Scale.settle(extents.values(), reading.pixel_range)
+    if scale.whites.get("float") == 255 and any(one.fractional and one.high <= 1 for one in extents.values()):
         raise HpcaError(
-            f"{path}: some of {', '.join(floats)} run over 0–1 and others over 0–255; save them on one scale"
+            f"{where}: some of its images run over 0–1 and others over 0–255; save them on one scale, "
+            "or say that they are with --pixel-range 0:255"
         )
-    if side:
-        images = {key: resize(values, side, side) for key, values in images.items()}
     labels = {
-        role: _labels(arrays[f"y_{suffix}"], f"{path}: y_{suffix}", len(images[f"x_{suffix}"]))
-        for role, suffix in roles.items()
+        split: read_labels(read(named[split]["y"]), f"{where}: {named[split]['y']}", len(values[split]))
+        for split, role in roles.items()
+        if role != "unlabelled"
     }
-    classes = _number_classes(labels, arrays.get("classes"), path)
-    splits = {role: Split(images[f"x_{suffix}"], labels[role]) for role, suffix in roles.items()}
-    if (extra := images.get("x_unlabelled")) is not None:
-        if extra.shape[1:] != splits["train"].shape:
-            raise HpcaError(f"{path}: x_unlabelled and x_train differ in image shape")
-        parts = [images["x_train"], extra]
-        parts = parts if parts[0].dtype == extra.dtype else [unit_range(part) for part in parts]
-        splits["train"] = Split(np.concatenate(parts), np.append(labels["train"], np.full(len(extra), UNLABELLED)))
-    return assemble(
-        path.stem,
-        classes,
-        splits,
-        left_out={key: "not a key that is read" for key in arrays if key not in _KEYS},
+    names = next((key for key in keys if key.lower() == "classes"), None)
+    classes, splits = number_classes(labels, read(names) if names else None, where), {}
+    for role in ("train", "test", "validation"):
+        parts = [split for split in roles if roles[split] == role]
+        parts += [split for split in roles if (roles[split], role) == ("unlabelled", "train")]
+        if len({values[split].shape[1:] for split in parts}) > 1:
+            raise HpcaError(f"{where}: {' and '.join(named[split]['x'] for split in parts)} differ in image shape")
+        if parts:
+            images = joined([to_pixels(values[split], scale.ends_of_one(extents[split])) for split in parts])
+            each = [labels.get(split, np.full(len(values[split]), UNLABELLED)) for split in parts]
+            splits[role] = Split(images, np.concatenate(each))
+    unread = [key for key in keys if key != names and key not in {named[split][axis] for axis, split in needed}]
+    notes = tuple(
+        f"{axes['x']} is not used; --split {split}=validation gives it a role"
+        for split, axes in named.items()
+        if "x" in axes and split not in roles and split not in dict(reading.splits)
     )
+    return assemble(name, classes, splits, notes, dict.fromkeys(unread, "not a key that is read"), scale)
+
+
+def load_npz(path: Path, reading: Reading) -> Dataset:
+    archive = Npz(path)
+    return from_arrays(path.stem, path, list(archive.members), archive.read, reading)

@@ -1,14 +1,19 @@
-"""A data set in memory, and the part of it that a condition uses."""
+"""A data set, and the part of it that a condition uses."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
-from hpca_mode.data.pixels import resize
+from hpca_mode.data.pixels import resize, with_channels
+from hpca_mode.data.scale import Scale
+from hpca_mode.data.store import allocate, spans
 from hpca_mode.errors import HpcaError
-from hpca_mode.settings import Data, fingerprint
+from hpca_mode.spec.settings import Data
+from hpca_mode.support.files import fingerprint
 
 UNLABELLED = -1
 #: Of data that comes without a test split.
@@ -17,24 +22,70 @@ TEST_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    images: np.ndarray  # N×C×H×W; uint8, or float32 on 0–1
+    """Some rows of an array that may be mapped from a file. Choosing rows copies no image."""
+
+    stored: np.ndarray  # N×C×H×W; uint8, or float32 on 0–1
     labels: np.ndarray  # int64
+    index: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> "Split":
-        return self if len(rows) == len(self) else Split(self.images[rows], self.labels[rows])
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return Split(self.stored, self.labels[rows], rows if self.index is None else self.index[rows])
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.images.shape[1], self.images.shape[2], self.images.shape[3]
+        return self.stored.shape[1], self.stored.shape[2], self.stored.shape[3]
+
+    @property
+    def pixels(self) -> int:
+        return prod(self.stored.shape[1:])
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.pixels * self.stored.itemsize
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of these images, in memory."""
+        return np.ascontiguousarray(np.asarray(self.stored)[rows if self.index is None else self.index[rows]])
+
+    @property
+    def images(self) -> np.ndarray:
+        return self.take(np.arange(len(self)))
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        return (self.take(np.arange(span.start, span.stop)) for span in spans(len(self), self.pixels))
 
     @cached_property
     def digest(self) -> str:
-        content = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        content = hashlib.sha256()
+        for chunk in self.chunks():
+            content.update(chunk.data)
         content.update(self.labels.tobytes())
-        return fingerprint(content.hexdigest(), self.images.shape)
+        return fingerprint(content.hexdigest(), (len(self), *self.shape))
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """64 bits for each image."""
+        each = (hashlib.sha256(image.data).digest()[:8] for chunk in self.chunks() for image in chunk)
+        return np.fromiter((int.from_bytes(one, "little") for one in each), np.uint64, len(self))
+
+    def by_content(self) -> "Split":
+        """In an order that is the same for every copy of these images."""
+        return self[np.lexsort((self.labels, self.hashes))]
+
+    def fitted(self, shape: tuple[int, int, int], name: str = "the data") -> "Split":
+        if shape == self.shape:
+            return self
+        images = allocate((len(self), *shape), self.stored.dtype)
+        for span in spans(len(self), max(self.pixels, prod(shape))):
+            images[span] = with_channels(
+                resize(self.take(np.arange(span.start, span.stop)), *shape[1:]), shape[0], name
+            )
+        return Split(images, self.labels)
 
     def rows(self, which: str) -> np.ndarray:
         """Of `all`, the `labelled` or the `unlabelled` images."""
@@ -88,24 +139,34 @@ class Dataset:
     notes: tuple[str, ...] = ()
     #: File → why it was not read.
     left_out: dict[str, str] = field(default_factory=dict)
+    scale: Scale = field(default_factory=Scale)
 
     @property
     def digest(self) -> str:
         splits = self.train, self.test, self.validation
         return fingerprint([split.digest for split in splits if split is not None], self.classes)
 
+    @property
+    def majority_rate(self) -> float:
+        """The accuracy, in percent, of always naming the commonest class of the scored images."""
+        return 100 * int(np.bincount(self.test.labels).max()) / len(self.test)
+
+    @cached_property
+    def duplicates(self) -> int:
+        """Scored images that are also training images, pixel for pixel."""
+        return int(np.isin(self.test.hashes, self.train.hashes).sum())
+
     def select(self, settings: Data) -> "Dataset":
         """What a condition trains on and, as `test`, what it is scored on."""
         train, scored = self.train, self.test
+        if settings.order == "content":
+            train, scored = train.by_content(), scored.by_content()
         if settings.split == "validation":
             train, scored = (train, self.validation) if self.validation else train.hold_out(settings.validation_share)
         kept = train.sample(settings.train_images), scored.sample(settings.test_images)
         cut = len(kept[0]) < len(train) or len(kept[1]) < len(scored)
-        if (side := settings.image_size) and train.shape[1:] != (side, side):
-            kept = (
-                Split(resize(kept[0].images, side, side), kept[0].labels),
-                Split(resize(kept[1].images, side, side), kept[1].labels),
-            )
+        if side := settings.image_size:
+            kept = kept[0].fitted((train.shape[0], side, side)), kept[1].fitted((train.shape[0], side, side))
         name = self.name + "-subset" * (cut and not self.name.endswith("-subset"))
         return replace(self, name=name, train=kept[0], test=kept[1], validation=None)
 
@@ -116,13 +177,24 @@ def assemble(
     splits: dict[str, Split],
     notes: tuple[str, ...] = (),
     left_out: dict[str, str] | None = None,
+    scale: Scale | None = None,
 ) -> Dataset:
     """From `train` and whichever of `test` and `validation` the user has."""
     train, test, validation = splits["train"], splits.get("test"), splits.get("validation")
-    known = set(train.labels.tolist()) - {UNLABELLED}
+    for role in ("test", "validation"):
+        if role in splits and (splits[role].labels == UNLABELLED).all():
+            splits = {other: split for other, split in splits.items() if other != role}
+            return assemble(
+                name, classes, splits, (*notes, f"the {role} split has no labels, and is left out"), left_out, scale
+            )
+    known, hint = set(np.unique(train.labels).tolist()) - {UNLABELLED}, ""
+    if (train.labels == UNLABELLED).any():
+        hint = " (the label −1 marks an unlabelled image; if it is a class, number the classes from 0)"
+    if train.stored.dtype == np.uint8 and len(train) and all(chunk.max() <= 1 for chunk in train.chunks()):
+        notes = (*notes, "no pixel is above 1 of 255, so the images are all but black; --pixel-range 0:1 makes 1 white")
     if len(known) < 2:
         raise HpcaError(
-            f"{name}: a readout needs labelled training images of two classes or more, and there are {len(known)}"
+            f"{name}: a readout needs labelled training images of two classes or more, and there are {len(known)}{hint}"
         )
     for role, split in (("test", test), ("validation", validation)):
         if split is None:
@@ -130,7 +202,7 @@ def assemble(
         if split.shape != train.shape:
             raise HpcaError(f"{name}: {role} images are {split.shape} and training images {train.shape} (C, H, W)")
         if (split.labels == UNLABELLED).any():
-            raise HpcaError(f"{name}: {role} images must all have labels")
+            raise HpcaError(f"{name}: {role} images must all have labels{hint}")
         if extra := sorted(set(split.labels.tolist()) - known):
             raise HpcaError(f"{name}: the {role} class {classes[extra[0]]!r} has no training images")
     if test is None and validation is not None:
@@ -145,4 +217,4 @@ def assemble(
             *notes,
             f"there is no test split, so a seeded, stratified {TEST_SHARE:.0%} of the images is held out as one",
         )
-    return Dataset(name, classes, train, test, validation, notes=notes, left_out=left_out or {})
+    return Dataset(name, classes, train, test, validation, notes=notes, left_out=left_out or {}, scale=scale or Scale())

@@ -1,84 +1,172 @@
 """Image files → pixel arrays."""
 
+import io
+import os
+import struct
 import warnings
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
-from hpca_mode import console
-from hpca_mode.data.pixels import (
-    check_fits,
-    over_white,
-    resize,
-    to_pixels,
-    unit_range,
-    white_level,
-    with_channels,
+from hpca_mode.data.pixels import joined, over_white, resize, to_pixels, unit_range, with_channels
+from hpca_mode.data.scale import Extent, Scale, extent_of
+from hpca_mode.data.store import allocate
+from hpca_mode.errors import HpcaError
+from hpca_mode.support import console
+
+T = TypeVar("T")
+#: A name for messages, and a file's path or its content.
+Item = tuple[str, str | bytes]
+#: EPS would start Ghostscript. Pillow recognises the others, and cannot decode them.
+_NEVER = {"EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
+_GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
+_UPRIGHT = dict(
+    enumerate(
+        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
+    )
+)
+# What Pillow raises on a damaged or oversized file.
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    IndexError,
+    struct.error,
+    Image.DecompressionBombError,
 )
 
-SUFFIXES = {
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pbm",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
-_GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
-# What Pillow raises on a damaged or oversized file.
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+
+@cache
+def suffixes() -> dict[str, str]:
+    """Suffix → format, of all that the installed Pillow reads."""
+    known = Image.registered_extensions()
+    found = {suffix: kind for suffix, kind in known.items() if kind in Image.OPEN and kind not in _NEVER}
+    return found | {".pnm": "PPM", ".mpo": "JPEG"}
 
 
-def why_unreadable(error: Exception) -> str:
-    return "not a readable image" + ("" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})")
+@cache
+def _formats() -> list[str]:
+    return list(dict.fromkeys(["PNG", "JPEG", *suffixes().values()]))
 
 
-def _open(path: Path) -> Image.Image:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        return Image.open(path, formats=_FORMATS)
+@contextmanager
+def _opened(source: str | bytes) -> Iterator[tuple[Image.Image, Image.Transpose | None]]:
+    """With the turn that makes it upright. Always from a file object: given a path, Pillow maps some TIFFs unturned."""
+    with (
+        io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
+        Image.open(file, formats=_formats()) as image,
+    ):
+        # Pillow's TIFF reader does the turning itself.
+        turn = None if image.format == "TIFF" else _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        yield image, Image.Transpose[turn] if turn else None
 
 
-def image_shape(path: Path) -> tuple[int, int, int]:
-    """C, H, W of the upright image, from its header where the format allows."""
-    with _open(path) as image:
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        height, width = image.size if turned else image.size[::-1]  # Pillow's TIFF reader has turned it already.
-        return 1 if image.mode in _GREY_MODES else 3, height, width
+def look_at(item: Item) -> tuple[tuple[int, int, int], Extent | None]:
+    """C, H, W of the upright image, from its header where that will do; and the extent of pixels over 8 bits."""
+    with _opened(item[1]) as (image, turn):
+        turned = turn is not None and turn.name in ("TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
+        extent = extent_of(np.asarray(image), item[0], from_file=True) if image.mode[0] in "IF" else None
+        height, width = image.size if turned else image.size[::-1]
+        return (1 if image.mode in _GREY_MODES else 3, height, width), extent
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(item: Item, scale: Scale) -> np.ndarray:
     """1×C×H×W, upright, grey or RGB."""
-    with _open(path) as file:
-        image = ImageOps.exif_transpose(file)
-    if image.mode[0] in "IF":
-        values = np.asarray(image)[None, None]
-        return to_pixels(values, white_level(values, "it") if image.mode == "F" else 65535)
-    mode = ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
-    return over_white(np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)[None])
+    with _opened(item[1]) as (file, turn):
+        image = file if turn is None else file.transpose(turn)
+        if image.mode[0] in "IF":
+            values = np.asarray(image)[None, None]
+            return to_pixels(values, scale.ends_of_one(extent_of(values, item[0], from_file=True)))
+        mode = ("L" if image.mode in _GREY_MODES else "RGB") + "A" * image.has_transparency_data
+        pixels = over_white(np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)[None])
+        return to_pixels(pixels, scale.given) if scale.given else pixels
 
 
-def read_images(paths: list[Path], shape: tuple[int, int, int]) -> tuple[np.ndarray, dict[Path, str]]:
-    """The readable images, in order and brought to `shape`; and why the others are not."""
-    check_fits(2 * len(paths) * shape[0] * shape[1] * shape[2], f"{len(paths):,} images of {shape[1]}×{shape[2]}")
-    images, count, failed = np.empty((len(paths), *shape), np.uint8), 0, {}
-    with console.task("Reading images", len(paths)) as advance:
-        for path in paths:
-            advance(1)
-            try:
-                image = with_channels(resize(read_image(path), *shape[1:]), shape[0])
-            except UNREADABLE as error:
-                failed[path] = why_unreadable(error)
-                continue
-            if image.dtype != images.dtype:  # A 16-bit file: from here on, all are float32.
-                images, image = unit_range(images), unit_range(image)
-            images[count] = image[0]
-            count += 1
-    return images[:count], failed
+def _in_parallel(
+    what: str, work: Callable[[Item], T], items: Iterable[Item], count: int
+) -> Iterator[tuple[str, T | str]]:
+    """Each item's name, with its result or why there is none. Pillow decodes outside the interpreter's lock."""
+
+    def attempt(item: Item) -> tuple[str, T | str]:
+        try:
+            return item[0], work(item)
+        except _UNREADABLE as error:
+            return item[0], "not a readable image" + f" ({error})" * (
+                not isinstance(error, Image.UnidentifiedImageError)
+            )
+
+    workers, waiting = min(16, os.cpu_count() or 1), iter(items)
+    with (
+        console.task(what, count) as advance,
+        ThreadPoolExecutor(workers) as pool,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        while batches := [batch for _ in range(workers) if (batch := list(islice(waiting, 32)))]:
+            for results in pool.map(lambda batch: list(map(attempt, batch)), batches):
+                yield from results
+                advance(len(results))
+
+
+class Decoded(NamedTuple):
+    images: np.ndarray
+    #: For each item, whether it is among the images.
+    read: np.ndarray
+    failed: dict[str, str]
+    scale: Scale
+    notes: tuple[str, ...] = ()
+
+
+def read_images(items: Iterable[Item], count: int, shape: tuple[int, int, int], scale: Scale) -> Decoded:
+    """The readable images, in order and brought to `shape`."""
+
+    def decode(item: Item) -> np.ndarray:
+        return with_channels(resize(read_image(item, scale), *shape[1:]), shape[0])
+
+    images, read, failed, filled = allocate((count, *shape), np.uint8), np.ones(count, bool), {}, 0
+    for number, (name, image) in enumerate(_in_parallel("Reading images", decode, items, count)):
+        if isinstance(image, str):
+            read[number], failed[name] = False, image
+            continue
+        if image.dtype == np.float32 and images.dtype == np.uint8:  # A deeper file: from here on, all are float32.
+            images = joined([images, image])
+        images[filled] = (image if images.dtype == np.uint8 else unit_range(image))[0]
+        filled += 1
+    return Decoded(images[:filled], read, failed, scale)
+
+
+def decode_all(
+    items: Callable[[], Iterable[Item]], training: np.ndarray, side: int | None, given: tuple[float, float] | None
+) -> Decoded:
+    """The `training` images choose the size and the colour mode. All the images share one scale."""
+    sizes, seen, extents, fault = Counter[tuple[int, int]](), Counter[tuple[int, int, int]](), [], ""
+    for trains, (name, found) in zip(
+        training, _in_parallel("Looking at images", look_at, items(), len(training)), strict=True
+    ):
+        if isinstance(found, str):
+            fault = fault or f"; {name} is {found}"
+            continue
+        sizes[found[0][1:]] += 1
+        seen[found[0]] += int(trains)
+        extents += [found[1]] if found[1] else []
+    if not +seen:
+        raise HpcaError(f"no training image can be read{fault}")
+    common = Counter[tuple[int, int]]()
+    for shape, count in (+seen).items():
+        common[shape[1:]] += count
+    height, width = (side, side) if side else min(common, key=lambda size: (-common[size], size[0] * size[1], size))
+    shape = max(+seen)[0], height, width
+    decoded, notes = read_images(items(), len(training), shape, Scale.settle(extents, given)), []
+    if not side and (others := sizes.total() - sizes[height, width]):
+        notes.append(f"{others} images are resized to {height}×{width}, the commonest size; --image-size sets another")
+    if decoded.failed:
+        notes.append(f"{len(decoded.failed)} image files cannot be read, and are left out; `hpca data` names them")
+    return decoded._replace(notes=tuple(notes))

@@ -1,17 +1,19 @@
-"""The embedded digits, and the three public data sets through torchvision."""
+"""The embedded digits, and the public data sets through torchvision."""
 
 import http.client
 import socket
 from collections.abc import Callable
 from importlib.resources import as_file, files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from hpca_mode.data.dataset import TEST_SHARE, UNLABELLED, Dataset, Split
+from hpca_mode.data.store import allocate
 from hpca_mode.errors import HpcaError
-from hpca_mode.files import cache_folder
+from hpca_mode.support.files import cache_folder
 
 DIGITS = tuple("0123456789")
 _STL_CLASSES = ("airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
@@ -46,14 +48,15 @@ def _cut_off(path: Path) -> HpcaError:
     return HpcaError(f"{path} is cut off or damaged; delete it and run again to download it, or copy in a whole one")
 
 
-def mnist() -> Dataset:
+def idx_files(name: str, kind: str) -> Dataset:
+    """MNIST or Fashion-MNIST; `kind` is torchvision's class."""
     from torchvision.datasets import mnist as source
 
-    raw = cache_folder() / "MNIST" / "raw"
-    paths = [raw / Path(name).stem for name, _ in source.MNIST.resources]
+    raw, getter = cache_folder() / kind / "raw", getattr(source, kind)
+    paths = [raw / Path(file).stem for file, _ in getter.resources]
     if not all(path.exists() for path in paths):
-        by_hand = f"{', '.join(name for name, _ in source.MNIST.resources)} in {raw}"
-        _download("mnist", lambda: source.MNIST(cache_folder(), download=True), by_hand)
+        by_hand = f"{', '.join(file for file, _ in getter.resources)} in {raw}"
+        _download(name, lambda: getter(cache_folder(), download=True), by_hand)
     arrays = []
     for path, read in zip(paths, (source.read_image_file, source.read_label_file) * 2, strict=True):
         try:
@@ -61,24 +64,54 @@ def mnist() -> Dataset:
         except (RuntimeError, ValueError, TypeError, AssertionError, KeyError) as error:
             raise _cut_off(path) from error
     train, test = (Split(arrays[n][:, None], arrays[n + 1]) for n in (0, 2))
-    return Dataset("mnist", DIGITS, train, test, protocol="mnist")
+    return Dataset(name, DIGITS if name == "mnist" else tuple(getter.classes), train, test, protocol="mnist")
 
 
-def cifar10() -> Dataset:
+def _opened(name: str, open_both: Callable[[bool], list[Any]], by_hand: str) -> list[Any]:
+    """torchvision checks the files' sums as it opens them. Whole files need no lock, so the cache may be read-only."""
+    try:
+        return open_both(False)
+    except RuntimeError:
+        _download(name, lambda: open_both(True), f"{by_hand} in {cache_folder()}")
+    return open_both(False)
+
+
+def cifar(name: str) -> Dataset:
     """torchvision unpickles the batches, but only once their checksums match."""
-    from torchvision.datasets import CIFAR10
+    from torchvision import datasets
 
-    root = cache_folder()
-    _download(
-        "cifar10",
-        lambda: CIFAR10(root, download=True),
-        f"a whole {CIFAR10.filename} ({CIFAR10.url}) in {root}",
+    getter = getattr(datasets, name.upper())
+    parts = _opened(
+        name,
+        lambda download: [getter(cache_folder(), train=train, download=download) for train in (True, False)],
+        f"a whole {getter.filename} ({getter.url})",
     )
-    parts = CIFAR10(root, train=True), CIFAR10(root, train=False)
     train, test = (
         Split(np.ascontiguousarray(part.data.transpose(0, 3, 1, 2)), np.array(part.targets, np.int64)) for part in parts
     )
-    return Dataset("cifar10", tuple(parts[0].classes), train, test)
+    return Dataset(name, tuple(parts[0].classes), train, test)
+
+
+def cifar10_5k(whole: Dataset) -> Dataset:
+    """The file has a line for each split: its images' places in that split of CIFAR-10, once sorted by content."""
+    lines = files("hpca_mode.data").joinpath("cifar10-5k.txt").read_text().splitlines()
+    train, test = (
+        split.by_content()[np.array(line.split(), np.int64)]
+        for split, line in zip((whole.train, whole.test), lines, strict=True)
+    )
+    return Dataset("cifar10-5k", whole.classes, train, test)
+
+
+def svhn() -> Dataset:
+    from torchvision.datasets import SVHN
+
+    parts = _opened(
+        "svhn",
+        lambda download: [SVHN(cache_folder(), split, download=download) for split in ("train", "test")],
+        " and ".join(SVHN.split_list[split][0] for split in ("train", "test")),
+    )
+    train, test = (Split(np.ascontiguousarray(part.data), part.labels.astype(np.int64)) for part in parts)
+    return Dataset("svhn", DIGITS, train, test)
 
 
 def _stl_split(folder: Path, names: tuple[str, ...]) -> Split:
@@ -94,7 +127,7 @@ def _stl_split(folder: Path, names: tuple[str, ...]) -> Split:
         labels.append(np.fromfile(folder / f"{name}_y.bin", np.uint8).astype(np.int64) - 1)
         if len(labels[-1]) != count or not np.isin(labels[-1], range(10)).all():
             raise _cut_off(folder / (f"{name}_X.bin" if len(labels[-1]) > count else f"{name}_y.bin"))
-    images, start = np.empty((sum(map(len, labels)), 3, 96, 96), np.uint8), 0
+    images, start = allocate((sum(map(len, labels)), 3, 96, 96), np.uint8), 0
     for name in names:
         with (folder / f"{name}_X.bin").open("rb") as file:
             while len(part := np.fromfile(file, np.uint8, 1000 * _STL_RECORD).reshape(-1, 3, 96, 96)):
@@ -117,4 +150,7 @@ def stl10() -> Dataset:
         )
     train, test = _stl_split(folder, ("train", "unlabeled")), _stl_split(folder, ("test",))
     whole = len(train) + len(test) == sum(_STL_COUNTS.values())
+    # No file of labels counts the unlabelled images. Beside whole labelled splits, they must be whole too.
+    if not whole and (len(train.labelled()), len(test)) == (_STL_COUNTS["train"], _STL_COUNTS["test"]):
+        raise _cut_off(folder / "unlabeled_X.bin")
     return Dataset("stl10" if whole else "stl10-subset", _STL_CLASSES, train, test, protocol="stl10")

@@ -1,75 +1,79 @@
 """Pixel arrays in any usual form → N×C×H×W, as uint8 where that is exact and otherwise float32 on 0–1."""
 
-from math import isqrt
+from collections.abc import Sequence
+from math import isqrt, prod
 
 import numpy as np
-import psutil
 from PIL import Image
 
+from hpca_mode.data.scale import Scale, extent_of
+from hpca_mode.data.store import allocate, spans
 from hpca_mode.errors import HpcaError
 
-#: Fractional values that end between 1 and this are as likely 0–1 with overshoot as a dark 0–255.
-_AMBIGUOUS_BELOW = 8
 
-
-def check_fits(size: int, what: str) -> None:
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise HpcaError(
-            f"{what} would need {size / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is free; "
-            "use a smaller --image-size, or fewer images"
-        )
-
-
-def white_level(values: np.ndarray, name: str) -> int:
-    """The value that means full brightness: 1, 255 or 65535."""
-    if values.dtype.kind not in "buif":
-        raise HpcaError(f"{name} must hold numbers, not {values.dtype}")
-    low, high = values.min(), values.max()
-    if not (np.isfinite(low) and np.isfinite(high)):
-        raise HpcaError(f"{name} has NaN or infinite pixels")
-    if values.dtype.kind == "u" and values.itemsize == 2 and high > 255:
-        return 65535
-    if low < -1e-6 or high > 255.001:
-        raise HpcaError(f"{name} runs from {low:g} to {high:g}; give raw pixels on 0–1 or 0–255, not standardised ones")
-    if values.dtype.kind in "ui":
-        return 255
-    if 1 + 1e-6 < high < _AMBIGUOUS_BELOW and (values != values.round()).any():
-        raise HpcaError(f"{name} runs up to {high:g}, which may mean 0–1 or 0–255; clip it to 0–1, or give uint8")
-    return 1 if high <= 1 + 1e-6 else 255
-
-
-def to_pixels(values: np.ndarray, white: int) -> np.ndarray:
-    if values.dtype == np.uint8:
+def to_pixels(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    """`ends` are the values of black and white."""
+    (low, high), parts = ends, list(spans(len(values), values[0].size))
+    if values.dtype == np.uint8 and ends == (0, 255) and values.flags.c_contiguous:
         return values
-    parts = np.array_split(values, min(len(values), 1 + values.size // 2**22))
+
+    def shifted(span: slice) -> np.ndarray:
+        return values[span].astype(np.float32) - np.float32(low)
+
+    def levels(span: slice) -> np.ndarray:
+        return (shifted(span) * np.float32(255 / (high - low))).clip(0, 255)
+
     # float16 holds k/255 only to its own resolution.
-    slack = 0.07 if values.dtype == np.float16 and white == 1 else 1e-3
-    exact = []
-    for part in parts:
-        levels = part.astype(np.float32) * np.float32(255 / white)
-        if np.abs(levels - levels.round()).max() > slack:
-            return (values.astype(np.float32) / np.float32(white)).clip(0, 1)
-        exact.append(levels.round().astype(np.uint8))
-    return np.concatenate(exact)
+    slack = 0.07 if values.dtype == np.float16 and high == 1 else 1e-3
+    whole = values.dtype == np.uint8 and ends == (0, 255)
+    exact = whole or all(np.abs((part := levels(span)) - part.round()).max() <= slack for span in parts)
+    pixels = allocate(values.shape, np.uint8 if exact else np.float32)
+    for span in parts:
+        pixels[span] = (
+            values[span]
+            if whole
+            else levels(span).round()
+            if exact
+            else (shifted(span) / np.float32(high - low)).clip(0, 1)
+        )
+    return pixels
 
 
 def unit_range(images: np.ndarray) -> np.ndarray:
     return images / np.float32(255) if images.dtype == np.uint8 else images
 
 
-def channels_first(images: np.ndarray, name: str) -> np.ndarray:
-    """From N×H×W, N×C×H×W, N×H×W×C, or rows of square grey images."""
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """One after another, in uint8 if all are."""
+    if len(parts) == 1:
+        return parts[0]
+    exact, start = all(part.dtype == np.uint8 for part in parts), 0
+    whole = allocate((sum(map(len, parts)), *parts[0].shape[1:]), np.uint8 if exact else np.float32)
+    for part in parts:
+        for span in spans(len(part), prod(part.shape[1:])):
+            whole[start:][span] = part[span] if exact else unit_range(part[span])
+        start += len(part)
+    return whole
+
+
+def channels_first(images: np.ndarray, name: str, channels: str | None = None) -> np.ndarray:
+    """A view, of N×H×W, N×C×H×W, N×H×W×C, or rows of square grey images. Every band is kept."""
+    if images.size == 0:
+        raise HpcaError(f"{name} is empty")
     if images.ndim == 2 and isqrt(images.shape[1]) ** 2 == images.shape[1]:
         images = images.reshape(len(images), isqrt(images.shape[1]), -1)
     if images.ndim == 3:
         return images[:, None]
-    if images.ndim == 4:
-        first, last = images.shape[1] <= 4, images.shape[3] <= 4
-        if first != last:
-            return images if first else images.transpose(0, 3, 1, 2)
-        raise HpcaError(f"{name} has shape {images.shape}: exactly one of axes 1 and 3 must be the channels (1 to 4)")
-    raise HpcaError(f"{name} has shape {images.shape}; give N×H×W, N×H×W×C or N×C×H×W")
+    if images.ndim != 4:
+        raise HpcaError(f"{name} has shape {images.shape}; give N×H×W, N×H×W×C or N×C×H×W")
+    _, a, b, c = images.shape
+    first, last = (a <= 4, c <= 4) if min(a, c) <= 4 else (b == c, a == b)
+    if not channels and first == last:
+        raise HpcaError(
+            f"{name} has shape {images.shape}, and either of axes 1 and 3 may be the channels; "
+            "say which with --channels first or --channels last"
+        )
+    return images if channels == "first" or (first and not channels) else images.transpose(0, 3, 1, 2)
 
 
 def over_white(images: np.ndarray) -> np.ndarray:
@@ -81,31 +85,36 @@ def over_white(images: np.ndarray) -> np.ndarray:
     return (shown * 255).round().astype(np.uint8) if images.dtype == np.uint8 else shown
 
 
-def as_images(values: np.ndarray, name: str, white: int | None = None) -> np.ndarray:
-    if values.size == 0:
-        raise HpcaError(f"{name} is empty")
-    images = channels_first(values, name)
-    return np.require(over_white(to_pixels(images, white or white_level(values, name))), requirements=["C", "W"])
+def on_scale(images: np.ndarray, scale: Scale, name: str) -> np.ndarray:
+    """New N×C×H×W images, read on the scale of the training data."""
+    if ends := scale.ends(extent_of(images, name)):
+        return to_pixels(images, ends)
+    each = [scale.ends_of_one(extent_of(image[None], name)) for image in images]
+    if len(set(each)) == 1:
+        return to_pixels(images, each[0])
+    return joined([to_pixels(image[None], ends) for image, ends in zip(images, each, strict=True)])
 
 
 def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:
     """The whole image, never a crop: averaged by area where it shrinks, bilinear where it grows."""
     if images.shape[2:] == (height, width):
         return images
-    check_fits(images.shape[0] * images.shape[1] * height * width * images.itemsize, f"images of {height}×{width}")
     shrinks = height <= images.shape[2] and width <= images.shape[3]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
-    result = np.empty((*images.shape[:2], height, width), images.dtype)
+    result = allocate((*images.shape[:2], height, width), images.dtype)
     for index in np.ndindex(images.shape[:2]):
         result[index] = Image.fromarray(images[index]).resize((width, height), method)
     return result
 
 
-def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
-    """Grey repeated into colour, or colour as its luma."""
+def with_channels(images: np.ndarray, channels: int, name: str = "an image") -> np.ndarray:
+    """Grey repeated into colour, or colour as its luma. Beside either, a last band is taken as alpha."""
     if images.shape[1] == channels:
         return images
-    if channels == 3:
-        return images.repeat(3, axis=1)
+    if channels not in (1, 3) or images.shape[1] > 4:
+        raise HpcaError(f"{name} has {images.shape[1]} bands, and the network takes {channels}")
+    images = over_white(images)
+    if images.shape[1] in (1, channels):
+        return images.repeat(channels // images.shape[1], axis=1)
     luma = np.einsum("nchw,c->nhw", images, np.array([0.299, 0.587, 0.114], np.float32))[:, None]
     return luma.round().astype(np.uint8) if images.dtype == np.uint8 else luma

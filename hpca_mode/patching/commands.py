@@ -4,8 +4,8 @@ import difflib
 import sys
 
 from hpca_mode.errors import HpcaError
-from hpca_mode.files import write_atomically
 from hpca_mode.patching.upstream import Upstream, content_of, git_module, same_text
+from hpca_mode.support.files import write_atomically
 
 #: No prompt for a password, and no endless wait on a stalled transfer.
 _NO_HANG = {"GIT_TERMINAL_PROMPT": "0", "GIT_HTTP_LOW_SPEED_LIMIT": "1000", "GIT_HTTP_LOW_SPEED_TIME": "30"}

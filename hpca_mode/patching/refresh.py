@@ -5,9 +5,9 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from hpca_mode.errors import HpcaError
-from hpca_mode.files import write_atomically
 from hpca_mode.patching.format import FilePatch, Patch, blob_hash, split_lines
 from hpca_mode.patching.upstream import Line, Upstream, content_of, same_text
+from hpca_mode.support.files import write_atomically
 
 
 def _pairs(old: list[bytes], new: list[bytes]) -> dict[int, int]:

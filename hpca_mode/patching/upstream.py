@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.files import INSTALLED, ROOT, cache_folder
 from hpca_mode.patching.format import Patch, blob_hash, parse, split_lines
-from hpca_mode.study import reader
+from hpca_mode.spec import reader
+from hpca_mode.support.files import INSTALLED, ROOT, cache_folder
 
 if TYPE_CHECKING:
     from git import Repo

@@ -1,5 +1,7 @@
 """Run folders → sections of comparable results. Runs of different data, split or scale never share one."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -11,14 +13,18 @@ import yaml
 from hpca_mode.errors import HpcaError
 from hpca_mode.report.statistics import Comparison, Summary, holm, paired, welch
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.records import Condition, Record
-from hpca_mode.study.study import CONTROL
+from hpca_mode.runs.plan import recorded_folder
+from hpca_mode.runs.records import Condition, Record, Tuned
+from hpca_mode.spec.display import as_keys, as_text, differences
+from hpca_mode.spec.evaluations import Point
+from hpca_mode.spec.settings import Settings
+from hpca_mode.spec.study import USEFUL_GAIN
 
 #: A rule that moves no layer's weights by this share of their size has changed nothing that matters.
 INERT = 1e-3
 #: The paper does not give these rows' settings, so its figures are not a target for ours.
 GUESSED = "softhebb-global-rate", "softhebb-alternative-schedule"
-_OUR_STUDIES = "beyond", "sharing"
+_OUR_STUDIES = "beyond", "sharing", "league"
 
 
 @cache
@@ -36,6 +42,7 @@ class Result:
     folder: RunFolder
     study: str
     records: dict[int, Record] = field(default_factory=dict)
+    tuned: Tuned | None = None
 
     @property
     def done(self) -> list[Record]:
@@ -50,20 +57,35 @@ class Result:
         return Summary.of(list(self.accuracies.values())) if self.done else None
 
     @property
-    def learns(self) -> bool:
-        return self.condition.settings.rule != "none"
+    def settings(self) -> Settings:
+        return self.condition.settings
 
     @property
     def past_the_paper(self) -> bool:
-        return self.study in _OUR_STUDIES and self.name.removesuffix(CONTROL) not in paper_figures()["cifar10"]
+        name = self.condition.reference if self.settings.is_control else self.name
+        return self.study in _OUR_STUDIES and name not in paper_figures()["cifar10"]
 
-    @property
-    def weight_change(self) -> list[float]:
-        return np.mean([record.weight_change for record in self.done], 0).tolist() if self.done else []
+    def by_layer(self, measure: str) -> list[float]:
+        """The mean `weight_change`, `angle` or `length_ratio`, over the trials that recorded it."""
+        values = [found for record in self.done if (found := getattr(record, measure))]
+        return np.mean(values, 0).tolist() if values else []
 
     @property
     def inert(self) -> bool:
-        return self.learns and bool(self.done) and max(self.weight_change) < INERT
+        """Its rule left the weights as they were."""
+        return not self.settings.is_control and bool(self.done) and max(self.by_layer("weight_change")) < INERT
+
+    def measured(self, point: Point | None) -> dict[int, float]:
+        """Seed → accuracy. None is the condition's own readout."""
+        if point is None:
+            return self.accuracies
+        return {record.seed: one.accuracy for record in self.done for one in record.measurements if one.point == point}
+
+    @property
+    def scored(self) -> tuple[int, float | None]:
+        """Equal, within a section, for conditions that are scored on the same images."""
+        data = self.settings.data
+        return self.done[0].counts["scored_images"], data.validation_share if data.split == "validation" else None
 
 
 class Kind(NamedTuple):
@@ -86,13 +108,19 @@ class Test(NamedTuple):
     holm: float | None
 
 
-def difference(a: Result | None, b: Result | None) -> Comparison | None:
-    """Paired by seed within a benchmark; Welch's test across benchmarks, where a seed means nothing in common."""
-    if not (a and b and a.summary and b.summary):
+def why_not_compared(a: Result, b: Result) -> str | None:
+    if not (a.done and b.done) or a.scored == b.scored:
         return None
-    if a.condition.settings.benchmark == b.condition.settings.benchmark:
-        return paired(a.accuracies, b.accuracies)
-    return welch(a.summary, b.summary)
+    return f"{a.name} and {b.name} are not compared: they are scored on different images ({a.scored[0]} and {b.scored[0]})."
+
+
+def difference(a: Result | None, b: Result | None, point: Point | None = None) -> Comparison | None:
+    """Paired by seed within a benchmark; Welch's test across benchmarks, where a seed means nothing in common."""
+    if not (a and b and a.measured(point) and b.measured(point)) or why_not_compared(a, b):
+        return None
+    if a.settings.benchmark == b.settings.benchmark:
+        return paired(a.measured(point), b.measured(point))
+    return welch(*(Summary.of(list(one.measured(point).values())) for one in (a, b)))
 
 
 @dataclass
@@ -100,45 +128,96 @@ class Section:
     kind: Kind
     results: dict[str, Result] = field(default_factory=dict)
     compare: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    useful_gain: float = USEFUL_GAIN
+
+    @property
+    def dataset(self) -> str:
+        """With `-subset` if every condition uses only a part of it."""
+        names = {result.condition.dataset for result in self.results.values()}
+        return names.pop() if len(names) == 1 else self.kind.dataset
 
     @property
     def title(self) -> str:
         kind = self.kind
         scale = f"{kind.base_scale} scale" + f" with {kind.changes or 'changed conditions'}" * (kind.scale == "custom")
-        return f"{kind.dataset}, {kind.split} split, {scale}" + f", {kind.precision}" * (kind.precision != "float32")
+        return f"{self.dataset}, {kind.split} split, {scale}" + f", {kind.precision}" * (kind.precision != "float32")
 
     @property
     def is_papers_protocol(self) -> bool:
-        return self.kind.scale == "paper" and self.kind.split == "test" and self.kind.dataset in paper_figures()
+        return self.kind.scale == "paper" and self.kind.split == "test" and self.dataset in paper_figures()
 
     @property
     def hardware(self) -> list[str]:
-        return sorted({record.environment["hardware"] for result in self.results.values() for record in result.done})
+        return hardware_of(self.results.values())
+
+    @property
+    def points(self) -> list[Point]:
+        records = (record for result in self.results.values() for record in result.done)
+        found = dict.fromkeys(one.point for record in records for one in record.measurements)
+        order = list(dict.fromkeys(point.evaluation for point in found))
+        return sorted(
+            found,
+            key=lambda p: (order.index(p.evaluation), p.at is None, p.at, p.layer or 0, p.labels_per_class or 1e9),
+        )
+
+    @property
+    def rules(self) -> list[Result]:
+        """The results that are not controls."""
+        return [result for result in self.results.values() if not result.settings.is_control]
 
     def accepts(self, results: list[Result]) -> bool:
         known = [(self.results[new.name], new) for new in results if new.name in self.results]
         return all(old.condition.same_trial(new.condition) and old.backend == new.backend for old, new in known)
 
     def paper(self, result: Result) -> list[float] | None:
-        return paper_figures()[self.kind.dataset].get(result.name) if self.is_papers_protocol else None
+        whole = self.is_papers_protocol and result.condition.dataset == self.dataset
+        return paper_figures()[self.dataset].get(result.name) if whole else None
 
     def reference(self, result: Result) -> Result | None:
         return self.results.get(result.condition.reference or "")
 
-    def control(self, result: Result) -> Result | None:
-        """Found by its settings, under whatever name it was run."""
-        wanted = result.condition.settings.control()
-        found = [other for other in self.results.values() if other.condition.settings == wanted and other.done]
-        return max(found, key=lambda other: len(other.done), default=None) if result.learns else None
+    def control(self, result: Result, *kinds: str) -> Result | None:
+        """The first of these kinds that was run, by default `matched` and then `none`, under whatever name."""
+        for kind in () if result.settings.is_control else kinds or ("matched", "none"):
+            wanted, code = result.settings.as_control(kind), result.condition.code
+            found = [
+                other
+                for other in self.results.values()
+                if other.done and other.settings == wanted and (kind == "none" or other.condition.code == code)
+            ]
+            if found:
+                return max(found, key=lambda other: (len(other.done), not other.done[0].same_as))
+        return None
+
+    def bound(self, result: Result) -> Result | None:
+        """The best result of backprop in a network of the same shape, on the same images."""
+
+        def form(one: Result) -> object:
+            sizes = {"kind", "channels", "kernel", "stride", "pool", "connectivity"}
+            return one.settings.data, [layer.model_dump(include=sizes) for layer in one.settings.layers]
+
+        found = [
+            other for other in self.rules if other.settings.end_to_end and other.done and form(other) == form(result)
+        ]
+        return max(found, key=lambda other: np.mean(list(other.accuracies.values())), default=None)
+
+    def share_of_the_way(self, result: Result) -> float | None:
+        """From its control, 0, to the bound, 1. None where the bound is no better than the control."""
+        control, bound = self.control(result), self.bound(result)
+        if not (control and control.summary and bound and bound.summary and result.summary):
+            return None
+        way = bound.summary.mean - control.summary.mean
+        return (result.summary.mean - control.summary.mean) / way if way > 0 else None
 
     def differences(self, result: Result) -> dict[str, tuple[Any, Any]]:
         """Key → (the condition's value, its reference's)."""
-        if (reference := self.reference(result)) is None:
+        reference = self.reference(result)
+        if reference is None or result.settings.control:
             return {}
-        ours, theirs = result.condition.settings, reference.condition.settings
-        if result.learns:
-            return ours.differences(theirs)
-        return {"rule": ("none", theirs.rule)} | ours.differences(theirs.control())
+        if result.settings.has_rule:
+            return differences(result.settings, reference.settings)
+        rule = {"rule": ("none", as_keys(reference.settings)["rule"])}
+        return rule | differences(result.settings, reference.settings.without_learning())
 
     def tests(self) -> list[Test]:
         """The studies' comparisons that can be made, with Holm's correction over those of each family."""
@@ -150,40 +229,59 @@ class Section:
         return tests
 
 
+def hardware_of(results: Iterable[Result]) -> list[str]:
+    names = {record.environment["hardware"] for result in results for record in result.done}
+    return sorted({re.sub(r"\b1 threads", "1 thread", name) for name in names})  # As formats 1 and 2 wrote it.
+
+
 def find_folders(paths: list[Path]) -> list[RunFolder]:
-    """A path is a run folder, or holds some."""
+    """A path is a run folder, or holds some. The bundled records that a study extends come with it."""
     folders = []
     for path in paths:
         found = [path] if (path / "run.json").exists() else sorted(file.parent for file in path.glob("*/run.json"))
         if not found:
             raise HpcaError(f"{path} is not a run folder, and holds none")
         folders += [RunFolder(folder.resolve()) for folder in found]
-    return list(dict.fromkeys(folders))
+    beside = [recorded_folder(folder.manifest().beside) for folder in folders]
+    return list(dict.fromkeys([*filter(None, beside), *folders]))
 
 
 def analyse(folders: list[RunFolder]) -> list[Section]:
     sections: list[Section] = []
     for folder in folders:
-        manifest, records = folder.manifest(), folder.records()
-        changes = ", ".join(f"{key}={value}".replace("'", "") for key, value in sorted(manifest.changes.items()))
+        manifest, records = folder.manifest(), dict[str, dict[int, Record]]()
+        for record in folder.records():
+            records.setdefault(record.condition, {})[record.seed] = record
+        changes = ", ".join(f"{key}={as_text(value)}" for key, value in sorted(manifest.changes.items()))
         groups: dict[Kind, list[Result]] = {}
         for name, condition in manifest.conditions.items():
             split = condition.settings.data.split
             kind = Kind(
-                condition.dataset,
-                manifest.data.digest,
+                manifest.data.name,
+                # Sorted by content, every copy of a data set gives the same images.
+                condition.images if condition.settings.data.order == "content" else manifest.data.digest,
                 split,
                 manifest.scale,
                 manifest.base_scale,
                 changes,
                 manifest.precision,
             )
-            own = {record.seed: record for record in records if record.condition == name}
-            groups.setdefault(kind, []).append(Result(name, condition, manifest.backend, folder, manifest.study, own))
+            groups.setdefault(kind, []).append(
+                Result(
+                    name,
+                    condition,
+                    manifest.backend,
+                    folder,
+                    manifest.study,
+                    records.get(name, {}),
+                    manifest.tuning.get(name),
+                )
+            )
         for kind, results in groups.items():
             section = next((old for old in sections if old.kind == kind and old.accepts(results)), None)
             if section is None:
                 sections.append(section := Section(kind))
+            section.useful_gain = manifest.useful_gain
             for result in results:
                 kept = section.results.setdefault(result.name, result)
                 # A seed that two folders hold counts once.

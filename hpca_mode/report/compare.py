@@ -5,13 +5,14 @@ import io
 import re
 from pathlib import Path
 
-from hpca_mode import console
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.report.statistics import Comparison, paired
+from hpca_mode.support import console
 
 SIZE_LIMIT = 2**26
 _NEEDED = "condition", "seed", "accuracy"
-_NEVER_POOLED = "dataset", "scale", "split"
+_NEVER_POOLED = "dataset", "scale", "split", "precision"
+_DONE = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
 _NO_RESULT = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -40,6 +41,11 @@ def _below(path: Path, lines: list[str], start: int, delimiter: str) -> list[tup
                     f"{path}, line {start + reader.line_num}: more cells than columns; is a decimal comma unquoted?"
                 )
             row = dict.fromkeys(header, "") | dict(zip(header, map(str.strip, cells), strict=False))
+            if not row["condition"] and row["seed"] and rows:  # Merged cells name only a group's first row.
+                row["condition"] = rows[-1][1]["condition"]
+                console.note(
+                    f"warning: line {start + reader.line_num} names no condition, and counts as {row['condition']}"
+                )
             if row["condition"]:
                 rows.append((start + reader.line_num, row))
     except csv.Error as error:
@@ -53,6 +59,9 @@ def _accuracies(path: Path, name: str, rows: list[tuple[int, dict[str, str]]]) -
         if row["condition"] != name:
             continue
         seed = re.sub(r"^0*(\d+)([.,]0*)?$", r"\1", row["seed"])
+        if (status := row.get("status", "").lower()) not in _DONE:
+            console.note(f"warning: {name}, seed {seed} has the status {status!r}, and is left out")
+            continue
         if row["accuracy"].lower() in _NO_RESULT:
             console.note(f"warning: {name}, seed {seed} has no accuracy, and is left out")
             continue
@@ -80,6 +89,11 @@ def compare(path: Path, a: str, b: str) -> Comparison:
                 f"{path}: these runs differ in {column} ({', '.join(map(repr, values))}), and are never pooled"
             )
     first, second = _accuracies(path, a, rows), _accuracies(path, b, rows)
+    values = sorted([*first.values(), *second.values()])
+    if values and 0 < values[0] <= 1 and values[-1] > 20 * max(value for value in values if value <= 1):
+        raise HpcaError(
+            f"{path}: accuracies of {values[0]:g} and {values[-1]:g} look like a fraction and a percentage; use one scale"
+        )
     for name, alone in ((a, first.keys() - second.keys()), (b, second.keys() - first.keys())):
         if alone:
             console.note(f"warning: {name}, seed {', '.join(sorted(alone))} has no partner, and is left out")

@@ -4,10 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
-from hpca_mode.files import ROOT, write_atomically
 from hpca_mode.report import tables, wording
 from hpca_mode.report.analysis import Result, Section, analyse, find_folders, paper_figures
 from hpca_mode.runs.folder import RunFolder
+from hpca_mode.support.files import ROOT, write_atomically
 
 _HEADLINE = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
 _HEADLINE_DATA = "cifar10", "cifar10-5k", "mnist"

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hpca_mode.report import plots, tables, wording
 from hpca_mode.report.analysis import Section
+from hpca_mode.spec.display import as_text
 
 
 def _address(content: bytes, kind: str) -> str:
@@ -33,8 +34,8 @@ def _seed_plot(section: Section) -> dict[str, Any] | None:
         assert summary is not None
         rows.append(
             {
-                "name": result.name,
-                "learns": result.learns,
+                "name": wording.marked(result),
+                "learns": not result.settings.is_control,
                 "text": wording.mean_and_sd(summary),
                 "seeds": [(seed, value, place(value)) for seed, value in result.accuracies.items()],
                 "mean": place(summary.mean),
@@ -47,44 +48,50 @@ def _seed_plot(section: Section) -> dict[str, Any] | None:
     return {"rows": rows, "ticks": [(f"{tick:g}", place(tick)) for tick in ticks]}
 
 
-def _pictures(section: Section, local: bool) -> list[tuple[str, list[str]]]:
-    found = []
-    for result in section.results.values():
-        settings = result.condition.settings
-        paths = [result.folder.figure_path(result.name, layer) for layer in range(settings.depth)]
-        if (settings.benchmark == "local") == local and all(path.exists() for path in paths):
-            found.append((result.name, [_address(path.read_bytes(), "png") for path in paths]))
-    return found
+def _pictures(section: Section, fields: bool) -> list[tuple[str, list[str]]]:
+    return [
+        (result.name, [_address(content, "png") for content in found])
+        for result in section.results.values()
+        if (result.settings.layers[0].kind == "population") == fields and (found := plots.pictures(result))
+    ]
 
 
-def _view(section: Section) -> dict[str, Any]:
-    sharing = plots.sharing(section)
+def _view(section: Section, drawn: list[plots.Plot]) -> dict[str, Any]:
+    groups = "sharing", "evaluations", "tuning", "curves"
     return {
         "title": section.title,
         "caveat": wording.caveat(section),
+        "majority": wording.majority(section),
+        "warnings": wording.warnings(section),
+        "useful_gain": f"{section.useful_gain:g}",
         "hardware": section.hardware,
         "backends": sorted({result.backend for result in section.results.values()}),
-        "verdicts": wording.verdicts(section),
+        "verdicts": tables.verdict_text(section),
         "failures": wording.failures(section),
         "seeds": _seed_plot(section),
         "has_paper": any(map(section.paper, section.results.values())),
         "summary": tables.summary_text(section),
+        "kernels": tables.kernel_text(section),
         "comparisons": tables.comparison_text(section),
-        "sharing": sharing and _address(sharing, "svg+xml"),
-        "curves": [(title, _address(svg, "svg+xml")) for title, svg in plots.learning_curves(section)],
-        "fields": _pictures(section, local=True),
-        "preferred": _pictures(section, local=False),
+        "evaluations": tables.evaluation_text(section),
+        "tuning": tables.tuning_text(section),
+        "plots": {
+            group: [(plot.title, _address(plot.files["svg"], "svg+xml")) for plot in drawn if plot.group == group]
+            for group in groups
+        },
+        "fields": _pictures(section, fields=True),
+        "preferred": _pictures(section, fields=False),
         "differences": [
-            (result.name, result.condition.reference, changed)
+            (result.name, result.condition.reference, {key: list(map(as_text, pair)) for key, pair in changed.items()})
             for result in section.results.values()
             if (changed := section.differences(result))
         ],
     }
 
 
-def render(sections: list[Section]) -> str:
+def render(sections: list[Section], drawn: list[list[plots.Plot]]) -> str:
     loader = PackageLoader("hpca_mode.report", ".")
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.get_template("page.html").render(sections=[_view(section) for section in sections])
+    return environment.get_template("page.html").render(sections=list(map(_view, sections, drawn)))

@@ -41,6 +41,11 @@ class Comparison:
     effect: float | None = None
     wilcoxon_p: float | None = None
 
+    @property
+    def error(self) -> float | None:
+        """The standard error of the difference."""
+        return (self.ci[1] - self.diff) / float(stats.t.ppf(0.975, self.df)) if self.ci else None
+
 
 def _interval(centre: float, error: float, df: float) -> Interval:
     reach = float(stats.t.ppf(0.975, df)) * error

@@ -1,15 +1,16 @@
-"""The summary and comparison tables: as numbers for CSV, and as text for people."""
+"""The tables: as numbers for CSV, and as text for people."""
 
 import re
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-from tabulate import tabulate
 
 from hpca_mode.report import wording
 from hpca_mode.report.analysis import Section, difference
-from hpca_mode.report.statistics import Comparison, Interval
+from hpca_mode.report.statistics import Comparison, Interval, Summary
+from hpca_mode.report.verdicts import verdicts
+from hpca_mode.spec.display import as_text
 
 Rows = list[dict[str, str]]
 
@@ -18,23 +19,92 @@ def _without_empty_columns(rows: Rows) -> Rows:
     return [{key: cell for key, cell in row.items() if any(other[key] for other in rows)} for row in rows]
 
 
+def verdict_text(section: Section) -> Rows:
+    rows = []
+    for verdict in verdicts(section):
+        result, bounds = (
+            section.results[verdict.condition],
+            verdict.interval and wording.interval(verdict.interval, "+.2f"),
+        )
+        rows.append(
+            {
+                "Condition": wording.marked(result),
+                "Verdict": verdict.verdict,
+                "Accuracy (%)": wording.mean_and_sd(result.summary),
+                "Gain": "" if verdict.gain is None else f"{verdict.gain:+.2f} {bounds or ''}".strip(),
+                "Control": verdict.control or "",
+                "n": str(verdict.n or ""),
+                "Corrected p": "" if verdict.p is None else f"{verdict.p:.2g}",
+                "Way to the bound": "" if verdict.share_of_bound is None else f"{verdict.share_of_bound:.0%}",
+                "Note": verdict.reason,
+            }
+        )
+    return _without_empty_columns(rows)
+
+
 def summary_text(section: Section) -> Rows:
     rows = []
     for result in section.results.values():
-        summary, failed = result.summary, len(result.records) - len(result.done)
+        summary, n = result.summary, len(result.done)
+        failed, reference = len(result.records) - n, None if result.settings.control else section.reference(result)
         rows.append(
             {
-                "Condition": result.name,
-                "n": str(len(result.done)) + f" ({failed} failed)" * bool(failed),
+                "Condition": wording.marked(result),
+                "n": str(n) + f" ({failed} failed)" * bool(failed),
                 "Accuracy (%)": wording.mean_and_sd(summary),
                 "95% interval": wording.interval(summary.ci) if summary and summary.ci else "",
-                "vs reference": wording.gain(difference(result, section.reference(result))),
-                "vs control": wording.gain(difference(result, section.control(result))),
-                "Weight change": wording.weight_change(result),
+                "vs reference": wording.gain(difference(result, reference), n),
+                "vs control": wording.gain(difference(result, section.control(result)), n),
                 "Paper": wording.paper_figure(result.name, section.paper(result)),
             }
         )
     return _without_empty_columns(rows)
+
+
+def kernel_text(section: Section) -> Rows:
+    """What each rule did to its kernels, layer by layer."""
+    forms = {
+        "Weight change": ("weight_change", "{:.2g}"),
+        "Angle turned": ("angle", "{:.1f}°"),
+        "Length ratio": ("length_ratio", "{:.3g}"),
+    }
+    rows = [
+        {"Condition": wording.marked(result)}
+        | {heading: ", ".join(map(form.format, result.by_layer(measure))) for heading, (measure, form) in forms.items()}
+        for result in section.rules
+        if result.done
+    ]
+    return _without_empty_columns(rows)
+
+
+def evaluation_text(section: Section) -> Rows:
+    rows = [
+        {
+            "Evaluation": point.evaluation,
+            "Readout": wording.point_name(point),
+            "Condition": wording.marked(result),
+            "n": str(len(values)),
+            "Accuracy (%)": wording.mean_and_sd(Summary.of(list(values.values()))),
+            "vs control": wording.gain(difference(result, section.control(result), point), len(values)),
+        }
+        for point in section.points
+        for result in section.results.values()
+        if (values := result.measured(point))
+    ]
+    return _without_empty_columns(rows)
+
+
+def tuning_text(section: Section) -> Rows:
+    return [
+        {
+            "Condition": wording.marked(result),
+            "Trials": str(len(tuned.trials)),
+            "Chosen": ", ".join(f"{key}={as_text(value)}" for key, value in tuned.best.values.items()),
+            "Validation (%)": "all failed" if tuned.best.accuracy is None else f"{tuned.best.accuracy:.2f}",
+        }
+        for result in section.results.values()
+        if (tuned := result.tuned)
+    ]
 
 
 def comparison_text(section: Section) -> Rows:
@@ -62,19 +132,27 @@ def _bounds(prefix: str, interval: Interval | None) -> dict[str, float | None]:
 
 
 def _gain(prefix: str, comparison: Comparison | None) -> dict[str, float | None]:
-    return {prefix: comparison and comparison.diff, **_bounds(prefix, comparison and comparison.ci)}  # type: ignore[dict-item, arg-type]
+    diff, bounds, n = (comparison.diff, comparison.ci, comparison.n) if comparison else (None, None, None)
+    return {prefix: diff, **_bounds(prefix, bounds), f"{prefix}_n": n}
 
 
 def _where(section: Section) -> dict[str, str]:
-    return {key: getattr(section.kind, key) for key in ("dataset", "split", "scale", "changes", "precision")}
+    return {"dataset": section.dataset} | {
+        key: getattr(section.kind, key) for key in ("split", "scale", "changes", "precision")
+    }
 
 
 def summary_numbers(section: Section) -> list[dict[str, Any]]:
-    rows = []
+    rows, judged = [], {verdict.condition: verdict.verdict for verdict in verdicts(section)}
     for result in section.results.values():
         summary, control, paper = result.summary, section.control(result), section.paper(result)
         rows.append(
-            {"condition": result.name, **_where(section), "backend": result.backend}
+            {
+                "condition": result.name,
+                **_where(section),
+                "dataset": result.condition.dataset,
+                "backend": result.backend,
+            }
             | (asdict(summary) if summary else {"n": 0, "mean": None, "sd": None})
             | _bounds("ci", summary.ci if summary else None)
             | {
@@ -83,7 +161,13 @@ def summary_numbers(section: Section) -> list[dict[str, Any]]:
             }
             | {"control": control and control.name, **_gain("vs_control", difference(result, control))}
             | {"paper": paper[0] if paper else None, "changed_nothing": result.inert}
-            | {f"weight_change_{layer}": change for layer, change in enumerate(result.weight_change, 1)}
+            | {"verdict": judged.get(result.name), "share_of_bound": section.share_of_the_way(result)}
+            | {"supervised": result.settings.supervised, "majority_rate": result.condition.majority_rate}
+            | {
+                f"{measure}_{layer}": value
+                for measure in ("weight_change", "angle", "length_ratio")
+                for layer, value in enumerate(result.by_layer(measure), 1)
+            }
         )
     return rows
 
@@ -95,6 +179,41 @@ def comparison_numbers(section: Section) -> list[dict[str, Any]]:
         | _bounds("ci", test.result.ci)
         | {"holm_p": test.holm}
         for test in section.tests()
+    ]
+
+
+def verdict_numbers(section: Section) -> list[dict[str, Any]]:
+    return [
+        {key: value for key, value in asdict(verdict).items() if key not in ("interval", "controls")}
+        | _bounds("interval", verdict.interval)
+        | _where(section)
+        for verdict in verdicts(section)
+    ]
+
+
+def evaluation_numbers(section: Section) -> list[dict[str, Any]]:
+    return [
+        {"condition": result.name, **_where(section), **point.model_dump(exclude={"digest"})}
+        | asdict(Summary.of(list(values.values())))
+        | _gain("vs_control", difference(result, section.control(result), point))
+        for point in section.points
+        for result in section.results.values()
+        if (values := result.measured(point))
+    ]
+
+
+def tuning_numbers(section: Section) -> list[dict[str, Any]]:
+    return [
+        {
+            "condition": result.name,
+            "trial": number,
+            "validation_accuracy": trial.accuracy,
+            "chosen": trial is tuned.best,
+        }
+        | {key: value if isinstance(value, int | float) else as_text(value) for key, value in trial.values.items()}
+        for result in section.results.values()
+        if (tuned := result.tuned)
+        for number, trial in enumerate(tuned.trials)
     ]
 
 
@@ -114,9 +233,3 @@ def markdown_text(text: str) -> str:
 def as_markdown(rows: Rows) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *[map(markdown_text, row.values()) for row in rows]]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def as_latex(rows: Rows) -> str:
-    """For booktabs. A row that opens with a bracket or a star would join the line break before it; no name does."""
-    table = tabulate(rows, headers="keys", tablefmt="latex_booktabs", disable_numparse=True)
-    return table.replace("±", r"$\pm$").replace("−", "$-$") + "\n"

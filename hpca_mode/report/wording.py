@@ -1,9 +1,8 @@
 """Results in words and short figures, the same on the terminal, in tables and on the page."""
 
-from typing import NamedTuple
-
-from hpca_mode.report.analysis import GUESSED, Result, Section, difference
+from hpca_mode.report.analysis import GUESSED, Result, Section, hardware_of, why_not_compared
 from hpca_mode.report.statistics import Comparison, Interval, Summary
+from hpca_mode.spec.evaluations import Point
 
 UNDEFINED = "undefined"
 
@@ -24,18 +23,37 @@ def mean_and_sd(summary: Summary | None) -> str:
     )
 
 
-def gain(comparison: Comparison | None) -> str:
+def gain(comparison: Comparison | None, n: int | None = None) -> str:
+    """With its own number of seeds, where that is not its row's `n`."""
     if comparison is None:
         return ""
-    return f"{comparison.diff:+.2f}" + (f" {interval(comparison.ci, '+.2f')}" if comparison.ci else "")
+    bounds = f" {interval(comparison.ci, '+.2f')}" if comparison.ci else ""
+    return f"{comparison.diff:+.2f}{bounds}" + f" (n = {comparison.n})" * (n not in (None, comparison.n))
+
+
+def marked(result: Result) -> str:
+    return result.name + " (supervised)" * (result.settings.supervised and not result.settings.is_control)
+
+
+def display_name(section: Section, result: Result) -> str:
+    """For a paper: the condition's `title`, if it has one."""
+    parent, settings = section.reference(result), result.settings
+    if settings.is_control and parent and not result.condition.title and result.name.startswith(f"{parent.name}-"):
+        return f"{parent.condition.title or parent.name}, {f'{settings.control} control' if settings.control else 'no learning'}"
+    return marked(result).replace(result.name, result.condition.title or result.name, 1)
+
+
+def point_name(point: Point) -> str:
+    parts = [point.readout, point.layer and f"layer {point.layer}", point.data and f"on {point.data}"]
+    parts += [
+        point.labels_per_class and f"{point.labels_per_class} labels a class",
+        point.at is not None and f"at {point.at:.0%}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
 
 
 def paper_figure(name: str, figure: list[float] | None) -> str:
     return f"{figure[0]:.2f} ± {figure[1]:.2f}" + " (settings unknown)" * (name in GUESSED) if figure else ""
-
-
-def weight_change(result: Result) -> str:
-    return ", ".join(f"{change:.2g}" for change in result.weight_change) + " (changed nothing)" * result.inert
 
 
 def caveat(section: Section) -> str:
@@ -49,54 +67,50 @@ def caveat(section: Section) -> str:
     return "A reduced or changed run: not the paper's protocol."
 
 
-class Verdict(NamedTuple):
-    name: str
-    tone: str  # good, bad or open
-    headline: str
-    details: list[str]
+def majority(section: Section) -> str:
+    rates = sorted({f"{rate:.2f}%" for result in section.results.values() if (rate := result.condition.majority_rate)})
+    return f"The majority rate, of always naming the commonest class, is {' or '.join(rates)}." if rates else ""
 
 
-def _sign(comparison: Comparison | None) -> int:
-    """+1 or −1 where the interval excludes 0."""
-    return 0 if comparison is None or comparison.ci is None else (comparison.ci[0] > 0) - (comparison.ci[1] < 0)
-
-
-def _against(comparison: Comparison, other: str) -> str:
-    standing = {1: "Ahead of", -1: "Behind", 0: "Not clearly different from"}[_sign(comparison)]
-    return f"{standing if comparison.ci else 'Against'} {other}: {gain(comparison)}."
-
-
-def verdicts(section: Section) -> list[Verdict]:
-    """For each rule: does it learn anything, and is it better?"""
-    found = []
+def _mixed_revisions(section: Section) -> list[str]:
+    lines = []
     for result in section.results.values():
-        if not result.learns:
-            continue
-        control, reference = section.control(result), section.reference(result)
-        learning, rivalry = difference(result, control), difference(result, reference)
-        details = [
-            _against(made, other.name) for made, other in ((learning, control), (rivalry, reference)) if made and other
-        ]
-        if not result.done:
-            tone, headline = "bad", "has no result"
-        elif result.inert:
-            tone, headline = "bad", "changed nothing"
-            details.insert(
-                0,
-                f"Its weights moved by {max(result.weight_change):.1e} of their size: these are random features.",
-            )
-        elif learning is None:
-            tone, headline = "open", f"has no control here: --only {result.name}-none runs it"
-        elif learning.n == 1:
-            tone, headline = "open", "needs more than one seed for a verdict"
-        else:
-            tone, headline = {
-                1: ("good", "beats its random start"),
-                -1: ("bad", "is worse than its random start"),
-                0: ("open", "shows no clear gain over its random start"),
-            }[_sign(learning)]
-        found.append(Verdict(result.name, tone, headline, details))
-    return found
+        group = [result, *filter(None, [section.control(result)])]
+        if len(found := sorted({record.revision or "unrecorded" for one in group for record in one.done})) > 1:
+            names = " and ".join(one.name for one in group)
+            lines.append(f"The trials of {names} mix different revisions of hpca-mode's code ({', '.join(found)}).")
+    return lines
+
+
+def _machines(section: Section) -> list[str]:
+    """Of a study that stands beside the bundled records."""
+    results = section.results.values()
+    yours = [result for result in results if result.folder.manifest().beside]
+    if not yours:
+        return []
+    if not (recorded := [result for result in results if result not in yours]):
+        return ["These rows have other data or settings than the recorded ones, so the two are not compared."]
+    ours, theirs = "; ".join(hardware_of(recorded)), "; ".join(hardware_of(yours))
+    verb = "the same hardware" if ours == theirs else f"different hardware: {theirs}"
+    return [f"The recorded rows ran on {ours}. {', '.join(result.name for result in yours)} ran on {verb}."]
+
+
+def warnings(section: Section) -> list[str]:
+    """What a reader must know before trusting the tables."""
+    results = section.results.values()
+    low = [one.name for one in results if one.summary and one.summary.mean <= (one.condition.majority_rate or 0) + 1e-9]
+    lines = [f"Warning: at or below the majority rate: {', '.join(low)}."] * bool(low)
+    if copies := max((result.condition.duplicates or 0 for result in results), default=0):
+        lines.append(f"Warning: {copies} of the scored images are exact duplicates of training images.")
+    pairs = [(result, section.reference(result)) for result in results]
+    pairs += [
+        (section.results[a], section.results.get(b))
+        for family in section.compare.values()
+        for a, b in family
+        if a in section.results
+    ]
+    lines += dict.fromkeys(reason for a, b in pairs if b and (reason := why_not_compared(a, b)))
+    return lines + _mixed_revisions(section) + _machines(section)
 
 
 def failures(section: Section) -> list[str]:

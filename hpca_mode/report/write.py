@@ -2,27 +2,46 @@
 
 from pathlib import Path
 
-from hpca_mode.files import write_atomically
-from hpca_mode.report import page, tables, wording
+from hpca_mode.report import page, plots, tables, wording
 from hpca_mode.report.analysis import Section
+from hpca_mode.report.latex import as_latex, escaped
+from hpca_mode.support.files import write_atomically
+
+_TABLES = {
+    "verdicts": (tables.verdict_numbers, tables.verdict_text),
+    "summary": (tables.summary_numbers, tables.summary_text),
+    "kernels": (None, tables.kernel_text),  # Its numbers are in summary.csv.
+    "comparisons": (tables.comparison_numbers, tables.comparison_text),
+    "evaluations": (tables.evaluation_numbers, tables.evaluation_text),
+    "tuning": (tables.tuning_numbers, tables.tuning_text),
+}
+
+
+def _write_tables(sections: list[Section], folder: Path) -> None:
+    for name, (numbers, text) in _TABLES.items():
+        filled = [(section, rows) for section in sections if (rows := text(section))]
+        if not filled and name not in ("summary", "comparisons"):
+            continue
+        if numbers:
+            write_atomically(folder / f"{name}.csv", tables.as_csv([row for one in sections for row in numbers(one)]))
+        markdown, latex = [], []
+        for section, rows in filled:
+            title = " ".join(
+                [f"{section.title}.", wording.caveat(section), wording.majority(section), *wording.warnings(section)]
+            )
+            markdown.append(f"{tables.markdown_text(title)}\n\n{tables.as_markdown(rows)}")
+            latex.append(f"% {escaped(title)}\n{as_latex(section, rows)}")
+        write_atomically(folder / f"{name}.md", "\n".join(markdown))
+        write_atomically(folder / f"{name}.tex", "\n".join(latex))
 
 
 def write_report(sections: list[Section], folder: Path) -> Path:
     """Returns the page."""
-    kinds = {
-        "summary": (tables.summary_numbers, tables.summary_text),
-        "comparisons": (tables.comparison_numbers, tables.comparison_text),
-    }
-    for name, (numbers, text) in kinds.items():
-        write_atomically(
-            folder / f"{name}.csv", tables.as_csv([row for section in sections for row in numbers(section)])
-        )
-        titled = [
-            (f"{section.title}. {wording.caveat(section)}", rows) for section in sections if (rows := text(section))
-        ]
-        markdown = [f"{tables.markdown_text(title)}\n\n{tables.as_markdown(rows)}" for title, rows in titled]
-        write_atomically(folder / f"{name}.md", "\n".join(markdown))
-        latex = [f"% {' '.join(title.split())}\n{tables.as_latex(rows)}" for title, rows in titled]
-        write_atomically(folder / f"{name}.tex", "\n".join(latex))
-    write_atomically(folder / "index.html", page.render(sections))
+    _write_tables(sections, folder)
+    drawn = [plots.draw(section) for section in sections]
+    for number, section_plots in enumerate(drawn, 1):
+        for plot in section_plots:
+            for suffix, content in plot.files.items():
+                write_atomically(folder / "plots" / f"{f'{number}-' * (len(drawn) > 1)}{plot.name}.{suffix}", content)
+    write_atomically(folder / "index.html", page.render(sections, drawn))
     return folder / "index.html"

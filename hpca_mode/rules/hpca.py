@@ -1,8 +1,14 @@
 """Hebbian PCA for shared kernels: the paper's equation 2."""
 
+from collections.abc import Sequence
+
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+from hpca_mode.rules.activity import ActivityRule
+from hpca_mode.rules.base import State, View
 
 
 def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: bool = False) -> Tensor:
@@ -45,3 +51,20 @@ def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Ten
     """`hpca_update` for a Z that is mostly zeros, whose products it skips."""
     residual = _sparse_product(activity, weight).neg_().add_(patches)
     return _sparse_product(activity.T.contiguous(), residual).div_(len(patches))
+
+
+class Hpca(ActivityRule):
+    """Hebbian PCA, the paper's equation 2: G = Zᵀ(P − ZW)/N."""
+
+    reference = "Inoue et al. (2026), Front. Comput. Neurosci., doi 10.3389/fncom.2026.1943064"
+    batched = True
+
+    ordered: bool = Field(False, description="Sanger's form, which orders the units")
+
+    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        patches, activity = views[0].rounded, self.activity_of(views[0].response)
+        plain = patches.dtype == torch.float32 and patches.is_cpu and patches.ndim == 2
+        if self.activity == "sparse" and plain and not self.ordered:
+            return sparse_hpca_update(patches, activity, weight), state
+        update = hpca_update(patches, activity.to(patches.dtype), weight.to(patches.dtype), ordered=self.ordered)
+        return update.to(weight.dtype), state

@@ -1,13 +1,29 @@
-"""The rule of the fully and locally connected models: the paper's equation 1."""
+"""The rule of the fully and locally connected models: the paper's equation 1. Its z is the layer's output."""
+
+from collections.abc import Sequence
 
 from torch import Tensor
 
-
-def mean_update(mean_inputs: Tensor, mean_activity: Tensor, weight: Tensor) -> Tensor:
-    """As published, a product of batch means: G[j] = x̄ (z̄[j] − x̄·W[j]). Row j of `mean_inputs` is unit j's x̄."""
-    return mean_inputs * (mean_activity - (mean_inputs * weight).sum(-1)).unsqueeze(-1)
+from hpca_mode.rules.base import Rule, State, View
 
 
-def per_sample_update(inputs: Tensor, activity: Tensor, response: Tensor) -> Tensor:
+class MeanHpca(Rule):
+    """The paper's equation 1 as published, a product of batch means: G[j] = x̄ (z̄[j] − x̄·W[j])."""
+
+    reference = "Inoue et al. (2026), Front. Comput. Neurosci., doi 10.3389/fncom.2026.1943064"
+    batched = True
+
+    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        inputs, output = views[0].patches.mean(-2, keepdim=True), views[0].output.mean(-2).unsqueeze(-1)
+        return inputs * (output - (inputs * weight).sum(-1, keepdim=True)), state
+
+
+class PerSampleHpca(Rule):
     """The batch mean of the same products: G[j] = meanₙ x[n] (z[n,j] − x[n]·W[j])."""
-    return (activity - response).mT @ inputs / inputs.shape[-2]
+
+    reference = "This project's variant of the paper's equation 1"
+    batched = True
+
+    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        view = views[0]
+        return view.correlate(view.output - view.response) / view.response.shape[-2], state

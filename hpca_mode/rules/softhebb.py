@@ -1,6 +1,12 @@
 """SoftHebb's rule (Journé et al., 2023)."""
 
+from collections.abc import Sequence
+
+from pydantic import Field
 from torch import Tensor
+
+from hpca_mode.rules.activity import signed_softmax
+from hpca_mode.rules.base import Rule, State, View
 
 
 def softhebb_update(correlation: Tensor, activity: Tensor, response: Tensor, weight: Tensor) -> Tensor:
@@ -10,3 +16,17 @@ def softhebb_update(correlation: Tensor, activity: Tensor, response: Tensor, wei
     """
     decay = (activity * response).sum(-2).unsqueeze(-1)
     return correlation.addcmul_(decay, weight, value=-1)
+
+
+class SoftHebb(Rule):
+    """Soft winner-take-all: the winner is Hebbian, and every other unit anti-Hebbian."""
+
+    reference = "Journé, Rodriguez, Guo and Moraitis (2023), Hebbian deep learning without feedback, ICLR"
+    batched = True
+
+    temperature: float = Field(1.0, gt=0, description="The inverse temperature of the softmax")
+
+    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        view = views[0]
+        activity = signed_softmax(view.response, self.temperature)
+        return softhebb_update(view.correlate(activity), activity, view.response, weight), state

@@ -2,21 +2,27 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 
 def peak(update: Tensor) -> Tensor:
     """The divisor of S(G) = G / (max|G| + 1e-30): one number for the layer."""
-    return torch.maximum(update.amax(), -update.amin()) + 1e-30
+    least, most = torch.aminmax(update)
+    return torch.maximum(most, -least) + 1e-30
 
 
-def gain(step: str, rate: float, update: Tensor, weight: Tensor) -> Tensor:
-    """The factor f of W += f G.
+def take_step(step: str, rate: float, update: Tensor, weight: Tensor) -> None:
+    """Move W in place.
 
-    plain: η. scaled: η/max|G|. adaptive: that times (|‖W[j]‖ − 1| + 1e-10)^½, unit by unit.
+    plain: W += ηG. scaled: W += ηS(G). adaptive: that, times (|‖W[j]‖ − 1| + 1e-10)^½ unit by unit.
+    unit: each row of G is added at length η, and each row of W is then brought to unit length.
     """
     if step == "plain":
-        return update.new_full((), rate)
-    if step == "scaled":
-        return rate / peak(update)
-    distance = (torch.linalg.vector_norm(weight, dim=-1, keepdim=True) - 1).abs()
-    return rate * (distance + 1e-10).sqrt() / peak(update)
+        weight.add_(update, alpha=rate)
+    elif step == "unit":
+        weight.copy_(normalize(weight.add(normalize(update, dim=-1), alpha=rate), dim=-1))
+    elif step == "scaled":
+        weight.addcmul_(update, rate / peak(update))
+    else:
+        distance = (torch.linalg.vector_norm(weight, dim=-1, keepdim=True) - 1).abs()
+        weight.addcmul_(update, rate * (distance + 1e-10).sqrt() / peak(update))

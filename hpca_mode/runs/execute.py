@@ -1,146 +1,155 @@
-"""Carry out a plan: check it, open its folder, and launch what is unfinished."""
+"""Carry out a plan: check all of it, tune what is to be tuned, and run what is unfinished."""
 
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 
-from hpca_mode import console
-from hpca_mode.backends.choice import choose_backend, upstream_changes
+from hpca_mode.compat.stored import earlier_code
 from hpca_mode.data import sources
-from hpca_mode.networks.precision import has_bfloat16
-from hpca_mode.runs import capacity, slurm
-from hpca_mode.runs.environment import choose_device, choose_precision, describe_environment
-from hpca_mode.runs.folder import Job, RunFolder, jobs_of
-from hpca_mode.runs.parallel import run_in_parallel
-from hpca_mode.runs.plan import Plan, Request
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.errors import HpcaError
+from hpca_mode.runs import cost, slurm
+from hpca_mode.runs.dispatch import check_room, dispatch
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.launch import Launch
+from hpca_mode.runs.plan import Plan, Request, located
 from hpca_mode.runs.records import Condition, DataFacts, Manifest
-from hpca_mode.runs.worker import Launch, work
-from hpca_mode.study.own_rules import load_rule
+from hpca_mode.runs.tuning import tune
+from hpca_mode.spec import own_rules
+from hpca_mode.spec.evaluations import Point
+from hpca_mode.spec.settings import Settings
+from hpca_mode.support import console
+from hpca_mode.support.devices import choose_device, choose_precision, describe_environment
+from hpca_mode.support.memory import GIB
+from hpca_mode.support.precision import has_bfloat16
+from hpca_mode.upstream.choice import choose_backend, upstream_changes
+
+#: Images of more pixels than this are larger than the networks were made for.
+_LARGE = 128**2
 
 
 def choose_arithmetic(request: Request) -> tuple[torch.device, str]:
     """The device and the precision."""
     # A login node may lack the GPU that its tasks will have.
-    device = choose_device(
-        "cpu" if request.launcher == "slurm" and request.device.startswith("cuda") else request.device
-    )
+    device = choose_device("cpu" if request.launcher == "slurm" and request.device != "auto" else request.device)
     # `auto` means the fastest that the backend has, and upstream has float32 alone.
     wanted = "float32" if (request.precision, request.backend) == ("auto", "vendor") else request.precision
     return device, choose_precision(wanted, device)
 
 
-def _prepare(plan: Plan) -> tuple[Path, Manifest, dict[str, capacity.Needs]]:
-    request = plan.request
-    device, precision = choose_arithmetic(request)
-    backend = choose_backend(request.backend, list(plan.conditions.values()), precision)
-    if precision == "bfloat16" and request.launcher == "local" and not has_bfloat16(device):
-        console.note("This device has no bfloat16: its rounding is emulated, which is slower than float32.")
-    data, conditions, needs = sources.load(plan.source, plan.side), {}, {}
-    path = plan.folder(data.name, backend, precision)
-    plan = plan.as_begun(path)
-    for line in data.notes:
-        console.note(f"{data.name}: {line}.")
-    selections = {part: data.select(part) for part in dict.fromkeys(one.data for one in plan.conditions.values())}
-    for name, settings in plan.conditions.items():
-        code = upstream_changes(settings.benchmark) if backend == "vendor" else ""
-        if settings.own_rule:
-            code = load_rule(settings.rule, plan.rule_folder)[1]
-        selection, reference = selections[settings.data], plan.study.reference(name)
-        conditions[name] = Condition(
-            settings=settings, reference=reference, seeds=plan.seeds, dataset=selection.name, code=code
+def _with_evaluations(plan: Plan, launch: Launch, side: int | None) -> Launch:
+    """Other data goes into the records under its name and digest, never its path."""
+    points, others = [], {}
+    for name, evaluation in plan.study.evaluate.items():
+        named = {}
+        if evaluation.data:
+            others[name] = located(evaluation.data, plan.study.folder)
+            other = sources.load(others[name], side)
+            named = {"data": other.name, "digest": other.digest}
+        points += [point.model_copy(update=named) for point in evaluation.points(name)]
+    return replace(launch, points=tuple(points), others=others)
+
+
+def _check_labels(what: str, wanted: int | None, data: Dataset) -> None:
+    counts = np.bincount(data.train.labelled().labels)
+    scarcest = int(np.where(counts > 0, counts, len(data.train)).argmin())
+    if wanted and wanted > counts[scarcest]:
+        raise HpcaError(
+            f"{what} asks for {wanted} labels a class, and the class {data.classes[scarcest]!r} of {data.name} has "
+            f"{counts[scarcest]} training images"
         )
-        needs[name] = capacity.estimate(settings, selection, precision)
-    manifest = Manifest(
-        study=plan.study.name,
-        edition=plan.study.edition,
-        scale=plan.scale,
-        base_scale=request.scale,
-        changes=plan.changes,
-        data=DataFacts(
-            name=data.name,
-            digest=data.digest,
-            protocol=data.protocol,
-            shape=data.train.shape,
-            classes=list(data.classes),
-        ),
-        backend=backend,
-        precision=precision,
-        conditions=conditions,
-        compare=plan.study.compare,
-        environment=describe_environment(device),
+
+
+def _check_point(launch: Launch, point: Point, name: str, settings: Settings) -> None:
+    what, data = f"the evaluation {point.evaluation}", launch.data(settings.data)
+    if point.layer and point.layer > settings.depth:
+        raise HpcaError(f"{what} asks for layer {point.layer}, and {name} has {settings.depth}")
+    _check_labels(
+        what, point.labels_per_class, launch.other_data(point, settings.data, data.train.shape) if point.data else data
     )
-    return path, manifest, needs
 
 
-def _watcher(folder: RunFolder, trials: list[tuple[str, int]], advance: Callable[[int], None]) -> Callable[[], None]:
-    """Gives a function that announces each of these trials once it has a new record."""
-
-    def stamp(trial: tuple[str, int]) -> int | None:
-        path = folder.record_path(*trial)
-        return path.stat().st_mtime_ns if path.exists() else None
-
-    waiting = {trial: stamp(trial) for trial in trials}
-
-    def poll() -> None:
-        for trial in [trial for trial, before in waiting.items() if stamp(trial) != before]:
-            if record := folder.record(*trial):
-                del waiting[trial]
-                outcome = f"{record.accuracy:.2f}%" if record.status == "done" else f"FAILED: {record.error}"
-                took = f"the same as {record.same_as}" if record.same_as else f"{sum(record.seconds.values()):.0f} s"
-                count = f"[{len(trials) - len(waiting)}/{len(trials)}]"
-                console.note(
-                    f"{count} {record.condition}, seed {record.seed}: {outcome}" + f" ({took})" * bool(record.seconds)
-                )
-                advance(1)
-
-    return poll
+def _condition(launch: Launch, backend: str, settings: Settings, **more: Any) -> Condition:
+    data, rules, first = launch.data(settings.data), launch.rules, settings.rules[0]
+    code = rules.code(settings.rules) or (upstream_changes(settings.benchmark) if backend == "vendor" else "")
+    earlier = earlier_code(own_rules.source_of(first.name, rules.home(first.name))) if first.own else ""
+    facts = {"images": data.digest, "majority_rate": data.majority_rate, "duplicates": data.duplicates}
+    return Condition(settings=settings, dataset=data.name, code=code, earlier_code=earlier, **facts, **more)  # type: ignore[arg-type]
 
 
-def _retry_failed(folder: RunFolder, jobs: list[Job]) -> None:
-    for job in jobs:
-        for name in job.conditions:
-            if (record := folder.record(name, job.seed)) and record.status == "failed":
-                folder.record_path(name, job.seed).unlink(missing_ok=True)
+def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) -> None:
+    for line in (sources.in_a_line(data), *(f"{data.name}: {line}." for line in data.notes), *plan.warnings()):
+        console.note(line)
+    selections = [(settings, launch.data(settings.data)) for settings in set(plan.conditions.values())]
+    if copies := max(selection.duplicates for _, selection in selections):
+        console.note(f"warning: {copies} of the scored images are exact duplicates of training images")
+    height, width = max(selection.train.shape[1:] for _, selection in selections)
+    if height * width > _LARGE and not plan.request.image_size:
+        seconds = len(plan.seeds) * sum(cost.seconds(*one, device.type) for one in selections)
+        console.note(
+            f"The images are {height}×{width}, so this run will take about {cost.in_words(seconds)}. "
+            f"--image-size 64 would be about {height * width / 64**2:.0f} times as fast."
+        )
 
 
 def execute(plan: Plan) -> tuple[RunFolder, int]:
-    """Returns the folder, and how many of the plan's trials have no result."""
-    request, on_slurm = plan.request, plan.request.launcher == "slurm"
-    options = slurm.parameters(request.slurm) if on_slurm else {}
-    path, manifest, needs = _prepare(plan)
-    folder = RunFolder(path.resolve())
-    jobs, budget = jobs_of(manifest), request.feature_memory * capacity.GIB
-    workers = 1 if on_slurm else min(request.jobs, len(jobs))
-    launch = Launch(
-        folder, plan.source, plan.side, plan.rule_folder, request.device, budget, request.keep_models, workers
-    )
-    folder.check(manifest)
-    _retry_failed(folder, jobs)
-    trials = [(name, job.seed) for job in jobs for name in launch.unfinished(job)]
-    needs = {name: needs[name] for name, _ in trials}
-    models = {name: len(plan.seeds) * request.keep_models for name in needs}
-    capacity.check_capacity(needs, models, budget, workers, folder.path, local=not on_slurm)
-    folder.adopt(manifest)
-    skipped = len(manifest.trials()) - len(trials)
-    console.note(
-        f"{manifest.study} on {manifest.data.name}, {manifest.scale} scale, {manifest.backend} backend, "
-        f"{manifest.precision}: {len(trials)} trials to run{f', {skipped} finished already' * bool(skipped)}, in {path}"
-    )
-    if again := sum(folder.record(*trial) is not None for trial in trials):
-        console.note(f"{again} finished trials kept no model, so they run again, and their records are replaced.")
-    with console.task("All trials", len(trials)) as advance:
-        poll = _watcher(folder, trials, advance)
-        if trials and on_slurm:
-            images = sources.load(plan.source, plan.side).train.images.nbytes
-            most = max(need.memory + min(budget, sum(need.stores)) for need in needs.values())
-            options = slurm.with_memory(options, most + 2 * images)
-            slurm.run_on_slurm(launch, jobs, options, poll)
-        elif trials and workers > 1:
-            run_in_parallel(launch, jobs, poll)
-        else:
-            work(launch, jobs, after_each=poll)
-        poll()
-    folder.write_table()
-    records = [folder.record(*trial) for trial in manifest.trials()]
-    return folder, sum(record is None or record.status != "done" for record in records)
+    """Returns the folder, and how many of the plan's trials are incomplete."""
+    request = plan.request
+    if request.launcher == "slurm":
+        slurm.parameters(request.slurm)
+    device, precision = choose_arithmetic(request)
+    backend = choose_backend(request.backend, plan.variants, precision)
+    if precision == "bfloat16" and request.launcher == "local" and not has_bfloat16(device):
+        console.note("This device has no bfloat16: its rounding is emulated, which is slower than float32.")
+    path = plan.folder(plan.data(plan.side).name, backend, precision)
+    plan, request = plan.as_begun(path), replace(request, out=path)
+    folder, data, budget = RunFolder(path.resolve()), plan.data(plan.side), request.feature_memory * GIB
+    launch = Launch(folder, plan.source, request.reading, plan.rules, request.device, budget, request.keep_models)
+    launch = _with_evaluations(plan, launch, data.train.shape[1])
+    _introduce(plan, launch, data, device)
+    for settings in plan.variants:
+        settings.check_shape(launch.data(settings.data).train.shape)
+    for name, settings in plan.conditions.items():
+        for point in launch.points:
+            _check_point(launch, point, name, settings)
+    condition = partial(_condition, launch, backend)
+
+    def manifest_of(plan: Plan, names: list[str], **more: Any) -> Manifest:
+        study, facts = plan.study, {key: getattr(data, key) for key in ("name", "digest", "protocol", "classes")}
+        return Manifest(
+            study=plan.study.name,
+            edition=plan.study.edition,
+            scale=plan.scale,
+            base_scale=request.scale,
+            changes=plan.changes,
+            data=DataFacts(
+                **facts, shape=data.train.shape, side=plan.side, reading=request.reading, pixel_range=str(data.scale)
+            ),
+            backend=backend,
+            precision=precision,
+            conditions={
+                name: condition(
+                    plan.conditions[name], reference=study.reference(name), title=study.title(name), seeds=plan.seeds
+                )
+                for name in names
+            },
+            compare=plan.study.compare,
+            useful_gain=plan.study.useful_gain,
+            evaluate=list(launch.points),
+            beside=plan.study.recorded if plan.beside else None,
+            environment=describe_environment(device),
+            **more,
+        )
+
+    tuned = {}
+    if plan.tuned:
+        check_room(request, launch, manifest_of(plan, plan.names), set(plan.names))
+        untuned = manifest_of(plan, [name for name in plan.names if not plan.study.tuned_as(name)])
+        tuned = tune(plan, launch, untuned, condition)
+        plan = replace(plan, chosen={name: one.best.values for name, one in tuned.items()})
+    manifest = manifest_of(plan, plan.names, tuning=tuned, chosen=plan.chosen)
+    heading = f"{manifest.study} on {data.name}, {manifest.scale} scale, {backend} backend, {precision}"
+    return folder, dispatch(request, launch, manifest, heading)

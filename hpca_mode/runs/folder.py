@@ -2,24 +2,26 @@
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-import pandas as pd
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from hpca_mode.compat.stored import earlier_feature_key, is_earlier
 from hpca_mode.errors import HpcaError, check_format
-from hpca_mode.files import write_atomically
+from hpca_mode.runs import tables
+from hpca_mode.runs.conflicts import conflict, edited
 from hpca_mode.runs.records import FORMAT, Manifest, Record
+from hpca_mode.support.files import write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
-_STAGES = "hebbian", "features", "readout"
 
 
 @dataclass(frozen=True)
 class Job:
-    """One seed of the conditions that share their features: the unit of locking and of launching."""
+    """One seed of the conditions that share a Hebbian stage: the unit of locking and of launching."""
 
     key: str
     seed: int
@@ -28,37 +30,25 @@ class Job:
 
 def jobs_of(manifest: Manifest) -> list[Job]:
     """Seed by seed, so that comparisons are possible early."""
+    keys = {name: condition.feature_key for name, condition in manifest.conditions.items()}
     groups: dict[tuple[int, str], list[str]] = {}
     for name, seed in sorted(manifest.trials(), key=lambda trial: trial[1]):
-        groups.setdefault((seed, manifest.conditions[name].feature_key), []).append(name)
+        groups.setdefault((seed, keys[name]), []).append(name)
     return [Job(f"{key}.seed{seed}", seed, tuple(names)) for (seed, key), names in groups.items()]
 
 
-def _read(path: Path, kind: type[Stored], remedy: str) -> Stored:
+def _parse(path: Path, text: bytes, kind: type[Stored], remedy: str) -> Stored:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text)
         check_format(path, content["format"], FORMAT)
         return kind.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, KeyError, TypeError) as error:
         raise HpcaError(f"{path} is damaged; {remedy}") from error
 
 
-def _conflict(old: Manifest, new: Manifest) -> str | None:
-    if old.data.digest != new.data.digest:
-        return f"other data ({old.data.name} as it was then)"
-    for name in new.conditions.keys() & old.conditions.keys():
-        before, now = old.conditions[name], new.conditions[name]
-        for key, (was, wanted) in before.settings.differences(now.settings).items():
-            return f"{name} with {key}={was}, not {wanted}"
-        if before.code != now.code:
-            return f"{name} from before its code (your rule, or vendor/) was edited"
-    for key in ("study", "base_scale", "scale", "backend", "precision"):
-        if getattr(old, key) != getattr(new, key):
-            return f"a run with {key.removeprefix('base_')} {getattr(old, key)}, not {getattr(new, key)}"
-    for name in new.conditions:
-        if twin := next((other for other in old.conditions if other != name and other.lower() == name.lower()), None):
-            return f"a condition {twin}, whose files {name} would share"
-    return None
+@lru_cache(maxsize=4)
+def _manifest(path: Path, text: bytes) -> Manifest:
+    return _parse(path, text, Manifest, "restore it from a copy")
 
 
 @dataclass(frozen=True)
@@ -70,10 +60,15 @@ class RunFolder:
         """Locks, checkpoints and logs. Nothing in it is a result."""
         return self.path / "work"
 
+    @property
+    def begun(self) -> bool:
+        return (self.path / "run.json").is_file()
+
     def manifest(self) -> Manifest:
-        if not (self.path / "run.json").is_file():
+        """Shared between callers, so never change it."""
+        if not self.begun:
             raise HpcaError(f"{self.path} is not a run folder: it has no run.json")
-        return _read(self.path / "run.json", Manifest, "restore it from a copy")
+        return _manifest(self.path / "run.json", (self.path / "run.json").read_bytes())
 
     def lock(self, name: str = "folder") -> BaseFileLock:
         """The system releases it when its process ends, however that happens."""
@@ -88,36 +83,72 @@ class RunFolder:
         except Timeout:
             return True
 
+    def has_result(self, name: str) -> bool:
+        condition = self.manifest().conditions.get(name) if self.begun else None
+        records = (self.record(name, seed) for seed in (condition.seeds if condition else []))
+        return any(record and record.status == "done" for record in records)
+
+    def _replaceable(self, old: Manifest, plan: Manifest) -> set[str]:
+        """A rule that has only ever failed may be repaired, and its controls then run again with it."""
+
+        def owner(name: str) -> str:
+            condition = old.conditions[name]
+            is_its_control = condition.settings.is_control and condition.reference in old.conditions
+            return str(condition.reference) if is_its_control else name
+
+        return {name for name in edited(old, plan) if not self.has_result(owner(name))}
+
     def check(self, plan: Manifest) -> Manifest | None:
         """What the folder holds, if anything. Refuses a plan that would mix with different results."""
-        if not (self.path / "run.json").exists():
+        if not self.begun:
             if self.path.exists() and not self.path.is_dir():
                 raise HpcaError(f"{self.path} is a file; give --out a folder")
-            if found := [
-                name for name in ("runs.csv", "trials", "models", "figures", "report") if (self.path / name).exists()
-            ]:
+            ours = "runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning"
+            if found := [name for name in ours if (self.path / name).exists()]:
                 raise HpcaError(f"{self.path} holds {found[0]} but no run.json; give --out a new folder")
             return None
         old = self.manifest()
-        if conflict := _conflict(old, plan):
+        if found_conflict := conflict(old, plan, self._replaceable(old, plan)):
             raise HpcaError(
-                f"{self.path} holds {conflict}; nothing was changed. Give --out a new folder, or delete that one."
+                f"{self.path} holds {found_conflict}; nothing was changed. Give --out a new folder, or delete that one."
             )
         return old
 
+    def reopen(self, plan: Manifest) -> None:
+        """Forget the plan's failed trials, so that they run again, and the controls of a repaired rule."""
+        old = self.check(plan)
+        repaired = self._replaceable(old, plan) if old else set()
+        for name, seed in {*plan.trials(), *(trial for trial in (old.trials() if old else []) if trial[0] in repaired)}:
+            if (record := self.record(name, seed)) and (record.status == "failed" or name in repaired):
+                self.record_path(name, seed).unlink(missing_ok=True)
+                self.model_path(name, seed).unlink(missing_ok=True)
+
+    def _move_earlier_checkpoints(self, merged: Manifest) -> None:
+        for name, stored in json.loads((self.path / "run.json").read_bytes())["conditions"].items():
+            if is_earlier(stored["settings"]):
+                before, now = (
+                    earlier_feature_key(stored["settings"], stored.get("code", "")),
+                    merged.conditions[name].feature_key,
+                )
+                for path in self.work.glob(f"{before}.seed*"):
+                    if (
+                        path.suffix != ".lock"
+                        and not (moved := path.with_name(path.name.replace(before, now))).exists()
+                    ):
+                        path.rename(moved)
+
     def adopt(self, plan: Manifest) -> None:
-        """Start the folder, or add the plan's conditions and seeds to it."""
+        """Start the folder, or add the plan's conditions, seeds and evaluations to it."""
         self.check(plan)
         with self.lock():
             merged = plan.model_copy(deep=True)
             if old := self.check(plan):
                 for name in old.conditions.keys() & plan.conditions.keys():
                     merged.conditions[name].seeds = sorted({*old.conditions[name].seeds, *plan.conditions[name].seeds})
-                merged.conditions, merged.compare = (
-                    old.conditions | merged.conditions,
-                    old.compare | plan.compare,
-                )
-                merged.environment = old.environment
+                for key in ("conditions", "compare", "tuning", "chosen"):
+                    setattr(merged, key, getattr(old, key) | getattr(merged, key))
+                merged.evaluate, merged.environment = list(dict.fromkeys(old.evaluate + plan.evaluate)), old.environment
+                self._move_earlier_checkpoints(merged)
             write_atomically(self.path / "run.json", merged.model_dump_json(indent=1) + "\n")
             write_atomically(self.work / ".gitignore", "*\n")
 
@@ -131,8 +162,9 @@ class RunFolder:
         return self.path / "figures" / f"{condition}.layer{layer + 1}.png"
 
     def record(self, condition: str, seed: int) -> Record | None:
+        path = self.record_path(condition, seed)
         try:
-            return _read(self.record_path(condition, seed), Record, "delete it, and that trial will be run again")
+            return _parse(path, path.read_bytes(), Record, "delete it, and that trial will be run again")
         except FileNotFoundError:
             return None
 
@@ -140,41 +172,22 @@ class RunFolder:
         return list(filter(None, (self.record(*trial) for trial in self.manifest().trials())))
 
     def save(self, record: Record) -> None:
+        """Only this trial's row of runs.csv is replaced, so that the other records need not be read."""
         write_atomically(self.record_path(record.condition, record.seed), record.model_dump_json() + "\n")
-        self.write_table()
-
-    def write_table(self) -> None:
-        """runs.csv follows from the records, so it is whole again after any crash."""
+        table = self.path / "runs.csv"
         with self.lock():
-            manifest, rows = self.manifest(), []
-            depth = max(condition.settings.depth for condition in manifest.conditions.values())
-            for record in self.records():
-                condition = manifest.conditions[record.condition]
-                rows.append(
-                    [
-                        record.condition,
-                        record.seed,
-                        condition.dataset,
-                        manifest.scale,
-                        condition.settings.data.split,
-                    ]
-                    + [record.backend, record.precision, record.status, record.accuracy]
-                    + [record.seconds.get(stage) for stage in _STAGES]
-                    + [*record.weight_change, *[None] * depth][:depth]
-                )
-            columns = [
-                "condition",
-                "seed",
-                "dataset",
-                "scale",
-                "split",
-                "backend",
-                "precision",
-                "status",
-                "accuracy",
-            ]
-            columns += [f"{stage}_seconds" for stage in _STAGES] + [f"weight_change_{n + 1}" for n in range(depth)]
-            write_atomically(
-                self.path / "runs.csv",
-                pd.DataFrame(rows, columns=columns).to_csv(index=False, lineterminator="\n"),
-            )
+            header, row = tables.as_lines(tables.trial_rows(self.manifest(), [record])).encode().splitlines(True)
+            lines = table.read_bytes().splitlines(True) if table.exists() else []
+            if lines[:1] == [header]:
+                own = f"{record.condition},{record.seed},".encode()
+                return write_atomically(table, b"".join([*(line for line in lines if not line.startswith(own)), row]))
+        self.write_tables()
+
+    def write_tables(self) -> None:
+        """They follow from the records, so they are whole again after any crash."""
+        with self.lock():
+            manifest, records = self.manifest(), self.records()
+            write_atomically(self.path / "runs.csv", tables.as_lines(tables.trial_rows(manifest, records)))
+            if manifest.evaluate:
+                text = tables.measurements(manifest, records).to_csv(index=False, lineterminator="\n")
+                write_atomically(self.path / "measurements.csv", text)

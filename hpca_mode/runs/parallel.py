@@ -8,15 +8,18 @@ from multiprocessing.connection import wait
 
 import torch
 
-from hpca_mode import console
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import Job
-from hpca_mode.runs.worker import Launch, work
+from hpca_mode.runs.launch import Launch
+from hpca_mode.runs.worker import work
+from hpca_mode.support import console
+from hpca_mode.support.memory import keep_freed_memory
 
 
 def _worker(launch: Launch, jobs: list[Job], number: int, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     torch.set_num_threads(threads)
+    keep_freed_memory()
     parent = multiprocessing.parent_process()
 
     def stop_if_orphaned() -> None:

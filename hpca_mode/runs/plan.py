@@ -1,15 +1,26 @@
-"""The command line's request → the conditions, data and backend of a run. No torch: mistakes are reported at once."""
+"""A request → the conditions and data of a run. It needs no torch for the paper's rules, so mistakes show at once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from hpca_mode import console
+from hpca_mode.compat.editions import ADDED_IN_4, EDITION
 from hpca_mode.data import sources
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.data.reading import Reading
 from hpca_mode.errors import HpcaError
-from hpca_mode.settings import Settings, fingerprint
-from hpca_mode.study.resolve import EDITION, Changes, from_flags
-from hpca_mode.study.study import Study, bundled, load_study
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.idle import idle_warnings
+from hpca_mode.spec.assemble import Assembled
+from hpca_mode.spec.changes import Changes, changes, from_flags
+from hpca_mode.spec.rulebook import Rulebook
+from hpca_mode.spec.settings import Settings
+from hpca_mode.spec.study import Study
+from hpca_mode.spec.study_file import bundled, load_study
+from hpca_mode.support import console
+from hpca_mode.support.files import ROOT, fingerprint
 
 DEFAULT_SEEDS = {"quick": 3, "paper": 10}
 DEFAULT_DATA = {"quick": sources.EMBEDDED, "paper": "cifar10"}
@@ -22,8 +33,10 @@ class Request:
     data: str | None = None
     only: list[str] = field(default_factory=list)
     seeds: int | None = None
-    changes: list[str] = field(default_factory=list)
+    #: `--set` flags, or a mapping from Python.
+    changes: list[str] | dict[str, Any] = field(default_factory=list)
     image_size: int | None = None
+    reading: Reading = field(default_factory=Reading)
     backend: str = "auto"
     device: str = "auto"
     precision: str = "float32"
@@ -34,6 +47,29 @@ class Request:
     slurm: list[str] = field(default_factory=list)
     feature_memory: float = 6.0
 
+    def __post_init__(self) -> None:
+        if self.slurm and self.launcher != "slurm":
+            raise HpcaError("--slurm needs --launcher slurm")
+        if self.jobs > 1 and self.launcher == "slurm":
+            raise HpcaError("--jobs is for this machine; on Slurm, limit the tasks with --slurm array_parallelism=N")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        yield from (text for inner in (value.values() if isinstance(value, dict) else value) for text in _texts(inner))
+
+
+def located(source: str, *folders: Path) -> str:
+    """A name as it is, or the full path in the first folder that has it."""
+    found = (folder / Path(source).expanduser() for folder in (*folders, Path()))
+    return source if source in sources.NAMED else next((str(path.resolve()) for path in found if path.exists()), source)
+
+
+def recorded_folder(name: str | None) -> RunFolder | None:
+    return folder if name and (folder := RunFolder(ROOT / "results" / name)).begun else None
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -41,85 +77,159 @@ class Plan:
     study: Study
     flags: Changes
     source: str
-    #: The size at which a folder's images are read.
-    side: int | None
-    conditions: dict[str, Settings]
-    seeds: list[int]
-    scale: Literal["quick", "paper", "custom"]
+    #: The size at which a folder's images are read for the run's digest.
+    side: int | None = None
+    protocol: str = "cifar10"
+    #: Tuned condition → its values. Until they are chosen, the first of each range stand in.
+    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def rules(self) -> Rulebook:
+        """A rule's file is found from where it was named."""
+        return Rulebook(self.study.folder, dict.fromkeys(_texts(self.flags.values), Path.cwd()))
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(range(self.request.seeds or self.study.seeds or DEFAULT_SEEDS[self.request.scale]))
+
+    @property
+    def beside(self) -> RunFolder | None:
+        """The records of the bundled study that this one extends."""
+        return None if self.request.study in bundled() else recorded_folder(self.study.recorded)
+
+    def assemble(self, name: str, values: dict[str, Any] | None = None, checked: bool = True) -> Assembled:
+        if values is None and (tuned := self.study.tuned_as(name)):
+            values = self.chosen.get(tuned) or {k: one.values[0] for k, one in (self.study.space(tuned) or {}).items()}
+        quick, rules = self.request.scale == "quick", self.rules if checked else None
+        return self.study.assemble(name, self.protocol, quick, self.flags, rules, values)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Without `--only`, each rule is followed by the controls that its verdict rests on."""
+        study, names = self.study, []
+        if self.request.only:
+            return list(dict.fromkeys(self.request.only))
+        recorded = self.beside.manifest().conditions if self.beside else {}
+        for name in study.quick if self.request.scale == "quick" else study.entries:
+            settings = self.assemble(name, checked=False).settings
+            controls = [] if settings.is_control else ["matched", *["blind"] * settings.has_own_rule]
+            # A study of format 1 may have given such a name to a condition of its own.
+            followers = [f"{name}-{kind}" for kind in controls if not study.entries.get(f"{name}-{kind}")]
+            names += [] if name in recorded else [name, *followers]
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def assembled(self) -> dict[str, Assembled]:
+        return {name: self.assemble(name) for name in self.names}
+
+    @property
+    def conditions(self) -> dict[str, Settings]:
+        return {name: one.settings for name, one in self.assembled.items()}
+
+    @property
+    def tuned(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.study.tuned_as, self.names))))
+
+    @cached_property
+    def variants(self) -> list[Settings]:
+        """The conditions, and each tuned one at every listed value and at both ends of each range, one key at a time."""
+        variants = list(self.conditions.values())
+        for name in self.tuned:
+            space = self.study.space(name) or {}
+            first = {key: one.values[0] for key, one in space.items()}
+            tried = [self.assemble(name, first | {key: value}) for key, one in space.items() for value in one.values]
+            for key in space:
+                if key in self.flags.values:
+                    raise HpcaError(
+                        f"--set {key}: the study tunes this key for {name}; narrow it there, or drop the flag"
+                    )
+                if all(key in one.idle for one in tried):
+                    raise HpcaError(
+                        f"study {self.study.name}, tune: {key} has no effect on {name}, so it cannot be tuned"
+                    )
+            variants += [one.settings for one in tried]
+        return variants
+
+    @cached_property
+    def scale(self) -> Literal["quick", "paper", "custom"]:
+        """`custom` if a flag or the study's `settings` changed anything, or a bundled name means something else."""
+        study, quick = self.study, self.request.scale == "quick"
+        # The league's names are rules' names, which any study may use.
+        originals = [load_study(name, study.edition) for name in bundled() if name != "league" or name == study.root]
+        originals.sort(key=lambda other: other.root != study.root)
+        plain = replace(study, settings=Changes({}, ""))
+        for name in dict.fromkeys([*self.names, *study.entries]):
+            listed = study.reference(name) if study.control_of(name) in ("matched", "blind") else name
+            known = (
+                other
+                for other in originals
+                if listed in other.entries or (listed in other.names() and str(listed).endswith("-none"))
+            )
+            original = plain if listed in ADDED_IN_4 or study.root == "league" else next(known, plain)
+            try:
+                ours = study.assemble(str(listed), self.protocol, quick, self.flags).settings
+                if ours != original.assemble(str(listed), self.protocol, quick).settings:
+                    return "custom"
+            except HpcaError:  # It is valid only with the changes, or only without them.
+                return "custom"
+        return self.request.scale
 
     @property
     def changes(self) -> dict[str, Any]:
         return self.study.settings.values | self.flags.values if self.scale == "custom" else {}
 
-    @property
-    def rule_folder(self) -> Path:
-        """A rule's file is found from where it was named."""
-        return Path.cwd() if "rule" in self.flags.values else self.study.folder
+    def data(self, side: int | None) -> Dataset:
+        return sources.load(self.source, side, self.request.reading)
 
     def folder(self, dataset: str, backend: str, precision: str) -> Path:
         """`--out`, or a name that holds all that would make two runs conflict, bar edits to files."""
         if self.request.out:
             return self.request.out
-        parts = [
-            self.study.name,
-            dataset,
-            self.request.scale,
-            backend,
-            *[precision] * (precision != "float32"),
-        ]
-        return Path("runs") / "-".join([*parts, fingerprint(self.changes)[:6]] if self.scale == "custom" else parts)
+        parts = [self.study.name, dataset, self.request.scale, backend, *[precision] * (precision != "float32")]
+        parts += [fingerprint(self.changes)[:6]] * (self.scale == "custom")
+        parts += [fingerprint(self.request.reading.model_dump())[:6]] * (self.request.reading != Reading())
+        return Path("runs") / "-".join(parts)
 
-    def as_begun(self, folder: Path) -> "Plan":
-        """The same request, under the edition of the run that the folder holds."""
-        if not (folder / "run.json").exists():
+    def as_begun(self, path: Path) -> "Plan":
+        """The same request, under the edition of the run that the folder holds, with its images read as they were."""
+        if not (folder := RunFolder(path.resolve())).begun:
             return self
-        from hpca_mode.runs.folder import RunFolder
+        plan, manifest = self, folder.manifest()
+        if manifest.edition < self.study.edition:
+            plan = make_plan(self.request, manifest.edition)
+            if plan.conditions != self.conditions:
+                console.note(
+                    f"{path} goes on with the settings of the release that began it. "
+                    "For today's, which differ, give --out a new folder."
+                )
+        return replace(plan, side=manifest.data.side) if manifest.format >= 3 else plan
 
-        edition = RunFolder(folder.resolve()).manifest().edition
-        if edition >= self.study.edition:
-            return self
-        earlier = make_plan(self.request, edition)
-        if earlier.conditions != self.conditions:
-            console.note(
-                f"{folder} goes on with the settings of the release that began it. "
-                "For today's, which differ, give --out a new folder."
-            )
-        return earlier
-
-
-def _is_custom(study: Study, flags: Changes, chosen: list[str], protocol: str, quick: bool) -> bool:
-    """Whether a flag or the study's `settings` changed anything, or a bundled condition's name means something else."""
-    originals = [load_study(name, study.edition) for name in bundled()]
-    plain = Study(study.name, study.folder, study.entries, edition=study.edition)
-    for name in dict.fromkeys([*chosen, *study.entries]):
-        original = next((other for other in originals if name in other.names()), plain)
-        try:
-            if study.resolve(name, protocol, quick, flags) != original.resolve(name, protocol, quick):
-                return True
-        except HpcaError:  # It is valid only with the changes, or only without them.
-            return True
-    return False
+    def warnings(self) -> list[str]:
+        untuned = {name: one for name, one in self.assembled.items() if not self.study.tuned_as(name)}
+        return idle_warnings(
+            self.study, untuned | {name: self.assemble(name, {}) for name in self.names if name not in untuned}
+        )
 
 
 def make_plan(request: Request, edition: int = EDITION) -> Plan:
-    study, quick = load_study(request.study, edition), request.scale == "quick"
+    study = load_study(request.study, edition)
     for name in request.only:
         study.check(name)
-    chosen = list(dict.fromkeys(request.only or (study.quick if quick else study.entries)))
-    flags = from_flags(request.changes + [f"data.image_size={request.image_size}"] * bool(request.image_size))
-    source = request.data or DEFAULT_DATA[request.scale]
-
-    def resolve(protocol: str) -> dict[str, Settings]:
-        return {name: study.resolve(name, protocol, quick, flags) for name in chosen}
-
-    side = None
-    if source in sources.NAMED:
-        protocol = sources.NAMED[source][1]
+    flags = from_flags(request.changes) if isinstance(request.changes, list) else changes(request.changes, "set")
+    if request.image_size:
+        if "data.image_size" in flags.values:
+            raise HpcaError("--image-size and --set data.image_size say the same thing; give one of them")
+        flags.values["data.image_size"] = str(request.image_size)
+    named = located(study.data, study.folder) if study.data else DEFAULT_DATA[request.scale]
+    plan = Plan(request, study, flags, located(request.data) if request.data else named)
+    if plan.source in sources.NAMED:
+        plan = replace(plan, protocol=sources.NAMED[plan.source][1])
     else:
-        sides = {settings.data.image_size for settings in resolve("cifar10").values()}
+        sides = {settings.data.image_size for settings in plan.conditions.values()}
         side = sides.pop() if len(sides) == 1 else None
-        source = str(Path(source).expanduser().resolve()) if Path(source).expanduser().exists() else source
-        protocol = sources.load(source, side).protocol
-    conditions, seeds = resolve(protocol), request.seeds or study.seeds or DEFAULT_SEEDS[request.scale]
-    scale = "custom" if _is_custom(study, flags, chosen, protocol, quick) else request.scale
-    return Plan(request, study, flags, source, side, conditions, list(range(seeds)), scale)
+        plan = replace(plan, side=side, protocol=plan.data(side).protocol)
+    if not plan.variants:
+        raise HpcaError(
+            f"study {study.name} has nothing to run: all its conditions are recorded; add one, or use --only"
+        )
+    return plan

@@ -2,26 +2,48 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
-from hpca_mode.settings import Settings, fingerprint
-from hpca_mode.study.study import NAME
+from hpca_mode.compat import stored
+from hpca_mode.data.reading import Reading
+from hpca_mode.spec.evaluations import Point
+from hpca_mode.spec.settings import Settings
+from hpca_mode.spec.study import USEFUL_GAIN
+from hpca_mode.spec.tuning import Space
+from hpca_mode.support.files import fingerprint
 
-FORMAT = 2
-Name = Annotated[str, Field(pattern=f"^{NAME}$")]
+FORMAT = 3
+#: A study's name for a condition, with room for the ending of a control or a tuning trial.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,119}$")]
 
 
 class Condition(BaseModel):
     settings: Settings
     reference: str | None = None
+    title: str | None = None
     seeds: list[int]
     dataset: str
-    #: A digest of code that the settings do not name in full: the user's rule, or edits to an upstream.
+    #: A digest of code that the settings do not name in full: the user's rules, or edits to an upstream.
     code: str = ""
+    #: What format 2 would have stored as `code`.
+    earlier_code: str = Field("", exclude=True)
+    #: A digest of the images that it trains and is scored on, and two facts about the scored ones.
+    images: str = ""
+    majority_rate: float | None = None
+    duplicates: int | None = None
+    #: Of a tuning trial: the values that it tries.
+    values: dict[str, Any] = {}
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _upgraded(cls, settings: Any) -> Any:
+        return stored.upgrade_settings(settings) if stored.is_earlier(settings) else settings
 
     @property
     def feature_key(self) -> str:
-        return fingerprint(self.settings.feature_settings(), self.code)
+        """A matched control has its condition's key, since it needs that one's kernel lengths."""
+        settings = self.settings.as_control(None) if self.settings.control == "matched" else self.settings
+        return fingerprint(settings.feature_settings(), self.code)
 
     def same_trial(self, other: "Condition") -> bool:
         return (self.settings, self.code) == (other.settings, other.code)
@@ -33,6 +55,28 @@ class DataFacts(BaseModel):
     protocol: str
     shape: tuple[int, int, int]
     classes: list[str]
+    #: How it was read when `digest` was taken.
+    side: int | None = None
+    reading: Reading = Reading()
+    pixel_range: str | None = None
+
+
+class Attempt(BaseModel):
+    values: dict[str, Any]
+    #: On the validation split; None where the trial failed.
+    accuracy: float | None
+
+
+class Tuned(BaseModel):
+    #: A digest of the space, and of the settings and code that were tuned.
+    key: str
+    space: Space
+    trials: list[Attempt]
+
+    @property
+    def best(self) -> Attempt:
+        """The earliest of those with the highest accuracy."""
+        return max(self.trials, key=lambda trial: -1 if trial.accuracy is None else trial.accuracy)
 
 
 class Manifest(BaseModel):
@@ -51,10 +95,24 @@ class Manifest(BaseModel):
     precision: str
     conditions: dict[Name, Condition]
     compare: dict[str, list[tuple[str, str]]] = {}
+    useful_gain: float = USEFUL_GAIN
+    evaluate: list[Point] = []
+    tuning: dict[Name, Tuned] = {}
+    #: Each tuned condition's choice, as it stands in `tuning`, for readers of the file.
+    chosen: dict[Name, dict[str, Any]] = {}
+    #: The bundled records that a report shows beside these.
+    beside: Name | None = None
     environment: dict[str, Any] = {}
 
     def trials(self) -> list[tuple[str, int]]:
         return [(name, seed) for name, condition in self.conditions.items() for seed in condition.seeds]
+
+
+class Measurement(BaseModel):
+    point: Point
+    accuracy: float
+    #: Of ridge, for each labelled image.
+    penalty: float | None = None
 
 
 class Record(BaseModel):
@@ -68,13 +126,23 @@ class Record(BaseModel):
     precision: str
     error: str | None = None
     accuracy: float | None = None
+    #: For each layer: ‖W − W₀‖/‖W₀‖, the mean angle that its kernels turned, and the mean ratio of their lengths.
     weight_change: list[float] = []
+    angle: list[float] = []
+    length_ratio: list[float] = []
     #: hebbian, features, readout. Conditions that share features each report the shared stages.
     seconds: dict[str, float] = {}
     #: loss, train_accuracy, accuracy: a value an epoch.
     curves: dict[str, list[float | None]] = {}
     #: train_images, scored_images, feature_parameters, readout_parameters.
     counts: dict[str, int] = {}
+    measurements: list[Measurement] = []
     #: The condition that was run, where two come out the same.
     same_as: str | None = None
+    #: Of the code that computed it. Formats 1 and 2 have none.
+    revision: str | None = None
     environment: dict[str, Any] = {}
+
+    def lacks(self, points: tuple[Point, ...]) -> list[Point]:
+        have = {one.point for one in self.measurements}
+        return [point for point in points if point not in have]

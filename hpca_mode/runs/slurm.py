@@ -1,17 +1,22 @@
 """`--launcher slurm`: one array task a job, through submitit. Our own records say what is done."""
 
+import re
 import shutil
 import subprocess
 import time
 from collections.abc import Callable
 from math import ceil
-from typing import Any
+from typing import Any, get_type_hints
 
-from hpca_mode import console
+from pydantic import TypeAdapter, ValidationError
+
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.files import write_atomically
 from hpca_mode.runs.folder import Job, RunFolder
-from hpca_mode.runs.worker import Launch, work
+from hpca_mode.runs.launch import Launch
+from hpca_mode.runs.worker import work
+from hpca_mode.support import console
+from hpca_mode.support.files import write_atomically
+from hpca_mode.support.memory import keep_freed_memory
 
 #: submitit's own time limit is five minutes. A task that runs out of time requeues itself, and resumes.
 _DEFAULTS = {"job_name": "hpca", "time": 240, "cpus_per_task": 4}
@@ -22,6 +27,7 @@ _POLL_SECONDS = 3
 
 class _Task:
     def __call__(self, launch: Launch, job: Job) -> None:
+        keep_freed_memory()
         work(launch, [job])
 
     def checkpoint(self, launch: Launch, job: Job) -> Any:
@@ -29,6 +35,29 @@ class _Task:
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self, launch, job)
+
+
+def minutes(text: str) -> int:
+    """Any of Slurm's forms of a time limit. submitit computes with it, and so needs a number."""
+    if found := re.fullmatch(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?", text):
+        days, hours, whole, seconds = (int(part or 0) for part in found.groups())
+    elif found := re.fullmatch(r"(?:(?:(\d+):(?=\d+:))?)(\d+)(?::(\d+))?", text):
+        days, (hours, whole, seconds) = 0, (int(part or 0) for part in found.groups())
+    if not found or not (total := 1440 * days + 60 * hours + whole + ceil(seconds / 60)):
+        raise HpcaError(f"--slurm time={text}: write a limit above 0, as MINUTES, HH:MM:SS or DAYS-HH:MM:SS")
+    return total
+
+
+def _typed(key: str, text: str) -> Any:
+    """As submitit declares that parameter."""
+    from submitit.slurm.slurm import _make_sbatch_string
+
+    if key == "time":
+        return minutes(text)
+    try:
+        return TypeAdapter(get_type_hints(_make_sbatch_string)[key]).validate_python(text)
+    except ValidationError as error:
+        raise HpcaError(f"--slurm {key}={text}: {error.errors()[0]['msg'].replace('Input', 'the value')}") from error
 
 
 def parameters(assignments: list[str]) -> dict[str, Any]:
@@ -48,7 +77,7 @@ def parameters(assignments: list[str]) -> dict[str, Any]:
             raise HpcaError(f"--slurm {assignment}: write KEY=VALUE, as in partition=gpu")
         if key not in valid:
             raise HpcaError(unknown("--slurm key", key, valid))
-        values[key] = int(value) if value.isdigit() else value
+        values[key] = _typed(key, value)
     if not shutil.which("sbatch"):
         raise HpcaError("--launcher slurm needs sbatch, which is not on this machine; --jobs N runs in parallel here")
     return _DEFAULTS | values

@@ -1,0 +1,118 @@
+"""`hpca run`, from Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import Field, TypeAdapter, ValidationError
+
+from hpca_mode.commands.run import describe_plan
+from hpca_mode.data import sources
+from hpca_mode.data.objects import as_source
+from hpca_mode.data.reading import reading_from
+from hpca_mode.errors import HpcaError
+from hpca_mode.report.analysis import analyse, find_folders
+from hpca_mode.report.verdicts import as_json
+from hpca_mode.report.write import write_report
+from hpca_mode.runs import tables
+from hpca_mode.runs.execute import execute
+from hpca_mode.runs.plan import Request, make_plan
+from hpca_mode.spec.changes import plain
+from hpca_mode.spec.study_file import MOST_SEEDS
+from hpca_mode.support import console
+
+#: What the command line checks as it parses.
+_LIMITS: dict[str, Any] = {
+    "scale": Literal["quick", "paper"],
+    "backend": Literal["auto", "vendor", "builtin"],
+    "launcher": Literal["local", "slurm"],
+    "seeds": Annotated[int, Field(ge=1, le=MOST_SEEDS)] | None,
+    "image_size": Annotated[int, Field(ge=1, le=4096)] | None,
+    "jobs": Annotated[int, Field(ge=1, le=256)],
+    "feature_memory": Annotated[float, Field(ge=0)],
+}
+Flags = Mapping[str, Any] | Sequence[str] | str
+
+
+def _checked(**values: Any) -> dict[str, Any]:
+    for name, value in values.items():
+        try:
+            values[name] = TypeAdapter(_LIMITS[name]).validate_python(plain(value))
+        except ValidationError as error:
+            raise HpcaError(f"{name} is {value!r}, and {error.errors()[0]['msg'].removeprefix('Input ')}") from error
+    return values
+
+
+def _repeated(flags: Flags) -> list[str]:
+    if isinstance(flags, Mapping):
+        return [f"{key}={value}" for key, value in flags.items()]
+    return [flags] if isinstance(flags, str) else list(flags)
+
+
+def run(
+    study: str | os.PathLike[str],
+    *,
+    data: Any = None,
+    scale: str = "quick",
+    only: Sequence[str] | str = (),
+    seeds: int | None = None,
+    set: Flags = (),
+    image_size: int | None = None,
+    pixel_range: str | tuple[float, float] | None = None,
+    channels: str | None = None,
+    split: Flags = (),
+    label_column: str | None = None,
+    backend: str = "auto",
+    device: Any = "auto",
+    precision: str = "float32",
+    out: str | os.PathLike[str] | None = None,
+    keep_models: bool = False,
+    jobs: int = 1,
+    launcher: str = "local",
+    slurm: Flags = (),
+    feature_memory: float = 6.0,
+    dry_run: bool = False,
+) -> pd.DataFrame:
+    """Run a study as `hpca run` does, and give a row for each measurement in its folder.
+
+    The keywords are the command's flags. A repeatable flag takes a list, or a mapping in place of KEY=VALUE.
+    `data` may also be arrays or a torch `Dataset`. The table's `attrs` hold the `folder` and the `verdicts`.
+    Trials that fail have no rows. If all of them fail, the first one's error is raised.
+    """
+    limited = _checked(
+        scale=scale, backend=backend, launcher=launcher, seeds=seeds, image_size=image_size, jobs=jobs,
+        feature_memory=feature_memory,
+    )  # fmt: skip
+    reading = reading_from(pixel_range, channels, _repeated(split), label_column)
+    named = data is None or isinstance(data, str | os.PathLike)
+    request = Request(
+        study=os.fspath(study),
+        data=data and os.fspath(data) if named else as_source(data, limited["image_size"], channels),
+        only=_repeated(only),
+        changes=plain(set) if isinstance(set, Mapping) else _repeated(set),
+        reading=reading,
+        device=str(device),
+        precision=precision,
+        out=None if out is None else Path(out),
+        keep_models=keep_models,
+        slurm=_repeated(slurm),
+        **limited,
+    )
+    sources.forget()
+    with console.bars():
+        plan = make_plan(request)
+        if dry_run:
+            describe_plan(plan)
+            return pd.DataFrame(columns=list(tables.MEASURED))
+        folder, missing = execute(plan)
+    sections, records = analyse(find_folders([folder.path])), folder.records()
+    write_report(sections, folder.path / "report")
+    table = tables.measurements(folder.manifest(), records)
+    if table.empty:
+        raise HpcaError(f"no trial has a result: {next((one.error for one in records), 'none of them finished')}")
+    if missing:
+        console.note(f"warning: {missing} trials failed or did not finish; the same call tries them again")
+    table.attrs = {"folder": str(folder.path), "verdicts": as_json(sections)["verdicts"]}
+    return table

@@ -1,1 +1,0 @@
-"""Who supplies the network: our own modules, or the patched upstreams. Only this package knows upstream code."""

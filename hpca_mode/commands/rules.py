@@ -1,0 +1,41 @@
+"""`hpca rules`"""
+
+from typing import Any
+
+from hpca_mode.commands.output import print_json
+from hpca_mode.contract import check_rule
+from hpca_mode.rules import BUILTIN
+from hpca_mode.spec.display import as_text
+from hpca_mode.spec.rulebook import Rulebook
+
+
+def describe(name: str) -> dict[str, Any]:
+    rule = Rulebook().find(name)
+    return {
+        "name": name,
+        "summary": rule.__doc__.splitlines()[0],
+        "reference": rule.reference,
+        "views": rule.views,
+        "supervised": rule.supervised,
+        "options": {
+            key: {"default": one.default, "description": one.description} for key, one in rule.model_fields.items()
+        },
+    }
+
+
+def show(as_json: bool) -> None:
+    rules = list(map(describe, BUILTIN))
+    if as_json:
+        return print_json({"rules": rules})
+    for rule in rules:
+        marks = " (supervised)" * rule["supervised"] + " (two views)" * (rule["views"] == 2)
+        print(f"{rule['name']}{marks}\n  {rule['summary']}" + f"\n  {rule['reference']}" * bool(rule["reference"]))
+        for key, option in rule["options"].items():
+            print(f"    {key} = {as_text(option['default'])}: {option['description']}")
+        print()
+    print("hpca-sparse is a recipe: hpca with sparse activity, on whitened patches (docs/beyond.md).")
+
+
+def check(name: str) -> None:
+    check_rule(name)
+    print(f"{name} keeps the contract in conv, local, dense and population layers.")

@@ -1,0 +1,1 @@
+"""What keeps earlier releases working: their setting keys, editions, stored settings and tensor names."""

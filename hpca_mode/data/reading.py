@@ -1,0 +1,43 @@
+"""The flags that settle what a source leaves ambiguous."""
+
+import math
+from typing import Literal
+
+from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.spec.base import Section
+
+ROLES = "train", "test", "validation", "unlabelled", "skip"
+
+
+class Reading(Section):
+    #: The values that mean black and white.
+    pixel_range: tuple[float, float] | None = None
+    channels: Literal["first", "last"] | None = None
+    #: Pairs of a folder, file or key, and its role.
+    splits: tuple[tuple[str, str], ...] = ()
+    label_column: str | None = None
+
+
+def reading_from(
+    pixel_range: str | tuple[float, float] | None = None,
+    channels: str | None = None,
+    splits: list[str] | None = None,
+    label_column: str | None = None,
+) -> Reading:
+    ends = None
+    if pixel_range is not None:
+        try:
+            low, high = map(float, pixel_range.split(":") if isinstance(pixel_range, str) else pixel_range)
+        except (ValueError, TypeError):
+            low = high = 0
+        if not -math.inf < low < high < math.inf:
+            raise HpcaError(f"--pixel-range {pixel_range}: write LOW:HIGH, the values of black and white, as in 0:4095")
+        ends = low, high
+    if channels not in (None, "first", "last"):
+        raise HpcaError(unknown("--channels", channels, ("first", "last")))
+    pairs = [(name.strip("/"), role) for name, _, role in (one.rpartition("=") for one in splits or [])]
+    for name, role in pairs:
+        if not name or role not in ROLES:
+            raise HpcaError(f"--split takes NAME=ROLE, where ROLE is one of {', '.join(ROLES)}, and not {role!r}")
+    values = {"pixel_range": ends, "channels": channels, "splits": sorted(pairs), "label_column": label_column}
+    return Reading.model_validate(values)

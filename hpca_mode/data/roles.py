@@ -1,0 +1,48 @@
+"""Which split a folder, a file or a key stands for, by its name."""
+
+import re
+from collections.abc import Iterable
+
+from hpca_mode.data.reading import Reading
+from hpca_mode.errors import HpcaError, unknown
+
+_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("unlabelled", "unlabeled"), "unlabelled"),
+}
+_LOOSE_WORDS = _WORDS | dict.fromkeys(("eval", "evaluation", "dev", "validate"), "validation")
+
+
+def exact_role(name: str) -> str | None:
+    return _WORDS.get(name.lower())
+
+
+def role_in(name: str) -> str | None:
+    """Of `seg_train`, `TestSet`, `val2017` and the like. A name with two roles in it has none."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    found = {
+        _LOOSE_WORDS.get(re.sub(r"(set|data|images|ing_?set)$", "", word)) or _LOOSE_WORDS.get(word) for word in words
+    }
+    return next(iter(found - {None})) if len(found - {None}) == 1 else None
+
+
+def settle_roles(names: Iterable[str], reading: Reading, where: object) -> dict[str, str]:
+    """Name → role, for those that have one. `--split` comes first, then plain names, then names that hold one."""
+    names = list(names)
+    if strays := [name for name, _ in reading.splits if name not in names]:
+        raise HpcaError(f"{where}: --split: {unknown('name', strays[0], names)}")
+    roles = dict(reading.splits)
+    for guess in (exact_role, role_in):
+        taken = set(roles.values())
+        found = {name: role for name in names if name not in roles and (role := guess(name)) and role not in taken}
+        for name, role in found.items():
+            rival = next((other for other in found if other != name and found[other] == role), None)
+            if rival and guess is role_in:
+                raise HpcaError(
+                    f"{where}: both {name!r} and {rival!r} may be the {role} split; "
+                    f"say which with --split {name}={role}, and give the other a role too, or `skip`"
+                )
+        roles |= found
+    return roles

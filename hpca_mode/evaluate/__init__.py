@@ -1,0 +1,1 @@
+"""Frozen features, and the readouts that measure them."""

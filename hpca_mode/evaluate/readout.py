@@ -1,0 +1,169 @@
+"""The supervised stage: a small classifier on frozen features."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, gelu
+
+from hpca_mode.errors import Diverged
+from hpca_mode.learn.checkpoint import Checkpoint, moments_of, restore_moments
+from hpca_mode.learn.inputs import Inputs
+from hpca_mode.spec.settings import Readout
+from hpca_mode.support import console
+from hpca_mode.support.seeding import stream
+
+#: (items, generator) → their features, in a tensor that the caller may overwrite.
+Source = Callable[[Tensor, torch.Generator], Tensor]
+_MODULAR_START = 0.110485
+_CURVE_POINTS = 10
+
+
+@cache
+def _bit_masks() -> Tensor:
+    return (torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1) * 2.0
+
+
+def dropout_mask(like: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """0 with probability `share`, else 1/(1 − share)."""
+    if share == 0.5 and like.is_cpu:
+        # One random bit a value, not one random number: drawing those costs more than the readout.
+        words = torch.empty(-(-like.numel() // 64), dtype=torch.int64).random_(-(2**63), None, generator=generator)
+        return _bit_masks().index_select(0, words.view(torch.uint8).int()).flatten()[: like.numel()].view(like.shape)
+    return torch.rand(like.shape, generator=generator, device=like.device).ge_(share).div_(1 - share)
+
+
+class Head(nn.Module):
+    """dropout → linear, or linear → GELU → dropout → linear."""
+
+    def __init__(self, settings: Readout, features: int, classes: int, seed: int) -> None:
+        super().__init__()
+        self.dropout, generator = settings.dropout, stream(seed, "readout")
+        self.hidden = self._linear(features, settings.hidden, generator) if settings.hidden else None
+        self.output = self._linear(settings.hidden or features, classes, generator)
+        if settings.start == "modular":
+            nn.init.uniform_(self.output.weight, 0, _MODULAR_START, generator)
+
+    @staticmethod
+    def _linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
+        layer: nn.Linear = nn.utils.skip_init(nn.Linear, inputs, outputs)
+        for parameter in layer.parameters():
+            nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
+        return layer
+
+    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Dropout applies where there is a generator to draw it."""
+        if self.hidden is not None:
+            features = gelu(self.hidden(features))
+        if generator is not None and self.dropout:
+            features = dropout_mask(features, self.dropout, generator).mul_(features)
+        return self.output(features)
+
+
+def rate_at(settings: Readout, epoch: int) -> float:
+    """Adam's rate in an epoch, counted from 0."""
+    halvings, epochs = 0, settings.epochs
+    if settings.schedule == "linear":
+        return settings.rate * (1 - epoch / epochs)
+    if settings.schedule == "modular":
+        halvings = max(0, (epoch - 10) // 2)
+    elif settings.schedule == "softhebb" and epochs >= 20:
+        percents = (20, 35, 50, 60, 70, 80, 90) if epochs >= 50 else (50, 75)
+        halvings = sum(epoch >= epochs * percent // 100 for percent in percents)
+    return settings.rate * 0.5**halvings
+
+
+def switch_epoch(settings: Readout, losses: list[float]) -> int | None:
+    """The first epoch under SGD: the one after `patience` epochs in which the training loss fell by under 1%."""
+    if settings.schedule == "switch":
+        best, since = math.inf, 0
+        for epoch, loss in enumerate(losses):
+            best, since = (loss, 0) if loss < 0.99 * best else (best, since + 1)
+            if since == settings.patience:
+                return epoch + 1
+    return None
+
+
+@dataclass
+class History:
+    """A value an epoch. The held-out accuracy is taken at about ten of them, and chooses nothing."""
+
+    loss: list[float] = field(default_factory=list)
+    train_accuracy: list[float] = field(default_factory=list)
+    accuracy: list[float | None] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+def _optimizer(head: Head, settings: Readout, switched: bool) -> torch.optim.Optimizer:
+    if switched:
+        return torch.optim.SGD(head.parameters(), settings.sgd_rate, momentum=0.9)
+    return torch.optim.Adam(head.parameters(), settings.rate, fused=True)
+
+
+def train_epoch(
+    head: Head,
+    optimizer: torch.optim.Optimizer,
+    source: Source,
+    inputs: Inputs,
+    settings: Readout,
+    epoch: int,
+    advance: Callable[[int], None],
+) -> tuple[float, float]:
+    """Returns the mean loss, and the accuracy in percent, under dropout."""
+    order = inputs.epoch("readout", epoch, drop_to=settings.batch_size if settings.drop_last else 1)
+    labels = inputs.labels_of(order)
+    generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
+    # One table for the epoch. A small tensor kept from each step would pin the large ones freed around it,
+    # and the heap would grow by gigabytes.
+    outputs = torch.empty(len(order), head.output.out_features, device=inputs.device)
+    for items, targets, kept in zip(
+        *(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True
+    ):
+        logits = head(source(items, generator), generator)
+        kept.copy_(logits.detach())
+        # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
+        shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
+        shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - 1)
+        optimizer.zero_grad()
+        logits.backward(shares.div_(len(items)))
+        optimizer.step()
+        advance(len(items))
+    return float(cross_entropy(outputs, labels)), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
+
+
+def train_readout(
+    head: Head,
+    source: Source,
+    inputs: Inputs,
+    score: Callable[[], float],
+    settings: Readout,
+    checkpoint: Checkpoint,
+) -> History:
+    saved = checkpoint.load()
+    history = History(**saved[1]["history"]) if saved else History()
+    optimizer = _optimizer(head, settings, switch_epoch(settings, history.loss[:-1]) is not None)
+    if saved:
+        head.load_state_dict({name: saved[0][name] for name in head.state_dict()})
+        restore_moments(optimizer, saved[0])
+    with console.task("Readout", (settings.epochs - len(history.loss)) * inputs.epoch_size) as advance:
+        for epoch in range(len(history.loss), settings.epochs):
+            began, switch = time.perf_counter(), switch_epoch(settings, history.loss)
+            if switch is None:
+                optimizer.param_groups[0]["lr"] = rate_at(settings, epoch)
+            elif switch == epoch:
+                optimizer = _optimizer(head, settings, switched=True)
+            loss, accuracy = train_epoch(head, optimizer, source, inputs, settings, epoch, advance)
+            if not (math.isfinite(loss) and all(values.isfinite().all() for values in head.parameters())):
+                rate = optimizer.param_groups[0]["lr"]
+                raise Diverged(f"the readout is not finite after epoch {epoch + 1} at rate {rate:g}")
+            scored = epoch == 0 or (settings.epochs - 1 - epoch) % -(-settings.epochs // _CURVE_POINTS) == 0
+            history.loss.append(loss)
+            history.train_accuracy.append(accuracy)
+            history.accuracy.append(score() if scored else None)
+            history.seconds += time.perf_counter() - began
+            checkpoint.offer(head.state_dict() | moments_of(optimizer), {"history": vars(history)})
+    return history

@@ -1,0 +1,1 @@
+"""Layers and networks. They know rules, and nothing of studies."""

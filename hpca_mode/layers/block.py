@@ -1,0 +1,229 @@
+"""The `conv`, `local` and `dense` layers: BatchNorm → pad → response → activation → pool (→ contrast).
+
+Blocks take and give B×C×H×W tensors in channels-last memory, and work on their B×H×W×C view.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from math import prod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from hpca_mode.layers.interface import Forward, Step
+from hpca_mode.layers.patches import Patches, PatchRows, suits_winograd
+from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.layers.winograd import FrozenKernels
+from hpca_mode.rules.base import Shape as WeightShape
+from hpca_mode.rules.base import View
+from hpca_mode.rules.step import take_step
+from hpca_mode.spec import layers as spec
+from hpca_mode.spec.base import Shape
+
+
+def initial_weight(shape: tuple[int, ...], start: str, generator: torch.Generator | None) -> Tensor:
+    """…×O×C×k×k, drawn as the upstreams draw it, so that one seed gives every backend the same start."""
+    size = shape[-3] * shape[-2] * shape[-1]
+    if start == "normal":
+        return torch.randn(shape, generator=generator) * (25 / size**0.5)
+    return torch.empty(shape).uniform_(-(size**-0.5), size**-0.5, generator=generator)
+
+
+def lateral_kernel(size: int, excitation: float, inhibition: float) -> Tensor:
+    """A difference of Gaussians with 1 at its centre."""
+    offsets = torch.arange(size, dtype=torch.float64) - size // 2
+    squared = offsets.square().unsqueeze(1) + offsets.square()
+    centre, surround = ((-squared / (2 * sigma**2)).exp() / sigma**2 for sigma in (excitation, inhibition))
+    return ((centre - surround) / (excitation**-2 - inhibition**-2)).float()
+
+
+def rectified_power(values: Tensor, power: float) -> Tensor:
+    values = values.relu()
+    if power == 1:
+        return values
+    # On a CPU, 2^(q log₂ x) takes a third of pow's time. It gives 0 at 0, but no gradient there.
+    return values.log2_().mul_(power).exp2_() if values.is_cpu and not values.requires_grad else values.pow(power)
+
+
+def _channels_first(images: Tensor) -> Tensor:
+    return images.permute(0, 3, 1, 2)
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1)
+
+
+class Block(nn.Module):
+    weight: Tensor
+    lateral: Tensor | None
+
+    def __init__(
+        self, settings: spec.Block, shape: Shape, state: Plasticity, generator: torch.Generator, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.settings, self.dtype, self.shared = settings, dtype, settings.kind != "local"
+        self.window, self.places = settings.window(shape), settings.places(shape)
+        self.norm = nn.BatchNorm2d(shape[0], affine=False) if settings.norm == "batch" else None
+        weight = initial_weight((settings.channels, shape[0], *self.window), settings.start, generator)
+        if not self.shared:
+            others = initial_weight((prod(self.places) - 1, *weight.shape), settings.start, generator)
+            weight = torch.cat([weight.unsqueeze(0), others])
+        self.register_buffer("weight", weight.movedim(-3, -1).contiguous())  # (positions ×) O×k×k×C
+        form = settings.lateral_size, settings.excitation, settings.inhibition
+        self.register_buffer("lateral", lateral_kernel(*form) if settings.lateral else None, persistent=False)
+        self.state = state
+        #: The positions that the rule takes one at a time; none if it takes the whole layer at once.
+        self.apart = range(0 if self.shared or state.rule.batched else len(weight))
+
+    def groups(self, classes: int) -> dict[int | None, WeightShape]:
+        sizes = self.weight.flatten(-3).shape
+        if self.apart:
+            return dict.fromkeys(self.apart, WeightShape.of(sizes[1:], classes))
+        return {None: WeightShape.of(sizes, classes, None if self.shared else self.places)}
+
+    def _rows(self) -> Tensor:
+        """W, or for the cosine V: W at unit length over the input channels, tap by tap."""
+        return (F.normalize(self.weight, dim=-1) if self.settings.response == "cosine" else self.weight).flatten(-3)
+
+    def kernels(self) -> Tensor:
+        """What multiplies the patches, where the response is linear in them."""
+        rows = self._rows()
+        if self.apart and self.state.own_kernels:
+            return torch.stack([self.state.kernels(rows[n], n) for n in self.apart]).view(self.weight.shape)
+        return self.state.kernels(rows).reshape(self.weight.shape)
+
+    def padded(self, images: Tensor, training: bool = False, remember: bool = True) -> Tensor:
+        """In `training`, the batch's own statistics normalise it; with `remember`, they move the averages."""
+        images = images.contiguous(memory_format=torch.channels_last)
+        if self.norm is not None:
+            training = training and images[:, 0].numel() > 1  # One value has no variance.
+            if training and not remember:
+                images = F.batch_norm(images, None, None, training=True)
+            else:
+                images = self.norm.train(training)(images)
+        if pad := self.settings.pad:
+            images = F.pad(images, (pad,) * 4, mode="reflect")
+        return _channels_last(images).contiguous()
+
+    def patches(self, padded: Tensor) -> Patches:
+        return Patches(padded, self.window, self.settings.stride, self.shared)
+
+    def _products(self, patches: PatchRows) -> Tensor:
+        rows = self._rows()
+        if self.apart and (self.state.own_kernels or not self.state.linear):
+            return torch.stack([self.state.respond(PatchRows(patches.matrix[n]), rows[n], n) for n in self.apart])
+        return self.state.respond(patches, rows)
+
+    def _response(self, products: Tensor, padded: Tensor) -> Tensor:
+        products = products.float()
+        if self.settings.response == "cosine":
+            energy = padded.square().sum(3).unsqueeze(1)
+            energy = F.avg_pool2d(energy, self.window, stride=self.settings.stride, divisor_override=1)
+            products = products / (_channels_last(energy) + 1e-8).sqrt()
+        if self.lateral is not None:
+            kernel = self.lateral.expand(products.shape[3], 1, -1, -1)
+            filtered = F.conv2d(_channels_first(products), kernel, padding=kernel.shape[2] // 2, groups=len(kernel))
+            products = _channels_last(filtered)
+        return products
+
+    def _signed(self, response: Tensor) -> Tensor:
+        """The part of the activation that a maximum does not commute with."""
+        if self.settings.activation == "triangle":
+            return response - response.mean(-1, keepdim=True)
+        return response.abs() if self.settings.activation == "abs" else response
+
+    def _rectified(self, signed: Tensor) -> Tensor:
+        return signed if self.settings.activation == "none" else rectified_power(signed, self.settings.power)
+
+    def _pooled(self, signed: Tensor) -> Tensor:
+        images = _channels_first(signed)
+        kind, *window = spec.POOLS.get(self.settings.pool, ("none",))
+        if kind == "max":  # Taken first, so that the activation has a quarter of the work.
+            images = F.max_pool2d(images, *window)
+        images = self._rectified(images)
+        if kind == "avg":
+            images = F.avg_pool2d(images, *window)
+        if contrast := self.settings.contrast:
+            images = images * (torch.linalg.vector_norm(images, dim=1, keepdim=True) + 1e-6) ** -contrast
+        return images
+
+    def respond(self, images: Tensor, channels: slice = slice(None), training: bool = False) -> Tensor:
+        """The response of some channels, B×H×W×O, in plain differentiable float32."""
+        padded = self.padded(images, training)
+        if self.shared and self.state.linear:
+            kernels = _channels_first(self.kernels()[channels])
+            products = _channels_last(F.conv2d(_channels_first(padded), kernels, stride=self.settings.stride))
+        else:
+            patches = self.patches(padded)
+            products = patches.as_images(self._products(patches))[..., channels]
+        return self._response(products, padded)
+
+    def forward(self, images: Tensor, training: bool = False) -> Tensor:
+        return self._pooled(self._signed(self.respond(images, training=training)))
+
+    def frozen(self) -> Forward:
+        """`forward`, faster, for as long as the weights stay as they are."""
+        if not self.state.linear:
+            return self
+        kernels, triangle, stride = self.kernels(), self.settings.activation == "triangle", self.settings.stride
+        # The response is linear in the kernels, so the triangle's mean over channels can come off them.
+        kernels = (kernels - kernels.mean(-4, keepdim=True) if triangle else kernels).to(self.dtype)
+        convolves = self.settings.kind == "conv"
+        winograd = FrozenKernels(kernels) if convolves and suits_winograd(kernels, self.window, stride) else None
+
+        def forward(images: Tensor) -> Tensor:
+            padded = self.padded(images)
+            inputs = padded.to(self.dtype)
+            if winograd:
+                products = winograd(inputs)
+            elif convolves:
+                products = _channels_last(F.conv2d(_channels_first(inputs), _channels_first(kernels), stride=stride))
+            else:
+                patches = self.patches(inputs)
+                products = patches.as_images(patches.products(kernels.flatten(-3)))
+            response = self._response(products, padded)
+            return self._pooled(response if triangle else self._signed(response))
+
+        return forward
+
+    def _view(self, patches: PatchRows, response: Callable[[], Tensor], step: Step, images: int, n: int | None) -> View:
+        if n is not None:
+            whole = response
+            patches, response = PatchRows(patches.matrix[n]), lambda: whole()[n]
+
+        def output() -> Tensor:
+            return self._rectified(self._signed(response()))
+
+        rate = self.settings.rate_at(step.share)
+        return self.state.view(patches, response, output, step, rate, images, self.weight.device, n)
+
+    def _update(self, seen: list[tuple[PatchRows, Callable[[], Tensor]]], step: Step, images: int) -> None:
+        """`seen` holds each view's patches, and a function that gives its response as rows."""
+        weight = self.weight.flatten(-3)
+
+        def direction(n: int | None) -> Tensor:
+            views = [self._view(patches, response, step, images, n) for patches, response in seen]
+            return self.state.direction(views, weight if n is None else weight[n], n)
+
+        update = torch.stack([direction(n) for n in self.apart]) if self.apart else direction(None)
+        take_step(self.settings.step, self.settings.rate_at(step.share), update, weight)
+
+    def _see(self, padded: Tensor) -> tuple[Patches, Callable[[], Tensor]]:
+        patches = self.patches(padded.to(self.dtype))
+        return patches, cache(lambda: self._response(patches.as_images(self._products(patches)), padded))
+
+    def learn(self, views: Sequence[Tensor], step: Step, pass_on: bool) -> list[Tensor]:
+        """One update. With `pass_on`, gives each view's output from before it."""
+        learns = step.plastic and self.settings.learns
+        if step.sampled:
+            rows = [PatchRows(view.to(self.dtype)) for view in views]
+            if learns:
+                self._update([(one, cache(partial(self._products, one))) for one in rows], step, views[0].shape[-2])
+            return []
+        seen = [self._see(self.padded(view, training=True, remember=not n)) for n, view in enumerate(views)]
+        outputs = [self._pooled(self._signed(response())) for _, response in seen] if pass_on else []
+        if learns:
+            as_rows = [(one, lambda one=one, response=response: one.as_rows(response())) for one, response in seen]
+            self._update(as_rows, step, len(views[0]))  # type: ignore[arg-type]
+        return outputs

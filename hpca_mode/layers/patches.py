@@ -1,0 +1,62 @@
+"""The patches P of a batch, and the two products that a learning step takes with them."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from hpca_mode.layers.winograd import RowSpectrum
+
+
+def suits_winograd(images: Tensor, window: tuple[int, int], stride: int) -> bool:
+    """Narrow layers spend more on the transforms than they save; cuDNN makes its own choice."""
+    plain = images.dtype == torch.float32 and images.is_cpu
+    return plain and (window, stride) == ((3, 3), 1) and images.shape[3] >= 64
+
+
+class PatchRows:
+    """Patches that are already a matrix, N×D or positions×N×D."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+
+    def products(self, weight: Tensor) -> Tensor:
+        """PWᵀ."""
+        return self.matrix @ weight.to(self.matrix.dtype).mT
+
+    def correlate(self, activity: Tensor) -> Tensor:
+        """ZᵀP."""
+        return (activity.to(self.matrix.dtype).mT @ self.matrix).to(activity.dtype)
+
+
+class Patches(PatchRows):
+    """From padded B×H×W×C images. A patch's D values run over row, column and then channel.
+
+    Shared kernels see one N×D matrix; position-specific kernels see one B×D matrix a position.
+    """
+
+    def __init__(self, images: Tensor, window: tuple[int, int], stride: int = 1, shared: bool = True) -> None:
+        self.images, self.shared = images, shared
+        #: A B×H×W×k×k×C view.
+        self.windows = images.unfold(1, window[0], stride).unfold(2, window[1], stride).permute(0, 1, 2, 4, 5, 3)
+        self._winograd = shared and suits_winograd(images, window, stride) and self.windows.shape[1] > 1
+
+    @cached_property
+    def _spectrum(self) -> RowSpectrum:
+        return RowSpectrum(self.images)
+
+    @cached_property
+    def matrix(self) -> Tensor:  # type: ignore[override]
+        return self.as_rows(self.windows.flatten(3))
+
+    def as_rows(self, images: Tensor) -> Tensor:
+        return images.flatten(0, 2) if self.shared else images.flatten(1, 2).transpose(0, 1)
+
+    def as_images(self, rows: Tensor) -> Tensor:
+        return (rows if self.shared else rows.transpose(0, 1)).reshape(*self.windows.shape[:3], -1)
+
+    def products(self, weight: Tensor) -> Tensor:
+        return self._spectrum.respond(weight) if self._winograd else super().products(weight)
+
+    def correlate(self, activity: Tensor) -> Tensor:
+        return self._spectrum.correlate(activity.contiguous()) if self._winograd else super().correlate(activity)

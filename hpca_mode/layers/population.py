@@ -1,0 +1,213 @@
+"""The fully and locally connected layers of the paper's equation 1.
+
+The frozen pass computes with units along the rows (H×B), where a population's responses are contiguous.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
+
+from hpca_mode.layers.interface import Forward, Step
+from hpca_mode.layers.patches import PatchRows
+from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.rules.base import Shape as WeightShape
+from hpca_mode.rules.step import take_step
+from hpca_mode.spec import layers as spec
+from hpca_mode.spec.base import Shape
+
+#: Populations multiplied together. Sorted by size, their padding to a common size is about 3%.
+_GROUP = 18
+#: Images handled together, so that a group's responses stay in the processor's cache.
+CPU_IMAGES = 256
+
+
+def receptive_fields(local: spec.Population, shape: Shape) -> Tensor:
+    """For each place, the indices of its pixels in a flattened C×H×W image."""
+    rows, columns = (torch.arange(local.grid) * (side - local.kernel) // max(local.grid - 1, 1) for side in shape[1:])
+    pixels = torch.arange(prod(shape)).view(shape)
+    windows = pixels.unfold(1, local.kernel, 1).unfold(2, local.kernel, 1)[:, rows][:, :, columns]
+    return windows.permute(1, 2, 0, 3, 4).reshape(local.grid**2, -1)
+
+
+def energy_pool(activity: Tensor, group: int) -> Tensor:
+    """The layer-normalised root mean square of each `group` consecutive units: ⌊H/g⌋×B from H×B."""
+    if len(activity) < group:
+        return activity[:0]
+    members = activity[: len(activity) // group * group].unflatten(0, (-1, group)).unbind(1)
+    energy = members[0].square()
+    for member in members[1:]:  # One at a time, so that the squares are never written out.
+        energy.addcmul_(member, member)
+    return layer_norm((energy / group + 1e-8).sqrt().T, energy.shape[:1]).T
+
+
+class _Group(NamedTuple):
+    """G sets of M units, each set with the same inputs."""
+
+    units: Tensor  # G×M, with H where a set is padded
+    pixels: Tensor | None  # G×D; None is all of them
+    weight: Tensor  # G×M×D
+
+
+class Population(nn.Module):
+    """h = x (s ⊙ W), z = |h|/√(β + Σ h² over the unit's population). Only the live weights exist."""
+
+    weight: Tensor
+    place: Tensor
+    fields: Tensor
+    members: Tensor
+    rows: Tensor
+
+    def __init__(
+        self, settings: spec.Population, shape: Shape, state: Plasticity, generator: torch.Generator, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.settings, self.state, self.dtype, self.full = settings, state, dtype, settings.connectivity == "full"
+        units, pixels = settings.channels, prod(shape)
+        self.register_buffer("fields", receptive_fields(settings, shape), persistent=False)
+        self.register_buffer("place", torch.randint(len(self.fields), (units,), generator=generator))
+        # Glorot's start for the dense matrix, drawn in slices: LC keeps, of FC's weights, those in its fields.
+        bound, slices = (6 / (pixels + units)) ** 0.5, []
+        for places in self.place.split(1024):
+            dense = torch.empty(len(places), pixels).uniform_(-bound, bound, generator=generator)
+            slices.append(dense if self.full else dense.gather(1, self.fields[places]))
+        self.register_buffer("weight", torch.cat(slices))
+        self._group_places()
+        self.register_load_state_dict_post_hook(Population._after_loading)
+
+    def _after_loading(self, _: object) -> None:
+        self._group_places()
+
+    def _group_places(self) -> None:
+        sizes = self.place.bincount(minlength=len(self.fields))
+        members = self.place.argsort(stable=True).split(sizes.tolist())
+        table = nn.utils.rnn.pad_sequence(list(members), batch_first=True, padding_value=len(self.place))
+        order = sizes.argsort(stable=True)
+        order = order[sizes[order] > 0]
+        self.register_buffer("members", table[order], persistent=False)
+        self.group_sizes = [int(group.max()) for group in sizes[order].split(_GROUP)]
+        # Where each unit is among the groups' rows. Padding has the highest number, and sorts last.
+        rows = torch.cat([units.flatten() for units in self._sets()]).argsort()[: len(self.place)]
+        self.register_buffer("rows", rows, persistent=False)
+        #: The units that have the same inputs, and so learn together: those of a place, or in FC all of them.
+        self.sizes = {place: size for place, size in enumerate(sizes.tolist()) if size}
+
+    def _sets(self) -> list[Tensor]:
+        return [units[:, :size] for units, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True)]
+
+    def batches(self) -> list[_Group]:
+        """The weights, arranged for batched products. Valid until the layer learns."""
+        weight = self.weight
+        if self.state.own_kernels:
+            weight = torch.empty_like(weight)
+            for place, units in self._learning_sets():
+                weight[units] = self.state.kernels(self.weight[units], place)
+        weight = weight.to(self.dtype)
+        if self.full:
+            return [_Group(torch.arange(len(weight), device=weight.device)[None], None, weight[None])]
+        weight = pad(weight, (0, 0, 0, 1))
+        return [_Group(units, self.fields[self.place[units[:, 0]]], embedding(units, weight)) for units in self._sets()]
+
+    def _responses(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor]]:
+        columns = images.flatten(1).T.contiguous().to(self.dtype)
+        for group in groups:
+            inputs = columns[None] if group.pixels is None else embedding(group.pixels, columns)
+            yield group, inputs, torch.bmm(group.weight, inputs).float()
+
+    def _parts(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor, Tensor]]:
+        """Each group with its inputs (G×D×B), responses h (G×M×B), and the factor that makes |h| into z."""
+        responses, total = self._responses(images, groups), None
+        if self.settings.populations == "single":
+            kept = list(responses)
+            responses, total = iter(kept), torch.stack([h.square().sum((0, 1)) for *_, h in kept]).sum(0)
+        for group, inputs, response in responses:
+            if total is not None:
+                energy = total
+            elif self.full:
+                by_place = embedding_bag(self.members, pad(response[0].square(), (0, 0, 0, 1)), mode="sum")
+                energy = by_place.new_empty(len(self.fields), len(images))
+                energy = energy.index_copy_(0, self.place[self.members[:, 0]], by_place)[self.place]
+            else:
+                energy = response.square().sum(1, keepdim=True)
+            yield group, inputs, response, (energy + self.settings.beta).rsqrt_()
+
+    def features(self, images: Tensor, groups: list[_Group], pool: int) -> Tensor:
+        """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
+        units = len(self.weight)
+        width = units + (units // pool if pool else 0)
+        sizes = [group.units.numel() for group in groups]
+        table = images.new_empty(width, len(images))
+        grouped = table[:units] if self.full else images.new_empty(sum(sizes), len(images))
+        for (*_, response, factor), rows in zip(self._parts(images, groups), grouped.split(sizes), strict=True):
+            torch.mul(response.abs_(), factor, out=rows.view(response.shape))
+        if not self.full:
+            torch.index_select(grouped, 0, self.rows, out=table[:units])
+        if width > units:
+            table[units:] = energy_pool(table[:units], pool)
+        return table.T
+
+    def _learning_sets(self) -> list[tuple[int | None, Tensor | slice]]:
+        if self.full:
+            return [(None, slice(None))]
+        return list(zip(self.sizes, self.place.argsort(stable=True).split(list(self.sizes.values())), strict=True))
+
+    def groups(self, classes: int) -> dict[int | None, WeightShape]:
+        return {place: WeightShape.of(self.weight[units].shape, classes) for place, units in self._learning_sets()}
+
+    def _seen(self, images: Tensor) -> Iterator[tuple[PatchRows, Tensor, Callable[[], Tensor]]]:
+        """For each learning set: its inputs x (B×D), its responses h (B×M), and a function that gives z."""
+        columns = images.flatten(1).T.contiguous().to(self.dtype)
+
+        def respond(place: int | None, units: Tensor | slice) -> tuple[PatchRows, Tensor]:
+            patches = PatchRows((columns if place is None else embedding(self.fields[place], columns)).T)
+            return patches, self.state.respond(patches, self.weight[units], place)
+
+        def output(response: Tensor) -> Tensor:
+            energy = response.square() if total is None else total
+            if total is None and self.full:
+                energy = energy.new_zeros(len(images), len(self.fields)).index_add_(1, self.place, energy)[
+                    :, self.place
+                ]
+            elif total is None:
+                energy = energy.sum(1, keepdim=True)
+            return response.abs() * (energy + self.settings.beta).rsqrt()
+
+        responses, total = (respond(*one) for one in self._learning_sets()), None
+        if self.settings.populations == "single":
+            kept = list(responses)
+            responses = (one for one in kept)
+            total = torch.stack([h.square().sum(1, keepdim=True) for _, h in kept]).sum(0)
+        for patches, response in responses:
+            yield patches, response, partial(output, response)
+
+    def forward(self, images: Tensor, training: bool = False) -> Tensor:
+        """B×features×1×1, plainly and differentiably."""
+        activity = torch.cat([output() for *_, output in self._seen(images)], 1)
+        if not self.full:
+            activity = activity[:, self.place.argsort(stable=True).argsort()]
+        if self.settings.group:
+            activity = torch.cat([activity, energy_pool(activity.T, self.settings.group).T], 1)
+        return activity[:, :, None, None]
+
+    def frozen(self) -> Forward:
+        if not self.state.linear:
+            return self
+        groups = self.batches()
+        return lambda images: self.features(images, groups, self.settings.group)[:, :, None, None]
+
+    def learn(self, views: Sequence[Tensor], step: Step, pass_on: bool) -> list[Tensor]:
+        outputs = list(map(self.frozen(), views)) if pass_on else []
+        if step.plastic and self.settings.learns:
+            update, rate = torch.empty_like(self.weight), self.settings.rate_at(step.share)
+            for (place, units), *seen in zip(self._learning_sets(), *map(self._seen, views), strict=True):
+                shown = [
+                    self.state.view(x, lambda h=h: h, z, step, rate, len(h), h.device, place)  # type: ignore[misc]
+                    for x, h, z in seen
+                ]
+                update[units] = self.state.direction(shown, self.weight[units], place)
+            take_step(self.settings.step, rate, update, self.weight)
+        return outputs

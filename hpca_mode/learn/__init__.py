@@ -1,0 +1,1 @@
+"""Images in, a learned encoder out."""

@@ -1,1 +1,0 @@
-"""The builtin networks. They know rules, and nothing of studies."""

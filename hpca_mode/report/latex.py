@@ -1,0 +1,107 @@
+"""Tables for a paper. They need booktabs and nothing else, and hold only ASCII."""
+
+import re
+import unicodedata
+
+from hpca_mode.report import wording
+from hpca_mode.report.analysis import Section
+from hpca_mode.report.tables import Rows
+
+_SYMBOLS = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "–": "--",
+        "—": "---",
+        "’": "'",
+    },
+    **{
+        sign: f"${name}$"
+        for sign, name in zip(
+            "<>|−±×≤≥≠≈°→",
+            [r"<", r">", r"|", r"-", r"\pm", r"\times", r"\leq", r"\geq", r"\neq", r"\approx", r"^\circ", r"\to"],
+            strict=True,
+        )
+    },
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+#: Greek letters that LaTeX lacks, because they look like Latin ones.
+_LATIN = {
+    "omicron",
+    *["Alpha", "Beta", "Epsilon", "Zeta", "Eta", "Iota", "Kappa", "Mu", "Nu", "Omicron", "Rho", "Tau", "Chi"],
+}
+_NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]\d+)?"
+#: A figure, and what may follow it: an SD, an interval, or a remark in brackets.
+_FIGURE = re.compile(rf"({_NUMBER}%?)((?: ± {_NUMBER})?(?: \[{_NUMBER}, {_NUMBER}\])?(?: \(.*\))?)")
+_NAMES = "Condition", "Control", "Reference"
+
+
+def _letter(letter: str) -> str:
+    base, *marks = unicodedata.normalize("NFD", letter)
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)", unicodedata.name(letter, ""))
+    if letter in _SYMBOLS or letter.isascii():
+        return _SYMBOLS.get(letter, letter if letter.isprintable() else " ")
+    if greek and ord(letter) < 0x3CA:
+        name = (greek[2].lower() if greek[1] == "SMALL" else greek[2].title()).replace("amda", "ambda")
+        return name[0] if name in _LATIN else f"$\\{name}$"
+    if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    return f"[U+{ord(letter):04X}]"
+
+
+def escaped(text: str) -> str:
+    """In braces if it opens with a bracket or a star, which would otherwise join the line break before it."""
+    text = "".join(map(_letter, unicodedata.normalize("NFC", " ".join(text.split())))).replace("$$", "${}$")
+    return f"{{{text}}}" if text.startswith(("[", "*")) else text
+
+
+def _signed(text: str) -> str:
+    """With true minus signs."""
+    return re.sub(r"(?<![\w])-(?=\d)|(?<=\de)-", "$-$", escaped(text))
+
+
+def _with_names(section: Section, rows: Rows) -> Rows:
+    """Titles in place of names, and each difference's reference named beside it."""
+    titles = {
+        key: wording.display_name(section, one)
+        for one in section.results.values()
+        for key in (one.name, wording.marked(one))
+    }
+    references = {wording.marked(one): one.condition.reference or "" for one in section.results.values()}
+    named = []
+    for row in rows:
+        cells = {}
+        for heading, cell in row.items():
+            if heading == "vs reference":
+                cells["Reference"] = references[row["Condition"]] if cell else ""
+            cells[heading] = (
+                " − ".join(titles.get(name, name) for name in cell.split(" − ")) if heading == "A − B" else cell
+            )
+        named.append(
+            {heading: titles.get(cell, cell) if heading in _NAMES else cell for heading, cell in cells.items()}
+        )
+    return named
+
+
+def as_latex(section: Section, rows: Rows) -> str:
+    """A column of figures is set as two that touch, so that the figures line up whatever follows them."""
+    rows, columns = _with_names(section, rows), []
+    for heading in rows[0]:
+        cells = [row[heading] for row in rows]
+        figures = [_FIGURE.fullmatch(cell) for cell in cells]
+        if heading in (*_NAMES, "Family", "A − B", "Evaluation", "Chosen"):
+            columns.append(("l", escaped(heading), list(map(escaped, cells))))
+        elif any(figures) and all(
+            found or " " not in cell or cell == "no result" for found, cell in zip(figures, cells, strict=True)
+        ):
+            halves = [(found[1], found[2]) if found else (cell, "") for found, cell in zip(figures, cells, strict=True)]
+            set_apart = [f"{_signed(left)} & " + f"~{_signed(right)}" * bool(right) for left, right in halves]
+            columns.append(("r@{}l", f"\\multicolumn{{2}}{{c}}{{{escaped(heading)}}}", set_apart))
+        else:
+            columns.append(("l", escaped(heading), list(map(_signed, cells))))
+    forms, headings, bodies = zip(*columns, strict=True)
+    lines = [" & ".join(line) + r" \\" for line in (headings, *zip(*bodies, strict=True))]
+    parts = [f"\\begin{{tabular}}{{{''.join(forms)}}}", r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
+    return "\n".join([*parts, "\\end{tabular}\n"])

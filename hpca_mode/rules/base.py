@@ -1,0 +1,141 @@
+"""The interface between a layer and its learning rule."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol, Self
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from hpca_mode.rules.step import peak
+
+State = dict[str, Tensor]
+
+
+class Shape(tuple[int, ...]):
+    """The shape of the weights, (units, inputs), with what else a rule may need in order to size its state."""
+
+    classes: int
+    #: The rows and columns of a `local` layer, whose positions are a batched rule's leading dimension.
+    places: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], classes: int = 0, places: tuple[int, int] | None = None) -> Self:
+        shape = cls(sizes)
+        shape.classes, shape.places = classes, places
+        return shape
+
+    @property
+    def units(self) -> int:
+        return self[-2]
+
+    @property
+    def inputs(self) -> int:
+        return self[-1]
+
+
+class PatchSource(Protocol):
+    @property
+    def matrix(self) -> Tensor: ...
+
+    def correlate(self, activity: Tensor) -> Tensor: ...
+
+
+@dataclass
+class View:
+    """One view of a batch, as a rule sees it. Each tensor is computed when it is first read."""
+
+    _source: PatchSource
+    _response: Callable[[], Tensor]
+    _output: Callable[[], Tensor]
+    _generator: Callable[[], torch.Generator]
+    #: The number of updates that this layer has had, and the layer's rate at this one.
+    step: int
+    rate: float
+    #: The rows are those of this many images, one image after another.
+    images: int
+    #: The class of each row, for a supervised rule.
+    labels: Tensor | None = None
+
+    @cached_property
+    def patches(self) -> Tensor:
+        """P, N×D."""
+        return self.rounded.to(torch.promote_types(self.rounded.dtype, torch.float32))
+
+    @property
+    def rounded(self) -> Tensor:
+        """P in the precision of the large products."""
+        return self._source.matrix
+
+    @cached_property
+    def response(self) -> Tensor:
+        """U, N×O: what the layer computes from the patches, before its activation."""
+        return self._response()
+
+    @cached_property
+    def output(self) -> Tensor:
+        """The response after the layer's activation, before pooling."""
+        return self._output()
+
+    @property
+    def generator(self) -> torch.Generator:
+        """Random numbers on the weights' device, fixed by the seed, the layer and the step."""
+        return self._generator()
+
+    def correlate(self, activity: Tensor) -> Tensor:
+        """ZᵀP, which a convolution can form without writing P out."""
+        return self._source.correlate(activity)
+
+
+class Rule(BaseModel):
+    """A local learning rule. Subclass it, and write `update` or `loss`.
+
+    Annotated class attributes are the rule's options: a study sets them, and pydantic checks their types.
+    A rule cannot be changed once it is made. Whatever must last from step to step goes in the state, a
+    dictionary of tensors that each layer keeps for itself, and that is checkpointed and saved with the model.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    #: 2 for a rule that compares two views of each image.
+    views: ClassVar[int] = 1
+    #: True for a rule that reads `View.labels`. Its results are marked as supervised.
+    supervised: ClassVar[bool] = False
+    #: True if the methods accept leading dimensions, so that all positions of a `local` layer take one call.
+    batched: ClassVar[bool] = False
+    #: The entries of the state that descend `loss` along with the weights.
+    trained: ClassVar[tuple[str, ...]] = ()
+    reference: ClassVar[str] = ""
+
+    def init(self, shape: Shape, generator: torch.Generator) -> State:
+        """The state of one layer before it learns. Make it on the CPU; the layer moves it."""
+        return {}
+
+    def kernels(self, weight: Tensor, state: State) -> Tensor:
+        """The O×D matrix that multiplies the patches. Override this where the response is linear in them."""
+        return weight
+
+    def respond(self, patches: Tensor, weight: Tensor, state: State) -> Tensor:
+        """U, N×O. Override this for a response that is not linear, such as one with thresholds."""
+        return patches @ self.kernels(weight, state).mT
+
+    def loss(self, views: Sequence[View], weight: Tensor, state: State) -> Tensor:
+        """A number that the layer should make small. Its gradient never leaves the layer."""
+        raise NotImplementedError
+
+    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        """G, the direction in which the weights move, and the new state. By default, both descend `loss`."""
+        with torch.enable_grad():
+            weight = weight.detach().requires_grad_()
+            trained = {name: state[name].detach().requires_grad_() for name in self.trained}
+            gradient, *others = torch.autograd.grad(
+                self.loss(views, weight, state | trained), [weight, *trained.values()]
+            )
+        steps = (views[0].rate * other / peak(other) for other in others)
+        return -gradient, state | {name: state[name] - step for name, step in zip(trained, steps, strict=True)}
+
+
+def overrides(rule: Rule, *methods: str) -> bool:
+    return any(getattr(type(rule), method) is not getattr(Rule, method) for method in methods)

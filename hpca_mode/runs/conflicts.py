@@ -1,0 +1,38 @@
+"""Whether a plan may join what a run folder holds."""
+
+from hpca_mode.runs.records import Manifest
+from hpca_mode.spec.display import as_text, differences
+
+
+def edited(old: Manifest, new: Manifest) -> list[str]:
+    """The conditions whose code is no longer what the folder ran."""
+    shared = new.conditions.keys() & old.conditions.keys()
+    codes = {name: (new.conditions[name].code, new.conditions[name].earlier_code or None) for name in shared}
+    return sorted(name for name in shared if old.conditions[name].code not in codes[name])
+
+
+def conflict(old: Manifest, new: Manifest, replaceable: set[str]) -> str | None:
+    """What the folder holds that the plan would mix with. The `replaceable` conditions have no result to lose."""
+    if old.data.digest != new.data.digest:
+        return f"other data ({old.data.name} as it was then)"
+    for name in sorted(new.conditions.keys() & old.conditions.keys() - replaceable):
+        before, now = old.conditions[name], new.conditions[name]
+        for key, (was, wanted) in differences(before.settings, now.settings).items():
+            return f"{name} with {key}={as_text(was)}, not {as_text(wanted)}"
+        if name in edited(old, new):
+            return f"{name} from before its code (your rule, or vendor/) was edited"
+        if before.images not in ("", now.images):
+            return f"{name} on other data ({old.data.name} as it was then)"
+    for key in ("study", "base_scale", "scale", "backend", "precision"):
+        if getattr(old, key) != getattr(new, key):
+            return f"a run with {key.removeprefix('base_')} {getattr(old, key)}, not {getattr(new, key)}"
+    lower = {name.lower(): name for name in old.conditions}
+    for name in new.conditions:
+        if lower.get(name.lower(), name) != name:
+            return f"a condition {lower[name.lower()]}, whose files {name} would share"
+    meanings = {point.evaluation: point for point in old.evaluate}
+    for point in new.evaluate:
+        for key in ("readout", "data", "digest", "neighbours", "grid"):
+            if getattr(point, key) != getattr(meanings.get(point.evaluation, point), key):
+                return f"the evaluation {point.evaluation} with another {key.replace('digest', 'version of its data')}"
+    return None

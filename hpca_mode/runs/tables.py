@@ -1,0 +1,61 @@
+"""The two tables that follow from a folder's records: a row for each trial, and a row for each measurement."""
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from hpca_mode.runs.records import Manifest, Record
+from hpca_mode.spec.evaluations import PROTOCOL
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STAGES = "hebbian", "features", "readout"
+MEASURED = (
+    "condition", "seed", "evaluation", "layer", "labels_per_class", "split", "accuracy", "readout", "at", "dataset",
+    "penalty", "supervised",
+)  # fmt: skip
+
+
+def as_lines(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def trial_rows(manifest: Manifest, records: list[Record]) -> list[list[Any]]:
+    """runs.csv, with its header first."""
+    depth = max((condition.settings.depth for condition in manifest.conditions.values()), default=0)
+    header = ["condition", "seed", "dataset", "scale", "split", "backend", "precision", "status", "accuracy"]
+    rows = [header + [f"{stage}_seconds" for stage in _STAGES] + [f"weight_change_{n + 1}" for n in range(depth)]]
+    for record in records:
+        condition = manifest.conditions[record.condition]
+        row: list[Any] = [
+            record.condition,
+            record.seed,
+            condition.dataset,
+            manifest.scale,
+            condition.settings.data.split,
+        ]
+        row += [record.backend, record.precision, record.status, record.accuracy, *map(record.seconds.get, _STAGES)]
+        rows.append(row + [*record.weight_change, *[None] * depth][:depth])
+    return rows
+
+
+def measurements(manifest: Manifest, records: list[Record]) -> "pd.DataFrame":
+    """`layer` is the last one unless the evaluation names another; `labels_per_class` is empty where all are used."""
+    import pandas as pd
+
+    rows = []
+    for record in (record for record in records if record.status == "done"):
+        condition = manifest.conditions[record.condition]
+        settings = condition.settings
+        shared = {"condition": record.condition, "seed": record.seed, "split": settings.data.split, "at": 1.0}
+        shared |= {"layer": settings.depth, "dataset": condition.dataset, "supervised": settings.supervised}
+        own = {"evaluation": PROTOCOL, "readout": PROTOCOL, "labels_per_class": settings.readout.labels_per_class}
+        rows.append(shared | own | {"accuracy": record.accuracy})
+        for one in record.measurements:
+            point = one.point.model_dump(exclude_none=True) | {"dataset": one.point.data or condition.dataset}
+            rows.append(shared | point | {"accuracy": one.accuracy, "penalty": one.penalty})
+    return pd.DataFrame(rows, columns=list(MEASURED)).astype({"labels_per_class": float, "penalty": float})

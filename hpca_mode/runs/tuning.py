@@ -1,0 +1,124 @@
+"""`tune:`: Optuna proposes values, and an ordinary run in the sub-folder tuning/ scores them on validation data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from hpca_mode.errors import HpcaError
+from hpca_mode.runs.dispatch import dispatch
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.launch import Launch
+from hpca_mode.runs.plan import Plan
+from hpca_mode.runs.records import Attempt, Condition, Manifest, Tuned
+from hpca_mode.spec.display import as_text
+from hpca_mode.spec.settings import Settings
+from hpca_mode.spec.study_file import MOST_SEEDS
+from hpca_mode.spec.tuning import Range, Space
+from hpca_mode.support import console
+from hpca_mode.support.files import fingerprint
+
+#: Past every seed that a study can ask for, so that the chosen values are scored on fresh ones.
+SEED = MOST_SEEDS
+#: Trials of a condition that are proposed together. It is fixed, so that `--jobs` cannot change the choice.
+ROUND = 4
+_REDRAWS = 20
+
+
+def _distribution(one: Range) -> BaseDistribution:
+    if one.scale == "list":
+        return CategoricalDistribution(range(len(one.values)))
+    return (
+        IntDistribution(*one.values) if one.scale == "int" else FloatDistribution(*one.values, log=one.scale == "log")
+    )
+
+
+def propose(space: Space, tried: list[Attempt], count: int) -> list[dict[str, Any]]:
+    """A function of the trials so far. The first round is random, and the later ones follow Optuna's TPE."""
+    ranges, level = {key: _distribution(one) for key, one in space.items()}, optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study(
+            direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=ROUND, seed=len(tried))
+        )
+    finally:
+        optuna.logging.set_verbosity(level)
+    for one in tried:
+        params = {k: space[k].values.index(v) if space[k].scale == "list" else v for k, v in one.values.items()}
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=ranges, value=one.accuracy or 0))
+
+    def draw(sampler: optuna.Study) -> dict[str, Any]:
+        asked = sampler.ask(ranges).params
+        rounded = {key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in asked.items()}
+        return {
+            key: one.values[asked[key]] if one.scale == "list" else min(max(rounded[key], one.values[0]), one.values[1])
+            for key, one in space.items()
+        }
+
+    seen, guided = [one.values for one in tried], study.sampler
+    for _ in range(count):
+        study.sampler = guided
+        for _ in range(_REDRAWS):  # A repeat teaches nothing, so chance looks for something new.
+            if (values := draw(study)) not in seen:
+                break
+            if study.sampler is guided:
+                study.sampler = optuna.samplers.RandomSampler(len(seen))
+        seen.append(values)
+    return seen[len(tried) :]
+
+
+def _on_validation(settings: Settings) -> Settings:
+    return settings.model_copy(update={"data": settings.data.model_copy(update={"split": "validation"})})
+
+
+def _earlier_choice(plan: Plan, folder: RunFolder, name: str, key: str) -> Tuned | None:
+    found = folder.manifest().tuning.get(name) if folder.begun else None
+    if found and (found.key, len(found.trials)) == (key, plan.study.trials):
+        return found
+    if folder.has_result(name):
+        raise HpcaError(
+            f"{folder.path} holds {name} from before its tuning, settings or code were edited; nothing was changed. "
+            "Give --out a new folder, or delete that one."
+        )
+    return None
+
+
+def tune(plan: Plan, launch: Launch, untuned: Manifest, condition: Callable[..., Condition]) -> dict[str, Tuned]:
+    """`untuned` is the run's manifest without the conditions that wait for a choice."""
+    folder, tuned, waiting = RunFolder(launch.folder.path / "tuning"), {}, []
+    launch.folder.check(untuned)
+    for name in plan.tuned:
+        space, base = plan.study.space(name) or {}, condition(_on_validation(plan.assemble(name).settings), seeds=[])
+        ranges = {key: one.model_dump() for key, one in space.items()}
+        key = fingerprint(ranges, base.settings.model_dump(mode="json", exclude_defaults=True), base.code)[:6]
+        tuned[name] = _earlier_choice(plan, launch.folder, name, key) or Tuned(key=key, space=space, trials=[])
+        waiting += [] if tuned[name].trials else [name]
+    if waiting:
+        launch.folder.adopt(untuned)
+    trying = replace(launch, folder=folder, keep_models=False, points=(), draws=False)
+    for start in range(0, plan.study.trials if waiting else 0, ROUND):
+        conditions, owners, count = {}, {}, min(ROUND, plan.study.trials - start)
+        for name in waiting:
+            for number, values in enumerate(propose(tuned[name].space, tuned[name].trials, count), start):
+                trial = f"{name}.{tuned[name].key}.t{number}"
+                # What a stopped run had proposed stands, whichever Optuna is installed now.
+                if folder.begun and trial in folder.manifest().conditions:
+                    values = folder.manifest().conditions[trial].values
+                settings, owners[trial] = _on_validation(plan.assemble(name, values).settings), name
+                conditions[trial] = condition(settings, seeds=[SEED], values=values)
+        manifest = untuned.model_copy(update={"conditions": conditions, "compare": {}, "evaluate": [], "beside": None})
+        heading = f"Tuning on validation data, trials {start + 1} to {start + count} of {plan.study.trials}"
+        dispatch(replace(plan.request, out=folder.path), trying, manifest, heading)
+        for trial, name in owners.items():
+            if (record := folder.record(trial, SEED)) is None:
+                raise HpcaError(f"the tuning trial {trial} did not finish; the same command tries it again")
+            tuned[name].trials.append(Attempt(values=conditions[trial].values, accuracy=record.accuracy))
+    for name in waiting:
+        best = tuned[name].best
+        outcome = "all of its trials failed" if best.accuracy is None else f"{best.accuracy:.2f}% on validation data"
+        console.note(
+            f"{name} takes {', '.join(f'{key}={as_text(value)}' for key, value in best.values.items())}: {outcome}."
+        )
+    return tuned

@@ -1,0 +1,1 @@
+"""Study files, resolved into settings. Torch is imported only to check the options of a rule."""

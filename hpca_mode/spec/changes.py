@@ -1,0 +1,77 @@
+"""Changes to settings as users write them, in a study file, in `--set`, or in Python."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from hpca_mode.compat.shorthand import SHORTHAND
+from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.spec import reader
+from hpca_mode.spec.base import Section, flatten
+from hpca_mode.spec.settings import Settings
+
+#: The keys of the condition as a whole, as opposed to those of its layers.
+PLAIN_KEYS = tuple(
+    key
+    for name, field in Settings.model_fields.items()
+    if name not in ("layers", "control")
+    for key in (flatten({name: field.default.model_dump()}) if isinstance(field.default, Section) else [name])
+)
+KEYS = (*PLAIN_KEYS, "layers", *SHORTHAND)
+ONE_LAYER = re.compile(r"layers\.([0-9]{1,3})\.(.+)")
+
+
+class Changes(NamedTuple):
+    """Dotted key → value, and where they were written, for messages."""
+
+    values: dict[str, Any]
+    origin: str
+    #: Ours, not the user's: its lists give way to whatever depth is asked for.
+    bundled: bool = False
+
+
+def dotted(key: str, value: Any) -> dict[str, Any]:
+    """One entry as dotted keys. A rule's `name` becomes the key `rule`, ahead of its options."""
+    if key == "layers" and isinstance(value, dict):
+        return {name: item for inner in value for name, item in dotted(f"layers.{inner}", value[inner]).items()}
+    if re.fullmatch(r"layers\.\w+", key) and isinstance(value, dict):
+        return {name: item for inner in value for name, item in dotted(f"{key}.{inner}", value[inner]).items()}
+    flat = {key: value} if "rule." in key else flatten({key: value})
+    names = {name.removesuffix(".name"): item for name, item in flat.items() if name.endswith("rule.name")}
+    return names | {name: item for name, item in flat.items() if not name.endswith("rule.name")}
+
+
+def changes(values: dict[str, Any], origin: str, also: tuple[str, ...] = ()) -> Changes:
+    """From nested or dotted keys. `also` are the other keys that a mistyped one may have meant."""
+    flat: dict[str, Any] = {}
+    for outer, value in values.items():
+        for key, item in dotted(str(outer), value).items():
+            if key in flat:
+                raise HpcaError(f"{origin}: the key {key!r} is given twice")
+            if key.startswith("layers.") and not ONE_LAYER.fullmatch(key):
+                raise HpcaError(f"{origin}: `layers` takes a list, and one layer's key is written as layers.1.channels")
+            if key not in KEYS and not key.startswith(("rule.", "layers.")):
+                same_ending = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
+                raise HpcaError(f"{origin}: {unknown('key', key, same_ending or KEYS + also)}")
+            flat[key] = item
+    return Changes(flat, origin)
+
+
+def from_flags(assignments: list[str]) -> Changes:
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not text:
+            raise HpcaError(f"--set {assignment}: write KEY=VALUE, as in readout.epochs=20")
+        if key in values:
+            raise HpcaError(f"--set: the key {key!r} is given twice")
+        values[key] = reader.parse(text, f"--set {key}")
+    return changes(values, "--set")
+
+
+def plain(value: Any) -> Any:
+    """Python's values as a study file would hold them: arrays and tuples as lists, numpy's numbers as Python's."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [plain(item) for item in value] if isinstance(value, list | tuple | range) else value

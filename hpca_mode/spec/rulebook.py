@@ -1,0 +1,110 @@
+"""From a rule's name and options to the rule itself: builtin, in a user's file, or handed over in Python."""
+
+import inspect
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.rules import BUILTIN
+from hpca_mode.spec import own_rules
+from hpca_mode.spec.base import explain
+from hpca_mode.spec.layers import RuleChoice
+from hpca_mode.support.files import fingerprint
+
+if TYPE_CHECKING:
+    from hpca_mode.rules.base import Rule
+
+
+def _is_rule_class(found: Any) -> bool:
+    from hpca_mode.rules.base import Rule
+
+    return inspect.isclass(found) and issubclass(found, Rule)
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    #: Where a relative file is looked for, unless `elsewhere` has the rule's name.
+    folder: Path = Path()
+    elsewhere: dict[str, Path] = field(default_factory=dict)
+    #: Functions and classes that were given as objects.
+    given: dict[str, Any] = field(default_factory=dict)
+
+    def enter(self, rule: Any) -> Any:
+        """A function, a `Rule` or its class, as a study would write it. Names and mappings pass through."""
+        from hpca_mode.rules.base import Rule
+
+        if not isinstance(rule, Rule) and not callable(rule):
+            return rule
+        source = type(rule) if isinstance(rule, Rule) else rule
+        label = f"python:{getattr(source, '__name__', type(source).__name__)}"
+        name = next(name for n in range(999) if self.given.setdefault(name := label + "'" * n, source) is source)
+        return {"name": name, **(dict(rule) if isinstance(rule, Rule) else {})}
+
+    def enter_all(self, value: Any) -> Any:
+        """`enter`, at any depth of lists and mappings."""
+        if isinstance(value, dict):
+            return {key: self.enter_all(item) for key, item in value.items()}
+        return list(map(self.enter_all, value)) if isinstance(value, list) else self.enter(value)
+
+    def home(self, name: str) -> Path:
+        return self.elsewhere.get(name, self.folder)
+
+    def find(self, name: str) -> Any:
+        """The class or function."""
+        if name in self.given:
+            return self.given[name]
+        if ":" in name:
+            return own_rules.load(name, self.home(name))
+        if name not in BUILTIN:
+            raise HpcaError(unknown("rule", name, BUILTIN))
+        module, member = BUILTIN[name].split(":")
+        return getattr(import_module(f"hpca_mode.rules.{module}"), member)
+
+    def option_names(self, name: str) -> list[str] | None:
+        """None for a function."""
+        found = self.find(name)
+        return list(found.model_fields) if _is_rule_class(found) else None
+
+    def make(self, name: str, options: dict[str, Any]) -> "Rule":
+        from hpca_mode.rules.activity import FunctionRule
+        from hpca_mode.rules.base import overrides
+
+        found = self.find(name)
+        kind = found if _is_rule_class(found) else FunctionRule
+        if kind is FunctionRule:
+            try:
+                inspect.signature(found).bind("patches", "activity", "weight")
+            except (TypeError, ValueError) as error:
+                raise HpcaError(
+                    f"the rule {name} must take (patches, activity, weight), or subclass hpca_mode.Rule: {error}"
+                ) from error
+        try:
+            rule: Rule = FunctionRule.of(found, **options) if kind is FunctionRule else kind.model_validate(options)
+        except ValidationError as error:
+            raise HpcaError(f"the rule {name}: {explain(error, kind, kind='option')}") from error
+        if ":" in name and not overrides(rule, "update", "loss"):
+            raise HpcaError(f"the rule {name} must define `update` or `loss`")
+        if rule.views not in (1, 2):
+            raise HpcaError(f"the rule {name} asks for {rule.views} views, and there are 1 or 2")
+        return rule
+
+    def choose(self, name: str, options: dict[str, Any]) -> RuleChoice:
+        """Checks the options, and fills in their defaults."""
+        from hpca_mode.rules.base import overrides
+
+        rule = self.make(name, options)
+        try:
+            stored = rule.model_dump(mode="json")
+        except ValueError as error:
+            raise HpcaError(f"the options of the rule {name} must be plain values that JSON can hold") from error
+        responds = overrides(rule, "respond", "kernels")
+        return RuleChoice(name=name, options=stored, supervised=rule.supervised, responds=responds, views=rule.views)
+
+    def code(self, choices: list[RuleChoice]) -> str:
+        """A digest of the users' rules among these; empty if there are none."""
+        names = sorted({choice.name for choice in choices if choice.own and choice.name not in self.given})
+        return fingerprint([own_rules.digest(name, self.home(name)) for name in names]) if names else ""

@@ -1,0 +1,120 @@
+"""A study: conditions, each stated as its difference from a reference, and what to measure, tune and compare."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpca_mode.compat.editions import EDITION
+from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.spec.assemble import Assembled
+from hpca_mode.spec.changes import Changes, changes
+from hpca_mode.spec.evaluations import Evaluation
+from hpca_mode.spec.resolve import resolve
+from hpca_mode.spec.rulebook import Rulebook
+from hpca_mode.spec.settings import Settings
+from hpca_mode.spec.tuning import Space
+
+CONTROLS = "none", "matched", "blind"
+#: The gain, in points, that `no-gain` rules out, unless the study states another.
+USEFUL_GAIN = 1.0
+_NOTHING = Changes({}, "")
+
+
+class Entry(NamedTuple):
+    reference: str | None
+    changes: Changes
+    quick: Changes
+    #: Its name in a paper's tables.
+    title: str | None = None
+
+
+@dataclass
+class Study:
+    name: str
+    folder: Path
+    #: The bundled study that this is, or extends.
+    root: str | None = None
+    #: A listed control has no entry of its own.
+    entries: dict[str, Entry | None] = field(default_factory=dict)
+    quick: list[str] = field(default_factory=list)
+    compare: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    #: The `settings` of the bundled study, and the user's.
+    inherited: Changes = _NOTHING
+    settings: Changes = _NOTHING
+    seeds: int | None = None
+    data: str | None = None
+    useful_gain: float = USEFUL_GAIN
+    evaluate: dict[str, Evaluation] = field(default_factory=dict)
+    trials: int = 12
+    spaces: dict[str, Space] = field(default_factory=dict)
+    other_space: Space | None = None
+    #: The folder in results/ whose rows need not run again.
+    recorded: str | None = None
+    edition: int = EDITION
+
+    def names(self) -> list[str]:
+        """The listed conditions, then the controls that are not listed."""
+        controls = [f"{name}-{kind}" for kind in CONTROLS for name, entry in self.entries.items() if entry]
+        return list(dict.fromkeys([*self.entries, *controls]))
+
+    def check(self, name: str) -> None:
+        if name not in self.names():
+            raise HpcaError(f"study {self.name}: {unknown('condition', name, self.names())}")
+
+    def control_of(self, name: str) -> str | None:
+        """`none`, `matched` or `blind`, if the name is a control's."""
+        return None if self.entries.get(name) else name.rpartition("-")[2]
+
+    def reference(self, name: str) -> str | None:
+        entry = self.entries.get(name)
+        return entry.reference if entry else name.rpartition("-")[0]
+
+    def title(self, name: str) -> str | None:
+        entry = self.entries.get(name)
+        return entry.title if entry else None
+
+    def lineage(self, name: str) -> list[str]:
+        """The condition, its reference, and so on."""
+        lineage = [name]
+        while reference := self.reference(lineage[-1]):
+            if reference in lineage:
+                raise HpcaError(f"study {self.name}: the references of {name!r} go round in a circle")
+            lineage.append(reference)
+        return lineage
+
+    def space(self, name: str) -> Space | None:
+        return self.spaces.get(name, self.other_space if self.entries.get(name) else None)
+
+    def tuned_as(self, name: str) -> str | None:
+        """The nearest tuned condition in the lineage, whose chosen values this one takes."""
+        return next((ancestor for ancestor in self.lineage(name) if self.space(ancestor)), None)
+
+    def assemble(
+        self,
+        name: str,
+        data_protocol: str,
+        quick: bool,
+        flags: Changes = _NOTHING,
+        rules: Rulebook | None = None,
+        chosen: dict[str, Any] | None = None,
+    ) -> Assembled:
+        """The preset, then the study's `settings`, each reference in turn, the condition, and the flags.
+
+        `chosen` are the tuned values of `tuned_as(name)`. Without `rules`, no rule is loaded or checked.
+        """
+        lineage, amendments, tuned = self.lineage(name), [self.inherited, self.settings], self.tuned_as(name)
+        for ancestor in reversed(lineage):
+            if entry := self.entries.get(ancestor):
+                amendments += [entry.changes, *[entry.quick] * quick]
+            if chosen and ancestor == tuned:
+                amendments.append(changes(chosen, f"study {self.name}, tune, condition {ancestor}"))
+        given = [one for one in [*amendments, flags] if one.values]
+        settings, idle = resolve(given, data_protocol, quick, self.edition, rules)
+        for kind in filter(None, map(self.control_of, reversed(lineage))):
+            if kind != "none" and not settings.has_rule:
+                raise HpcaError(f"{name}: a condition without a rule has no {kind} control")
+            settings = settings.as_control(kind)
+        return Assembled(settings, idle)
+
+    def resolve(self, name: str, data_protocol: str, quick: bool, flags: Changes = _NOTHING) -> Settings:
+        return self.assemble(name, data_protocol, quick, flags, Rulebook(self.folder)).settings

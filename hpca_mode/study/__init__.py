@@ -1,1 +1,0 @@
-"""Study files → conditions with resolved settings. Nothing here imports torch."""

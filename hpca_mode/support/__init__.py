@@ -1,0 +1,1 @@
+"""Plumbing that every stage shares: files, progress, random streams, devices and memory."""

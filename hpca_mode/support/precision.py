@@ -1,0 +1,60 @@
+"""Which number format the large products use. Weights, updates and the readout stay float32."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+_PRODUCTS = {torch.conv2d, torch.matmul, torch.bmm, Tensor.matmul, Tensor.__matmul__}
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 in hardware, through a fast library."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():  # Without oneDNN, torch does not use it.
+        return False
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+class _EmulatedBfloat16(TorchFunctionMode):
+    """What the hardware does (bfloat16 operands, float32 sums, a rounded result), on float32 units.
+
+    Torch's own fallback is about a hundred times slower.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if func in _PRODUCTS and args[0].dtype == torch.bfloat16:
+            return func(args[0].float(), args[1].float(), *args[2:], **(kwargs or {})).bfloat16()
+        return func(*args, **(kwargs or {}))
+
+
+def _switches() -> list[tuple[Any, str, Any]]:
+    """Left alone, these let float32 products be rounded to TF32 or bfloat16, and cuDNN sum in a varying order."""
+    backends: Any = torch.backends
+    products = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+    order = [(backends.cudnn, "deterministic", True), (backends.cudnn, "benchmark", False)]
+    return [(owner, "fp32_precision", "ieee") for owner in products] + order
+
+
+@contextmanager
+def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
+    """Make `precision` mean what it says on this device, and leave torch's global state as it was."""
+    with ExitStack() as stack:
+        for owner, name, value in _switches():
+            if (before := getattr(owner, name)) != value:
+                # A switch that is not set reads as the one above it, and must go on following that.
+                inherits = name == "fp32_precision" and before == torch.backends.fp32_precision  # type: ignore[attr-defined]
+                stack.callback(setattr, owner, name, "none" if inherits else before)
+                setattr(owner, name, value)
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if precision == "bfloat16" and device.type != "cuda" and not has_bfloat16(device):
+            stack.enter_context(_EmulatedBfloat16())
+        yield

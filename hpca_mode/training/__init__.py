@@ -1,1 +1,0 @@
-"""One trial: learn features without labels, freeze them, train a readout. Nothing here knows of studies."""

@@ -1,0 +1,1 @@
+"""Adapters that let our training loop drive the two patched upstream codebases."""

@@ -1,0 +1,83 @@
+"""What release 01eb75d gave and stored, which every later one must still give and open."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from hpca_mode import HebbianConv2d, load_model
+from hpca_mode.compat.stored import upgrade_settings
+from hpca_mode.learn import hebbian
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.spec.study_file import load_study
+from tests import golden
+from tests.samples import randn, stripes
+
+STORED = Path(__file__).with_name("stored")
+GOLDEN = json.loads(golden.RECORDED.read_text())
+STUDY_OF = {name: study for study, names in reversed(GOLDEN.items()) for name in names}
+
+
+def assert_golden(found, wanted):
+    assert found["weight_change"] == pytest.approx(wanted["weight_change"], rel=2e-3)
+    assert found["loss"] == pytest.approx(wanted["loss"], rel=2e-3, abs=2e-4)
+    assert found["accuracy"] == pytest.approx(wanted["accuracy"], abs=3.4)  # One image, on another processor.
+    assert found["features"] == pytest.approx(wanted["features"], abs=1e-3 * wanted["features"][0])
+
+
+@pytest.mark.parametrize("study", GOLDEN)
+def test_every_bundled_condition_gives_its_golden_outputs(study, hpca, npz):
+    for name, found in golden.outputs(hpca, study, list(GOLDEN[study]), npz).items():
+        assert_golden(found, GOLDEN[study][name])
+
+
+def test_every_stored_setting_means_what_its_name_means_in_that_edition():
+    lines = gzip.decompress((STORED / "settings-01eb75d.jsonl.gz").read_bytes()).splitlines()
+    studies = {study: load_study(study, 3) for study in GOLDEN}
+    for study, name, protocol, quick, stored in map(json.loads, lines):
+        assert upgrade_settings(stored) == studies[study].resolve(name, protocol, quick), (name, protocol, quick)
+
+
+@pytest.mark.parametrize("path", sorted((STORED / "models-01eb75d").iterdir()), ids=lambda path: path.stem)
+def test_a_stored_model_gives_its_features(path):
+    name = path.name.split(".")[0]
+    features, wanted = load_model(path, "cpu").embed(stripes(30, seed=1)[0]).ravel(), GOLDEN[STUDY_OF[name]][name]["features"]
+    assert [np.abs(features).max(), *features[:: len(features) // 7 + 1]] == pytest.approx(wanted, abs=1e-4 * wanted[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "stages_left"), [("softhebb", 1), ("modular-bcm-common", 0), ("hpca-sparse", 1), ("lc-linear-readout", 1)]
+)
+def test_a_half_finished_trial_goes_on_from_its_checkpoint(name, stages_left, hpca, npz, monkeypatch):
+    study, stages, learn = STUDY_OF[name], [], hebbian.learn_stage
+    shutil.copytree(STORED / "half-finished" / name, study)
+    monkeypatch.setattr(hebbian, "learn_stage", lambda *arguments: stages.append(1) or learn(*arguments))
+    assert_golden(golden.outputs(hpca, study, [name], npz)[name], GOLDEN[study][name])
+    assert len(stages) == stages_left
+
+
+def test_a_folder_with_an_own_rule_reports_predicts_and_goes_on(hpca, tiny_run, npz):
+    shutil.copytree(STORED / "own-rule", "mine")
+    (verdict,) = hpca("report", "mine/run", "--json").json()["verdicts"]
+    assert (verdict["control"], verdict["n"]) == ("instar-none", 2) and "unmatched" in verdict["reason"]
+    assert hpca("predict", "mine/run/models/instar.seed0.safetensors", npz).status == 0
+    outcome = tiny_run("mine/mine.yaml", "--out=mine/run", "--only=instar", "--only=instar-matched", "--seeds=3")
+    assert outcome.status == 0 and "4 trials to run, 2 finished" in outcome.err, outcome.err
+    assert len(RunFolder(Path("mine/run")).records()) == 8
+
+
+@pytest.mark.parametrize("rule", ["hpca", "softhebb", "bcm"])
+def test_a_layer_learns_as_it_did_and_takes_its_old_state_dict(rule):
+    stored = {k.removeprefix(f"{rule}."): v for k, v in load_file(STORED / "layers-01eb75d.safetensors").items() if k.startswith(rule)}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        layer = HebbianConv2d(2, 4, 3, rule=rule)
+    for step in range(3):
+        layer(randn(3, 2, 6, 6, seed=step, dtype=torch.float32))
+    torch.testing.assert_close(dict(layer.state_dict()), stored)
+    layer.load_state_dict(stored)
