@@ -1,21 +1,26 @@
-format: 1
+format: 2
 description: Hard winner-take-all BCM against HPCA, in the modular benchmark's network.
 quick: [modular-bcm, modular-hpca, modular-hpca-common, modular-bcm-none, modular-hpca-common-none]
 
 conditions:
   modular-bcm:
+    title: Hard-WTA BCM
     benchmark: modular
   modular-bcm-common:
+    title: Hard-WTA BCM, common preprocessing
     reference: modular-bcm
     preprocessing: common
   modular-hpca:
+    title: Modular network, HPCA
     reference: modular-bcm
     rule: hpca
   modular-hpca-common:
+    title: Modular network, HPCA, common preprocessing
     reference: modular-bcm
     rule: hpca
     preprocessing: common
   modular-hpca-competitive:
+    title: Modular network, competitive HPCA
     reference: modular-bcm
     rule: hpca
     activity: competitive

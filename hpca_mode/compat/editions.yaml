@@ -29,3 +29,6 @@ conditions:
       network.mirror: true
       patches.epsilon: [0.003, 150, 120]
       quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30]}
+at_quick:
+  softhebb:
+    3: {}

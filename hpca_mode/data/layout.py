@@ -34,7 +34,7 @@ def class_name(text: str) -> str:
 def _without_overlays(images: list[Parts], layout: Layout) -> list[Parts]:
     """A folder of masks is known by the folder of images beside it. Alone, `mask` may well be a class."""
     folders = {
-        image[:-1][:depth] for image in {image[:-1] + ("",) for image in images} for depth in range(1, len(image))
+        image[:-1][:depth] for image in {(*image[:-1], "") for image in images} for depth in range(1, len(image))
     }
     beside = {folder[:-1] for folder in folders if folder[-1].lower() in _PICTURES}
     overlays = {folder for folder in folders if folder[-1].lower() in _OVERLAYS and folder[:-1] in beside}

@@ -193,7 +193,7 @@ class Section:
         """The best result of backprop in a network of the same shape, on the same images."""
 
         def form(one: Result) -> object:
-            sizes = {"kind", "channels", "kernel", "stride", "pool", "connectivity"}
+            sizes = {"kind", "channels", "kernel", "stride", "connectivity"}
             return one.settings.data, [layer.model_dump(include=sizes) for layer in one.settings.layers]
 
         found = [

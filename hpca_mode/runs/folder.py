@@ -147,6 +147,8 @@ class RunFolder:
                     merged.conditions[name].seeds = sorted({*old.conditions[name].seeds, *plan.conditions[name].seeds})
                 for key in ("conditions", "compare", "tuning", "chosen"):
                     setattr(merged, key, getattr(old, key) | getattr(merged, key))
+                if old.conditions.keys() <= plan.conditions.keys():  # The study's order, though some were tuned first.
+                    merged.conditions = {name: merged.conditions[name] for name in plan.conditions}
                 merged.evaluate, merged.environment = list(dict.fromkeys(old.evaluate + plan.evaluate)), old.environment
                 self._move_earlier_checkpoints(merged)
             write_atomically(self.path / "run.json", merged.model_dump_json(indent=1) + "\n")

@@ -156,6 +156,7 @@ class Plan:
         study, quick = self.study, self.request.scale == "quick"
         # The league's names are rules' names, which any study may use.
         originals = [load_study(name, study.edition) for name in bundled() if name != "league" or name == study.root]
+        originals = [other.quick_on(self.source) if quick else other for other in originals]
         originals.sort(key=lambda other: other.root != study.root)
         plain = replace(study, settings=Changes({}, ""))
         for name in dict.fromkeys([*self.names, *study.entries]):
@@ -221,7 +222,8 @@ def make_plan(request: Request, edition: int = EDITION) -> Plan:
             raise HpcaError("--image-size and --set data.image_size say the same thing; give one of them")
         flags.values["data.image_size"] = str(request.image_size)
     named = located(study.data, study.folder) if study.data else DEFAULT_DATA[request.scale]
-    plan = Plan(request, study, flags, located(request.data) if request.data else named)
+    source = located(request.data) if request.data else named
+    plan = Plan(request, study.quick_on(source) if request.scale == "quick" else study, flags, source)
     if plan.source in sources.NAMED:
         plan = replace(plan, protocol=sources.NAMED[plan.source][1])
     else:

@@ -49,7 +49,7 @@ def resolve(
 
     preset = _bundled(f"presets/{benchmark}")
     for rank, section in ((0.1, "cifar10"), (0.2, data_protocol), *[(0.3, "quick")] * quick):
-        add(as_of(edition, section, benchmark, preset[section]), f"the {benchmark} benchmark", rank, True)
+        add(preset[section], f"the {benchmark} benchmark", rank, True)
     for rank, (values, origin, bundled) in enumerate(amendments, 1):
         if (name := str(values.get("rule"))) in recipes():
             recipe = dict(as_of(edition, "recipes", name, recipes()[name]))

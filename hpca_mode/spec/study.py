@@ -1,6 +1,6 @@
 """A study: conditions, each stated as its difference from a reference, and what to measure, tune and compare."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +50,14 @@ class Study:
     other_space: Space | None = None
     #: The folder in results/ whose rows need not run again.
     recorded: str | None = None
+    #: A data set's name, or `any` → the seeds and the settings that the quick scale takes on it.
+    at_quick: dict[str, tuple[int | None, Changes]] = field(default_factory=dict)
     edition: int = EDITION
+
+    def quick_on(self, data: str) -> "Study":
+        seeds, more = self.at_quick.get(data) or self.at_quick.get("any") or (None, _NOTHING)
+        inherited = more._replace(values=self.inherited.values | more.values) if more.values else self.inherited
+        return replace(self, seeds=seeds or self.seeds, inherited=inherited)
 
     def names(self) -> list[str]:
         """The listed conditions, then the controls that are not listed."""

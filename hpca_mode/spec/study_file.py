@@ -34,6 +34,7 @@ class _File(BaseModel):
     recorded: Annotated[str, Field(pattern=f"^{NAME}$")] | None = None
     quick: list[str] = []
     settings: dict[str, Any] = {}
+    at_quick: dict[str, dict[str, Any]] = {}
     conditions: dict[str, dict[str, Any] | None] = {}
     compare: dict[str, list[tuple[str, str]]] = {}
     evaluate: dict[str, dict[str, Any] | None] = {}
@@ -120,6 +121,17 @@ def _add_tuning(study: Study, path: Path, file: _File) -> None:
         study.spaces[name] = space_of(written, f"{path}, tune, condition {name}")
 
 
+def _add_quick_settings(study: Study, path: Path, file: _File, ours: bool) -> None:
+    if file.seeds:  # An extending study's own number stands.
+        study.at_quick = {data: (None, more) for data, (_, more) in study.at_quick.items()}
+    for data, values in (as_of(study.edition, "at_quick", path.stem, file.at_quick) if ours else file.at_quick).items():
+        origin, seeds = f"{path}, at_quick, {data}", str(values.get("seeds", ""))
+        if seeds and not (seeds.isdecimal() and 0 < int(seeds) <= MOST_SEEDS):
+            raise HpcaError(f"{origin}: seeds is {seeds!r}, and should be from 1 to {MOST_SEEDS}")
+        more = changes({key: value for key, value in values.items() if key != "seeds"}, origin, also=("seeds",))
+        study.at_quick[data] = int(seeds) if seeds else None, more._replace(bundled=ours)
+
+
 def _check_references(study: Study, path: Path, file: _File) -> None:
     named = [*study.quick, *filter(None, map(study.reference, study.entries))]
     # A comparison may reach into a bundled study; `hpca report` makes it when given both folders.
@@ -141,6 +153,7 @@ def _load(path: Path, edition: int) -> Study:
     _add_conditions(study, path, file, ours)
     _add_evaluations(study, path, file)
     _add_tuning(study, path, file)
+    _add_quick_settings(study, path, file, ours)
     study.quick, study.compare = file.quick or [*study.quick, *file.conditions], study.compare | file.compare
     for key in ("seeds", "data", "useful_gain", "recorded"):
         setattr(study, key, getattr(file, key) or getattr(study, key))
