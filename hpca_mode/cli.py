@@ -182,7 +182,7 @@ def evidence(
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="The seeds that a row should have.")] = 10,
     results: Annotated[Path, Option(metavar="DIR", help="The records.")] = Path("results"),
     device: Device = "auto",
-    jobs: Jobs = 1,
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Trials at once, here or in Slurm's queue.")] = 1,
     launcher: Launcher = "local",
     slurm: Slurm = None,
 ) -> None:
@@ -190,8 +190,8 @@ def evidence(
     from hpca_mode.commands.evidence import gather
     from hpca_mode.runs.plan import Request
 
-    base = Request("", "paper", backend="builtin", device=device, jobs=jobs, launcher=launcher, slurm=slurm or [])
-    raise typer.Exit(gather(base, hours, data or [], seeds, results))
+    base = Request("", "paper", backend="builtin", device=device, launcher=launcher, slurm=slurm or [])
+    raise typer.Exit(gather(base, jobs, hours, data or [], seeds, results))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What the patched upstreams call. Checkouts keep their applied patches, so every call that they make must go on working."""
+"""What the patched upstreams call. Checkouts keep their applied patches, so their calls must go on working."""
 
 from dataclasses import replace
 from typing import Any

@@ -4,6 +4,7 @@ import sys
 from typing import NamedTuple
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 from hpca_mode import cli
@@ -23,6 +24,17 @@ def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("HPCA_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     sources.forget()
+
+
+@pytest.fixture(autouse=True)
+def _no_plots(request, monkeypatch):
+    """Drawing takes longer than a tiny run, so only the tests marked `plots` do it."""
+    if not request.node.get_closest_marker("plots"):
+        monkeypatch.setattr("hpca_mode.report.plots.draw", lambda section: [])
+
+
+def pytest_sessionstart():
+    torch.set_num_threads(1)  # Tensors this small only keep a second thread spinning.
 
 
 class Outcome(NamedTuple):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from hpca_mode.learn.build import build_network
+from hpca_mode.layers.interface import Step, chain
 from hpca_mode.learn.hebbian import stages
-from tests.samples import CPU, condition, split
+from tests.samples import CPU, build, condition, features_of, split
 
 RECORDED = Path(__file__).with_name("stored") / "vendor.json"
 CONDITIONS = [
@@ -20,14 +20,14 @@ CONDITIONS = [
 def few_steps(backend, name, channels="[64,64,16]", device=CPU):
     """The initial weights, their changes after three steps a layer, and the features then."""
     settings = condition(name, network__channels=channels)
-    network = build_network(backend, settings, (3, 16, 16), 1, device)
+    network = build(backend, settings, (3, 16, 16), 1, device)
     images = torch.from_numpy(split(12, side=16).images).to(device) / 255
     start = [weight.clone() for weight in network.weights()]
     for layers, _ in stages(settings):
-        for batch in network.prefix(layers[0])(images).split(4):
-            network.learn(batch, layers)
+        for batch in chain(network.frozen(layers[0]))(images).split(4):
+            network.learn([batch], layers, Step())
     changes = [now - then for now, then in zip(network.weights(), start, strict=True)]
-    return start, changes, network.extractor()(images)
+    return start, changes, features_of(network, settings)(images)
 
 
 def digest(tensor):

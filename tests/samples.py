@@ -1,11 +1,19 @@
 """Small, seeded inputs."""
 
+from functools import cache
+from pathlib import Path
+
 import numpy as np
 import torch
 from PIL import Image
 
 from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.learn.build import Machine
+from hpca_mode.upstream.choice import network_maker
+from hpca_mode.layers.taps import read_out
+from hpca_mode.spec.changes import changes as as_changes
 from hpca_mode.spec.changes import from_flags
+from hpca_mode.spec.resolve import resolve
 from hpca_mode.spec.study_file import load_study
 
 CPU = torch.device("cpu")
@@ -48,20 +56,46 @@ def dataset(train=60, test=30):
     return Dataset("stripes", CLASSES, split(train), split(test, seed=1))
 
 
+@cache
+def _studies():
+    return list(map(load_study, ("softhebb", "modular", "local", "beyond", "sharing")))
+
+
 def condition(name, protocol="cifar10", **changes):
     """A bundled condition at the paper scale. `readout__epochs=3` sets readout.epochs."""
-    study = next(
-        study
-        for study in map(load_study, ("softhebb", "modular", "local", "beyond", "sharing"))
-        if name in study.names()
-    )
+    study = next(study for study in _studies() if name in study.names())
     flags = [f"{key.replace('__', '.')}={value}" for key, value in changes.items()]
     return study.resolve(name, protocol, False, from_flags(flags))
+
+
+def machine_for(backend, settings, **options):
+    return Machine(network_maker(backend, settings.benchmark), **options)
+
+
+def build(backend, settings, shape, seed=0, device=CPU):
+    return machine_for(backend, settings, device=str(device)).build(settings, shape, seed, 3)
 
 
 def tiny(name, **changes):
     budget = TINY["local" if name[:2] in ("lc", "fc") else "patches" if name.startswith("hpca-") else "conv"]
     return condition(name, **{key.replace(".", "__"): value for key, value in budget.items()} | changes)
+
+
+def written(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, "utf-8")
+    return name
+
+
+def layered(*layers, rule="hpca", **changes):
+    """Settings with a free list of layers."""
+    values = {"layers": list(layers), "rule": rule} | {key.replace("__", "."): value for key, value in changes.items()}
+    return resolve([as_changes(values, "test")]).settings
+
+
+def features_of(network, settings):
+    steps = network.frozen(settings.depth)
+    return lambda images: read_out(steps, settings, [None], images)[0]
 
 
 def save_image(path, pixels=None, **options):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,14 +10,14 @@ import pytest
 import torch
 
 from hpca_mode.upstream import choice, modular, softhebb
-from hpca_mode.learn.build import build_network
 from hpca_mode.upstream.vendor import building, import_upstream
+from hpca_mode import hooks
 from hpca_mode.errors import HpcaError
-from hpca_mode.layers.interface import feature_rows
+from hpca_mode.layers.interface import Step, feature_rows
 from hpca_mode.patching import commands
 from hpca_mode.patching.upstream import upstreams
 from tests.parity import CONDITIONS, RECORDED, digests, few_steps
-from tests.samples import CPU, condition, relative, split, tiny
+from tests.samples import CPU, build, condition, features_of, relative, save_npz, split, stripes, tiny
 
 
 def assert_same_learning(ours, theirs, name):
@@ -34,6 +35,7 @@ def test_builtin_learns_as_vendor_does(vendor, name):
     assert_same_learning(few_steps("builtin", name), few_steps("vendor", name), name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["softhebb", "softhebb-hpca", "modular-bcm", "modular-hpca"])
 def test_and_at_full_width(vendor, name):
     assert_same_learning(*(few_steps(backend, name, "[96,384,1536]") for backend in ("builtin", "vendor")), name)
@@ -50,12 +52,12 @@ def test_builtin_gives_the_numbers_recorded_from_vendor(name):
 def test_the_protocol_is_the_network_that_upstream_ships(vendor, adapter, name):
     images = torch.from_numpy(split(2, side=32).images) / 255
     model, learn, start_readout = adapter.whole_model(CPU)
-    network = build_network("vendor", condition(name), (3, 32, 32), 0, CPU)
+    network = build("vendor", condition(name), (3, 32, 32), 0, CPU)
     learn(images, range(3))
-    network.learn(images, range(3))
+    network.learn([images], range(3), Step())
     start_readout()
     shipped = model.blocks[:3](images) if adapter is softhebb else model.features_extract(images)
-    assert torch.equal(network.extractor()(images), feature_rows(shipped))
+    assert torch.equal(features_of(network, condition(name))(images), feature_rows(shipped))
 
 
 @torch.no_grad()
@@ -96,6 +98,7 @@ def test_patches_leave_the_reference_modes_bit_identical(vendor, tmp_path):
             torch.testing.assert_close(state(upstream.folder, preset), state(plain, preset), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_softhebbs_own_script_runs_an_hpca_preset_and_resumes(vendor, npz, tmp_path):
     command = [sys.executable, "-B", "multi_layer.py", "--preset", "2HpcaCnnCIFAR", "--hpca-data", str(npz)]
     command += ["--hpca-preprocessing", "common", "--dataset-unsup", "CIFAR10_1", "--dataset-sup", "CIFAR10_2"]
@@ -106,6 +109,17 @@ def test_softhebbs_own_script_runs_an_hpca_preset_and_resumes(vendor, npz, tmp_p
         )
         assert done.returncode == 0, done.stderr
         assert expected in done.stdout
+
+
+@pytest.mark.parametrize(("preset", "count", "classes"), [("1", 600, 3), ("1p100e", 500, 3), ("1c0", 200, 1)])
+def test_our_data_keeps_the_subset_of_softhebbs_preset(preset, count, classes, vendor):
+    (utils,) = import_upstream(vendor["softhebb"].folder, "utils").values()
+    with building(vendor["softhebb"].folder, 0):
+        config = utils.load_config_dataset(f"CIFAR10_{preset}", False)
+    images, labels = stripes(600)
+    hooks.describe_data(config, save_npz("many.npz", x_train=images, y_train=labels), None)
+    labels = torch.cat([labels for _, labels in hooks.loaders(batch_size=64, **config["hpca"])[0]])
+    assert (config["training_sample"], len(labels), len(labels.unique())) == (count, count, classes)
 
 
 def test_modulars_own_data_path_offers_the_shared_preprocessing(vendor, npz, monkeypatch, tmp_path):
@@ -136,7 +150,7 @@ def test_upstream_leaves_no_trace(vendor, monkeypatch):
     import_upstream.cache_clear()
     state, path = torch.get_rng_state(), list(sys.path)
     for name in ("softhebb", "modular-bcm"):
-        build_network("vendor", tiny(name), (3, 12, 12), 0, CPU)
+        build("vendor", tiny(name), (3, 12, 12), 0, CPU)
     assert sys.modules["utils"] is own and not {"model", "models", "wandb"} & sys.modules.keys()
     assert torch.equal(state, torch.get_rng_state()) and sys.path == path
 
@@ -171,3 +185,14 @@ def test_an_absent_upstream_is_named_with_its_remedy(monkeypatch, tmp_path, caps
     monkeypatch.setattr(choice, "upstreams", lambda: [absent])
     assert choice.choose_backend("auto", [condition("softhebb")], "float32") == "builtin"
     assert "hpca patches checkout" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_modular_example_trains_upstreams_model_in_hpca_mode(vendor, tmp_path):
+    (train, labels), (test, test_labels) = stripes(24, side=32), stripes(12, seed=1, side=32)
+    data = save_npz(tmp_path / "large.npz", x_train=train, y_train=labels, x_test=test, y_test=test_labels)
+    script = vendor["modular"].folder.parent.parent / "examples/modular_hpca.py"
+    done = subprocess.run([sys.executable, script, data, "--epochs=2"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "mode hpca" in done.stdout and float(re.search(r"moved by (\S+)", done.stdout)[1]) > 0.01
+    assert re.search(r"test accuracy \d+\.\d+%", done.stdout)

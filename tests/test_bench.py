@@ -2,15 +2,26 @@
 
 import pytest
 
-from hpca_mode.bench import measure, workloads
+from hpca_mode.bench import growth, measure, workloads
 from tests.samples import CPU, condition
 
 
-def test_json_is_alone_on_standard_output(hpca):
+def test_a_ratio_is_the_peers_time_over_ours_and_json_stands_alone(hpca, monkeypatch):
+    """The clock is ours: each contender "takes" the seconds listed here."""
+    taken = iter([1, 12, 2, 30] * 2)
+    monkeypatch.setattr(measure, "_seconds", lambda run, device: next(taken))
     found = hpca("bench", "--only=local", "--rounds=1", "--device=cpu", "--json").json()["local"]
-    assert found["ratio"] == found["seconds"]["masked_dense"] / found["seconds"]["ours"]
+    assert (found["ratio"], found["ratio_pooled"]) == (12, 15)
 
 
+@pytest.mark.slow
+def test_the_growth_benchmarks_run(monkeypatch):
+    monkeypatch.setattr(growth, "COUNTS", (50, 500))
+    assert list(growth.large(1, CPU)["anonymous_gib"]) == ["50", "500"]
+    assert list(growth.evaluation(1, CPU, images=100)["seconds"]) == ["one", "six"]
+
+
+@pytest.mark.slow
 def test_a_protocol_is_projected_and_names_its_peer(hpca, monkeypatch):
     monkeypatch.setitem(measure.PROTOCOLS, "modular", measure.PROTOCOLS["modular"] | {"network.channels": [4, 4]})
     monkeypatch.setattr(measure, "choose_backend", lambda *arguments: "builtin")

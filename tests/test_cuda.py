@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from hpca_mode.support.precision import arithmetic
-from hpca_mode.learn.trial import Machine
 from tests.parity import CONDITIONS, few_steps
 from tests.samples import relative, tiny
 from tests.test_training import EVERY_KIND, numbers, trial
@@ -25,7 +24,6 @@ def test_float32_on_cuda_learns_as_on_the_cpu(name, backend):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", EVERY_KIND)
 def test_a_trial_repeats_on_cuda_with_features_on_the_device_or_on_disk(name, precision):
-    machines = (Machine(device="cuda:0", precision=precision, feature_bytes=budget) for budget in (2**30, 0))
-    first, second = (trial(tiny(name), machine=machine) for machine in machines)
+    first, second = (trial(tiny(name), device="cuda:0", precision=precision, feature_bytes=n) for n in (2**30, 0))
     assert numbers(first) == numbers(second)
     assert first[0].network.weights()[0].is_cuda

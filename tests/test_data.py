@@ -1,18 +1,24 @@
 import gzip
 import io
 import os
+import pickle
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torchvision
+from scipy.io import savemat
+from hpca_mode.runs.folder import RunFolder
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from hpca_mode.data import folders, named, sources
-from hpca_mode.data.dataset import Split
-from hpca_mode.data.images import image_shape, read_image
-from hpca_mode.data.pixels import as_images, resize, unit_range
+from hpca_mode.data import folders, named, sources, store
+from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.data import images as files
+from hpca_mode.data.scale import Scale
+from hpca_mode.data.pixels import channels_first, on_scale, resize, unit_range
 from hpca_mode.errors import HpcaError
 from hpca_mode.support.files import cache_folder
 from hpca_mode.spec.settings import Data
@@ -26,6 +32,10 @@ def load(path, side=None):
     return sources.load(str(path), side)
 
 
+def read_image(path):
+    return files.read_image((str(path), str(path)), Scale())
+
+
 def fill(root, *names):
     for name in names:
         save_image(root / name)
@@ -35,10 +45,10 @@ def fill(root, *names):
 @given(
     st.sampled_from(["u1", "i8", "u2", "f2", "f4", "f8", ">f4"]), st.booleans(), st.booleans(), st.sampled_from([1, 3])
 )
-def test_the_same_pixels_in_any_form_are_the_same_tensor(dtype, unit, channels_first, channels):
+def test_the_same_pixels_in_any_form_are_the_same_tensor(dtype, unit, first, channels):
     pixels = PIXELS[..., :channels]
     values = (pixels / 255 if unit and "f" in dtype else pixels).astype(dtype)
-    found = as_images(values.transpose(0, 3, 1, 2) if channels_first else values, "x")
+    found = on_scale(channels_first(values.transpose(0, 3, 1, 2) if first else values, "x"), Scale(), "x")
     assert found.dtype == np.uint8 and np.array_equal(found, pixels.transpose(0, 3, 1, 2))
 
 
@@ -105,10 +115,14 @@ def test_only_a_whole_copy_earns_a_public_name(tmp_path, monkeypatch):
     data = load(path)
     assert (data.name, data.protocol) == ("cifar10-other", "cifar10")
     monkeypatch.setattr(
-        sources, "_WHOLE", {((3, 12, 12), 60, 30): ("mnist", data.train.images.sum(), data.test.images.sum())}
+        sources, "_WHOLE", {((3, 12, 12), 60, 30): ("mnist", sources.signature(data))}
     )
     assert (load(path).name, load(path).protocol) == ("mnist", "mnist")
     assert load(path).select(Data(train_images=30)).name == "mnist-subset"
+    order, (images, labels) = np.random.RandomState(0).permutation(60), stripes(60)
+    assert load(save_npz(tmp_path / "a.npz", x_train=images[order], y_train=labels[order])).name == "mnist"
+    assert load(save_npz(tmp_path / "b.npz", x_train=images[:, ::-1])).name == "b"
+    assert load(save_npz(tmp_path / "c.npz", y_train=labels[order])).name == "c"
     assert load(save_npz(tmp_path / "=1+1.npz", x_train=PIXELS // 2)).name == "1-1"
 
 
@@ -220,7 +234,7 @@ def test_a_photo_is_upright(suffix, tmp_path):
     pixels, exif = np.zeros((16, 32, 3), np.uint8), Image.Exif()
     pixels[:, :16], exif[0x0112] = 255, 6
     path = save_image(tmp_path / f"a.{suffix}", pixels, exif=exif)
-    assert read_image(path).shape[1:] == image_shape(path) == (3, 32, 16)
+    assert read_image(path).shape[1:] == files.look_at(("", str(path)))[0] == (3, 32, 16)
     assert read_image(path)[0, 0, [4, 28], 8].tolist() == pytest.approx([255, 0], abs=10)
 
 
@@ -228,12 +242,12 @@ def test_the_cache_is_used_until_a_file_changes(tmp_path, monkeypatch):
     root = fill(tmp_path / "x", "train/a/1.bmp", "train/b/1.bmp", "test/a/1.bmp")
     first = load(root).digest
     with monkeypatch.context() as patch:
-        patch.setattr(folders, "_decode", pytest.fail)
+        patch.setattr(folders, "decode_all", pytest.fail)
         assert load(root).digest == first
     before = (root / "train/a/1.bmp").stat()
     os.utime(save_image(root / "train/a/1.bmp", PIXELS[5]), ns=(before.st_atime_ns, before.st_mtime_ns))
     second = load(root).digest
-    next((cache_folder() / "folders").iterdir()).write_bytes(b"damaged")
+    next((cache_folder() / "decoded").iterdir()).write_bytes(b"damaged")
     assert first != second == load(root).digest
 
 
@@ -290,7 +304,7 @@ def test_mnist_from_a_cache_filled_by_hand():
             load("mnist")
 
 
-@pytest.mark.parametrize("name", ["mnist", "cifar10", "stl10"])
+@pytest.mark.parametrize("name", ["mnist", "fashion-mnist", "cifar10", "cifar10-5k", "cifar100", "svhn", "stl10"])
 def test_a_failed_download_says_where_to_put_the_files(name, monkeypatch):
     def cut_off(url, filename, *_):
         with io.FileIO(filename, "w") as file:
@@ -298,7 +312,7 @@ def test_a_failed_download_says_where_to_put_the_files(name, monkeypatch):
 
     monkeypatch.setattr("torchvision.datasets.utils._get_redirect_url", lambda url, **_: url)
     monkeypatch.setattr("torchvision.datasets.utils._urlretrieve", cut_off)
-    with pytest.raises(HpcaError, match=rf"{name} is missing or cut off.*put .*\.gz.* in {cache_folder()}"):
+    with pytest.raises(HpcaError, match=rf"{name.removesuffix('-5k')} is missing or cut off.*put .*\.(gz|mat).* in {cache_folder()}"):
         load(name)
 
 
@@ -307,3 +321,56 @@ def test_class_names_in_any_spelling(tiny_run, tmp_path):
     root = fill(tmp_path / "x", "train/caf\u00e9/1.png", f"train/{latin}/1.png", "test/cafe\u0301/1.png")
     assert load(root).classes == ("b\\xe4r", "café")
     assert tiny_run("softhebb", "--only=softhebb", "--data", root).status == 0
+
+
+def test_stl10_cut_at_the_end_of_a_record_is_refused(monkeypatch):
+    monkeypatch.setattr(named, "_STL_COUNTS", {"train": 10, "unlabeled": 6, "test": 10})
+    folder = write_stl10()
+    assert load("stl10").name == "stl10"
+    os.truncate(folder / "unlabeled_X.bin", 5 * 27648)
+    with pytest.raises(HpcaError, match=r"unlabeled_X\.bin is cut off"):
+        load("stl10")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("cifar10", "CIFAR10"), ("cifar100", "CIFAR100"), ("svhn", "SVHN")])
+def test_a_whole_cache_is_read_without_a_lock_or_a_write(name, kind, monkeypatch):
+    """The files are laid out as their makers ship them. Only the checksums, which they cannot have, are waived."""
+    getter, (images, labels) = getattr(torchvision.datasets, kind), stripes(12, side=32)
+    cache_folder().mkdir()
+    if name == "svhn":
+        for split in ("train", "test"):
+            savemat(cache_folder() / f"{split}_32x32.mat", {"X": images.transpose(1, 2, 3, 0), "y": (labels[:, None] - 1) % 10 + 1})
+    else:
+        (cache_folder() / getter.base_folder).mkdir()
+        batch = {"data": images.transpose(0, 3, 1, 2).reshape(12, -1), "fine_labels": labels.tolist(), getter.meta["key"]: list("abc")}
+        for file in (*(file for file, _ in getter.train_list + getter.test_list), getter.meta["filename"]):
+            (cache_folder() / getter.base_folder / file).write_bytes(pickle.dumps(batch))
+    monkeypatch.setattr(f"{getter.__module__}.check_integrity", lambda *_: True)
+    monkeypatch.setattr(named, "FileLock", pytest.fail)
+    data = load(name)
+    assert np.array_equal(data.test.images, images.transpose(0, 3, 1, 2)) and data.test.labels.tolist() == labels.tolist()
+
+
+def test_cifar10_5k_is_the_same_sample_of_any_copy():
+    def copy(seed):
+        orders = (np.random.RandomState(seed).permutation(count).astype("<u2") for count in (50_000, 10_000))
+        return Dataset("x", (), *(Split(one.view(np.uint8).reshape(-1, 1, 1, 2), one.astype(int) % 10) for one in orders))
+
+    first, second = named.cifar10_5k(copy(0)), named.cifar10_5k(copy(1))
+    assert first.digest == second.digest and (len(first.train), len(first.test)) == (5000, 2000)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_mapped_images_give_the_same_digest_and_run_as_those_in_memory(dtype, tiny_run, monkeypatch):
+    path = save_npz("a.npz", x_train=(PIXELS * 0.999).astype(dtype), x_unlabelled=PIXELS[:5])
+    flags, digest = ("softhebb", "--only=softhebb-common", "--data", path, "--image-size=10"), load(path).digest
+    tiny_run(*flags, "--out=memory")
+    monkeypatch.setattr(store, "MAPPED", 100)
+    assert isinstance(load(path).train.stored, np.memmap) and load(path).digest == digest
+    tiny_run(*flags)
+    first, second = (RunFolder(Path(out)).record("softhebb-common", 0) for out in ("memory", "out"))
+    assert first.curves == second.curves
+
+
+def test_a_digest_is_what_it_was_in_format_2(npz):
+    assert load(npz).digest == RunFolder(Path(__file__).with_name("stored") / "own-rule/run").manifest().data.digest

@@ -8,8 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpca_mode.runs.plan import Request, make_plan
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.spec.resolve import EDITION, changes, resolve
+from hpca_mode.compat.editions import EDITION
+from hpca_mode.spec.changes import changes
+from hpca_mode.spec.display import as_keys
+from hpca_mode.spec.resolve import resolve
 from hpca_mode.spec.study_file import bundled, load_study
 from tests.samples import condition
 
@@ -27,7 +31,7 @@ def test_a_first_edition_folder_goes_on_with_its_own_settings(study, name, tiny,
         outcome = tiny_run(study, "--only", name, "--only", f"{name}-none", f"--seeds={seeds}", tiny=tiny)
         assert outcome.status == 0 and "the release that began it" in outcome.err
     conditions = folder.manifest().conditions
-    assert (conditions[name].settings, conditions[f"{name}-none"].settings) == (began, began.control())
+    assert (conditions[name].settings, conditions[f"{name}-none"].settings) == (began, began.without_learning())
     assert len(folder.records()) == 6 and folder.record_path(name, 0).read_bytes() == record
     assert "began it" not in tiny_run(study, "--only", name, "--out=new", tiny=tiny).err
     new = RunFolder(Path("new")).manifest()
@@ -37,7 +41,7 @@ def test_a_first_edition_folder_goes_on_with_its_own_settings(study, name, tiny,
 @pytest.mark.parametrize(("edition", "width", "rate"), [(2, 3072, 5e-4), (3, 6144, 3e-4)])
 def test_each_edition_keeps_its_own_wide_network(edition, width, rate):
     settings = load_study("beyond", edition).resolve("hpca-wide", "cifar10", False)
-    assert (settings.network.channels, settings.readout.rate) == ((256, 768, width), rate)
+    assert (as_keys(settings)["network.channels"], settings.readout.rate) == ([256, 768, width], rate)
 
 
 @pytest.mark.parametrize("precision", ["float32", "auto"])
@@ -65,26 +69,32 @@ def test_a_folder_of_conditions_that_were_not_revised_needs_no_word(tiny_run):
 
 
 def test_a_studys_own_readout_outlasts_the_recipe_and_its_rate_does_not():
-    settings = resolve([changes({"readout.epochs": 7, "hebbian.rate": 5}, "settings"), SPARSE], "cifar10", False)
-    assert (settings.readout.epochs, settings.readout.schedule, settings.hebbian.rate) == (7, "linear", (0.3,))
+    settings = resolve([changes({"readout.epochs": 7, "hebbian.rate": 5}, "settings"), SPARSE]).settings
+    assert (settings.readout.epochs, settings.readout.schedule, settings.layers[0].rate) == (7, "linear", 0.3)
+
+
+def test_an_earlier_default_run_keeps_its_network_and_seeds():
+    earlier, today = (make_plan(Request("softhebb"), edition) for edition in (3, EDITION))
+    assert (len(earlier.seeds), earlier.conditions["softhebb"].readout.labels_per_class) == (3, None)
+    assert (len(today.seeds), today.conditions["softhebb"].readout.labels_per_class, today.scale) == (8, 10, "quick")
 
 
 def test_the_recipe_serves_any_depth():
     deep = {"network": {"channels": [4] * 5, "kernel": 3, "power": 1, "pool": "avg2"}, "hebbian.temperature": 1}
-    assert len(resolve([SPARSE, changes(deep, "--set")], "cifar10", False).network.contrast) == 5
-    assert resolve([SPARSE], "stl10", False).depth == 4
+    assert resolve([SPARSE, changes(deep, "--set")]).settings.depth == 5
+    assert resolve([SPARSE], "stl10").settings.depth == 4
 
 
 @given(st.integers(1, 6))
 def test_so_does_the_wide_network(depth):
     free = {"network__kernel": 3, "hebbian__temperature": 1}
-    taps = condition("hpca-wide", network__channels=[4] * depth, **free).network.taps
+    taps = tuple(layer.tap for layer in condition("hpca-wide", network__channels=[4] * depth, **free).layers)
     assert taps == (0,) * (depth - 1) + (3,)
 
 
 def test_a_study_keeps_a_name_that_was_bundled_after_it():
     Path("mine.yaml").write_text("extends: beyond\nconditions:\n  hpca-wide: {network.channels: [7]}\n")
-    assert load_study("mine.yaml").resolve("hpca-wide", "cifar10", False).network.channels == (7,)
+    assert load_study("mine.yaml").resolve("hpca-wide", "cifar10", False).layers[0].channels == 7
 
 
 @pytest.mark.parametrize("name", bundled())

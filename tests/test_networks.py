@@ -5,18 +5,22 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hpca_mode import hpca_update
-from hpca_mode.bench.literal import MaskedDense, literal_network
+from hpca_mode.bench.literal import MaskedDense, literal_dictionary, literal_network
 from hpca_mode.errors import HpcaError
-from hpca_mode.layers import geometry, whitening
+from hpca_mode.layers import whitening
 from hpca_mode.layers.block import rectified_power
-from hpca_mode.layers.network import ConvolutionalNetwork
-from hpca_mode.layers.interface import feature_rows
-from hpca_mode.layers.population import PopulationLayer, receptive_fields
+from hpca_mode.layers.network import Network
+from hpca_mode.layers.interface import Step, chain, feature_rows
+from hpca_mode.layers.population import receptive_fields
 from hpca_mode.layers.patches import Patches
+from hpca_mode.support import precision
 from hpca_mode.support.precision import arithmetic
+from hpca_mode.learn.build import Machine
+from hpca_mode.learn.trial import learn_encoder
+from hpca_mode.support.seeding import stream
 from hpca_mode.layers.winograd import FrozenKernels, RowSpectrum
 from hpca_mode.evaluate.readout import Head
-from tests.samples import CPU, condition, randn, relative, tiny
+from tests.samples import CPU, condition, features_of, layered, randn, relative, split, tiny
 
 CIFAR, SMALL = (3, 32, 32), (3, 12, 10)
 
@@ -32,7 +36,7 @@ def test_rectified_power():
 @given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9), st.integers(1, 5), st.sampled_from([1, 7, 70]))
 def test_winograd_is_the_plain_product(batch, height, width, channels, units):
     padded, kernels = images(batch, (height + 2, width + 2, channels)), images(units, (3, 3, channels), seed=1)
-    patches, spectrum = Patches(padded, 3).matrix, RowSpectrum(padded)
+    patches, spectrum = Patches(padded, (3, 3)).matrix, RowSpectrum(padded)
     spectrum.block = 32
     response = patches @ kernels.flatten(1).T
     assert relative(FrozenKernels(kernels)(padded).flatten(0, 2), response) < 2e-5
@@ -44,29 +48,29 @@ def test_winograd_is_the_plain_product(batch, height, width, channels, units):
 def test_tuned_blocks_are_the_literal_equations(name):
     """64 channels bring in Winograd's path."""
     settings = condition(name, network__channels="[64,64,8]", network__pool="[max4,avg4,avg2]")
-    ours, literal = ConvolutionalNetwork(settings, SMALL, 3), literal_network(settings, SMALL, 3).train()
+    ours, literal = Network(settings, SMALL, 3), literal_network(settings, SMALL, 3).train()
     start = [block.weight.clone() for block in literal]
     for step in range(3):
-        ours.learn(images(4, seed=step), range(3))
+        ours.learn([images(4, seed=step)], range(3), Step())
         literal(images(4, seed=step))
     for found, block, before in zip(ours.weights(), literal, start, strict=True):
         assert relative(found.movedim(-1, 1) - before, block.weight - before) < 1e-4
-    assert relative(ours.extractor()(images(5)), feature_rows(literal.eval()(images(5)))) < 1e-4
+    assert relative(features_of(ours, settings)(images(5)), feature_rows(literal.eval()(images(5)))) < 1e-4
 
 
 def test_a_layer_that_learns_computes_nothing_above_it():
-    network = ConvolutionalNetwork(tiny("softhebb"), SMALL, 0)
-    network.learn(images(4), range(1))
-    assert [int(block.norm.num_batches_tracked) for block in network.blocks] == [1, 0]
+    network = Network(tiny("softhebb"), SMALL, 0)
+    network.learn([images(4)], range(1), Step())
+    assert [int(block.norm.num_batches_tracked) for block in network.parts] == [1, 0]
 
 
 def test_each_position_learns_from_its_own_patches():
     settings = tiny("softhebb-hpca", network__shared=False, hebbian__step="plain")
-    block = ConvolutionalNetwork(settings, SMALL, 0).blocks[0]
-    before, windows = block.weight.flatten(2).clone(), Patches(block.padded(images(4)), 5).windows
+    block = Network(settings, SMALL, 0).parts[0]
+    before, windows = block.weight.flatten(2).clone(), block.patches(block.padded(images(4), training=True, remember=False)).windows
     assert len(before) == 120
     assert relative(block.frozen()(images(4)), block(images(4))) < 1e-5
-    block.learn(images(4), pass_on=False)
+    block.learn([images(4)], Step(), pass_on=False)
     patches, weight = windows[:, 2, 3].flatten(1), before[23]
     assert (
         relative(block.weight[23].flatten(1) - weight, 0.08 * hpca_update(patches, patches @ weight.T, weight)) < 1e-5
@@ -85,56 +89,58 @@ def test_each_position_learns_from_its_own_patches():
 )
 def test_parameter_counts_are_the_papers(name, counts):
     settings = condition(name)
-    network = (PopulationLayer if settings.benchmark == "local" else ConvolutionalNetwork)(settings, CIFAR, 0)
-    width = network.extractor()(images(1, CIFAR)).shape[1]
+    network = Network(settings, CIFAR, 0)
+    width = features_of(network, settings)(images(1, CIFAR)).shape[1]
     head = Head(settings.readout, width, 10, 0)
     assert (sum(map(torch.numel, network.weights())), sum(map(torch.numel, head.parameters()))) == counts
-    assert (sum(geometry.weight_counts(settings, CIFAR)), geometry.feature_count(settings, CIFAR)) == (counts[0], width)
+    assert (sum(cost.weights for cost in settings.costs(CIFAR)), settings.feature_count(CIFAR)) == (counts[0], width)
 
 
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
 def test_feature_counts_of_the_other_data_sets(name):
-    assert geometry.feature_count(condition(name, "mnist"), (1, 28, 28)) == 13_824
-    assert geometry.feature_count(condition(name, "stl10"), (3, 96, 96)) == 221_184
+    assert condition(name, "mnist").feature_count((1, 28, 28)) == 13_824
+    assert condition(name, "stl10").feature_count((3, 96, 96)) == 221_184
 
 
 @given(st.lists(st.sampled_from([1, 3, 5, 9]), min_size=3, max_size=3), st.sampled_from(["max4", "avg4", "avg2"]))
 def test_the_smallest_size_is_the_smallest_that_works(kernels, pool):
     settings = condition("softhebb", network__channels="[2,2,2]", network__kernel=kernels, network__pool=pool)
-    side = geometry.smallest_side(settings)
-    extract = ConvolutionalNetwork(settings, (1, side, side), 0).extractor()
-    assert extract(images(1, (1, side, side))).shape == (1, geometry.feature_count(settings, (1, side, side)))
+    with pytest.raises(HpcaError, match="too small for layer 1") as refusal:
+        settings.check_shape((1, 1, 1))
+    side = int(str(refusal.value).split()[-1].rstrip(")"))
+    extract = features_of(Network(settings, (1, side, side), 0), settings)
+    assert extract(images(1, (1, side, side))).shape == (1, settings.feature_count((1, side, side)))
     with pytest.raises(RuntimeError):
         extract(images(1, (1, side - 1, side - 1)))
     with pytest.raises(HpcaError, match=f"--image-size {side}"):
-        geometry.check_shape(settings, (1, side, side - 1))
+        settings.check_shape((1, side, side - 1))
 
 
 def test_taps_read_several_layers():
     settings = tiny("softhebb", network__taps="[2,1]")
-    assert ConvolutionalNetwork(settings, SMALL, 0).extractor()(images(2)).shape == (2, 6 * 4 + 8)
-    assert geometry.feature_count(settings, SMALL) == 32
+    assert features_of(Network(settings, SMALL, 0), settings)(images(2)).shape == (2, 6 * 4 + 8)
+    assert settings.feature_count(SMALL) == 32
 
 
 @given(st.floats(0, 1))
 def test_contrast_divides_each_position_by_a_power_of_its_length(power):
     plain, normalised = (
-        ConvolutionalNetwork(tiny("softhebb", network__contrast=f"[0,{value}]"), SMALL, 0) for value in (0, power)
+        Network(tiny("softhebb", network__contrast=f"[0,{value}]"), SMALL, 0) for value in (0, power)
     )
-    before = plain.prefix(2)(images(3))
+    before = chain(plain.frozen(2))(images(3))
     wanted = before / before.square().sum(1, keepdim=True) ** (power / 2)
-    assert relative(normalised.prefix(2)(images(3)), wanted) < 1e-5
+    assert relative(chain(normalised.frozen(2))(images(3)), wanted) < 1e-5
     assert relative(normalised.layers[1](normalised.layers[0](images(3))), wanted) < 1e-4
 
 
 def test_contrast_leaves_a_blank_image_finite():
-    network = ConvolutionalNetwork(tiny("softhebb", network__contrast=1), SMALL, 0)
-    assert network.extractor()(torch.zeros(1, *SMALL)).isfinite().all()
+    network = Network(tiny("softhebb", network__contrast=1), SMALL, 0)
+    assert chain(network.frozen(2))(torch.zeros(1, *SMALL)).isfinite().all()
 
 
 def test_mirrored_features_are_the_mean_of_both_views():
     plain, mirrored = (
-        ConvolutionalNetwork(tiny("softhebb", network__mirror=value), SMALL, 0).extractor() for value in (False, True)
+        learn_encoder(tiny("softhebb", network__mirror=value), split(3), 0, Machine())[0].extractor() for value in (False, True)
     )
     views = images(3), images(3).flip(3)
     assert relative(plain(views[0]), plain(views[1])) > 0.1
@@ -142,7 +148,7 @@ def test_mirrored_features_are_the_mean_of_both_views():
 
 
 def test_fields_are_evenly_spaced_and_truncated():
-    fields = receptive_fields(condition("lc").local, CIFAR)
+    fields = receptive_fields(condition("lc").layers[0], CIFAR)
     assert fields.shape == (324, 75)
     assert fields[:18, 0].tolist() == [int(27 * n / 17) for n in range(18)]
     assert fields[0, [1, 5, 25]].tolist() == [1, 32, 1024]
@@ -154,21 +160,22 @@ def test_fields_are_evenly_spaced_and_truncated():
 def test_population_layers_are_the_masked_dense_form(name, populations, rule):
     """With places left empty, several groups of places, and several chunks of images."""
     settings = tiny(name, rule=rule, local__populations=populations, local__grid=7, local__units=100, hebbian__rate=0.5)
-    layer, batch = PopulationLayer(settings, SMALL, 0), images(300) * 0.1 + 0.05
+    layer, batch = Network(settings, SMALL, 0).parts[0], images(300) * 0.1 + 0.05
     dense, x = MaskedDense(layer, 360), batch.flatten(1)
     assert layer.weight.numel() == dense.mask.sum()
-    assert relative(layer(batch), dense.features(batch)) < 1e-4
+    for forward in (layer, layer.frozen()):
+        assert relative(forward(batch).flatten(1), dense.features(batch)) < 1e-4
     z = dense.activity(batch)
     if rule == "hpca":
         change = x.mean(0)[:, None] * (z.mean(0) - x.mean(0) @ dense.weight)
     else:
         change = x.T @ (z - x @ dense.weight) / len(x)
-    layer.learn(batch, range(1))
+    layer.learn([batch], Step(), pass_on=False)
     assert relative(MaskedDense(layer, 360).weight - dense.weight, 0.5 * dense.mask * change) < 1e-4
 
 
 def test_lc_starts_as_the_masked_start_of_fc():
-    lc, fc = (MaskedDense(PopulationLayer(tiny(name), SMALL, 4), 360) for name in ("lc", "fc"))
+    lc, fc = (MaskedDense(Network(tiny(name), SMALL, 4).parts[0], 360) for name in ("lc", "fc"))
     assert torch.equal(lc.weight, fc.weight * lc.mask)
     assert fc.weight.abs().max() == pytest.approx((6 / (360 + 96)) ** 0.5, rel=1e-3)
 
@@ -183,18 +190,66 @@ def test_learned_whitening_reaches_the_computed_one():
 
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca", "lc-per-sample"])
 def test_bfloat16_rounds_the_products_and_keeps_float32_weights(name):
-    kind = PopulationLayer if name.startswith("lc") else ConvolutionalNetwork
-    exact, rounded = (kind(tiny(name), SMALL, 0, dtype) for dtype in (torch.float32, torch.bfloat16))
-    exact.learn(images(8) * 0.1, range(1))
+    exact, rounded = (Network(tiny(name), SMALL, 0, dtype) for dtype in (torch.float32, torch.bfloat16))
+    exact.learn([images(8) * 0.1], range(1), Step())
     with arithmetic("bfloat16", CPU):
-        rounded.learn(images(8) * 0.1, range(1))
-        features = rounded.extractor()(images(4))
+        rounded.learn([images(8) * 0.1], range(1), Step())
+        features = features_of(rounded, tiny(name))(images(4))
     assert rounded.weights()[0].dtype == torch.float32
-    assert 1e-4 < relative(features, exact.extractor()(images(4))) < 0.05
+    assert 1e-4 < relative(features, features_of(exact, tiny(name))(images(4))) < 0.05
 
 
-def test_emulated_bfloat16_is_torchs_own():
-    a, b = images(9, (40,)).bfloat16(), images(40, (7,), seed=1).bfloat16()
+def test_emulated_bfloat16_rounds_the_operands_sums_in_float32_and_rounds_once(monkeypatch):
+    """bfloat16 has 8 significant bits. It holds 258, but neither 257 nor 1 + 2⁻⁹."""
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: False)
+    rows = torch.tensor([[256, 1, 1], [256, 1, 0], [1 + 2**-9, -1, 0]]).bfloat16()
     with arithmetic("bfloat16", CPU):
-        product = a @ b
-    assert_close(product, a @ b)
+        product = rows @ torch.ones(3, 1).bfloat16()
+    assert product.dtype == torch.bfloat16 and product.flatten().tolist() == [258, 256, 0]
+
+
+def test_sparse_hpca_is_its_literal_form():
+    settings = tiny("hpca-sparse", network__channels=[8], hebbian__sparsity=0.25, patches__steps=4, hebbian__batch_size=16)
+    data, block = split(5), Network(settings, (3, 12, 12), 0).parts[0]
+    encoder, _ = learn_encoder(settings, data, 0, Machine())
+    pixels = torch.from_numpy(data.images)[encoder.inputs(data, "all", 0, False).epoch("hebbian", 0)] / 255
+    variance, mean = torch.var_mean(pixels, (0, 2, 3), keepdim=True)
+    padded = torch.nn.functional.pad((pixels - mean) / (variance + 1e-5).sqrt(), (2,) * 4, mode="reflect")
+    patches = torch.nn.functional.unfold(padded, 5).mT.flatten(0, 1)
+    generator = stream(0, "patches", 0)
+    patches = patches[torch.randperm(len(patches), generator=generator)]
+    batches = [torch.randint(len(patches), (16,), generator=generator) for _ in range(4)]
+    wanted = literal_dictionary(patches, block.weight.movedim(-1, 1).flatten(1), batches, settings.layers[0])
+    assert relative(encoder.network.weights()[0].movedim(-1, 1).flatten(1), wanted) < 1e-3
+
+
+@given(
+    st.sampled_from(["conv", "local"]),
+    st.sampled_from([(1, "none"), (2, "none"), (3, "reflect"), (5, "reflect")]),
+    st.integers(1, 3),
+    st.sampled_from(["triangle", "relu", "abs", "none"]),
+    st.sampled_from(["none", "max2", "avg2", "max4", "avg4"]),
+)
+def test_any_layer_is_torchs_own_operations_and_has_the_shape_that_it_tells(kind, window, stride, activation, pool):
+    functional, (kernel, padding) = torch.nn.functional, window
+    form = {"kernel": kernel, "padding": padding, "stride": stride, "activation": activation, "pool": pool}
+    settings = layered({"kind": kind, "channels": 4, "norm": "none"} | form)
+    block = Network(settings, SMALL, 0).parts[0]
+    kernels = block.weight.view(-1, 4, kernel, kernel, 3)[0].clone()
+    block.weight.copy_(kernels.expand_as(block.weight))
+    padded = functional.pad(images(2), (kernel // 2 * (padding == "reflect"),) * 4, mode="reflect")
+    u = functional.conv2d(padded, kernels.movedim(-1, 1), stride=stride)
+    wanted = {"triangle": (u - u.mean(1, keepdim=True)).relu(), "relu": u.relu(), "abs": u.abs(), "none": u}[activation]
+    if pool != "none":
+        wanted = getattr(functional, f"{pool[:3]}_pool2d")(wanted, *((2,) if pool[3] == "2" else (4, 2, 1)))
+    assert wanted.shape[1:] == settings.shapes(SMALL)[1] and block.weight.numel() == settings.costs(SMALL)[0].weights
+    for found in (block(images(2)), block.frozen()(images(2)), block.learn([images(2)], Step(), pass_on=True)[0]):
+        assert_close(found, wanted, atol=1e-5, rtol=1e-4)
+
+
+def test_a_dense_layer_sees_everything_and_takes_a_batch_of_one():
+    settings = layered({"kind": "dense", "channels": 5, "norm": "none", "activation": "none"}, {"kind": "dense", "channels": 2})
+    network = Network(settings, SMALL, 0)
+    assert_close(network.parts[0](images(3)).flatten(1), feature_rows(images(3)) @ network.weights()[0].flatten(1).T)
+    network.learn([images(1)], range(2), Step())
+    assert all(tensor.isfinite().all() for tensor in network.state().values())

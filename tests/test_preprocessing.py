@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -8,6 +9,7 @@ from torch.nn.functional import pad
 from torch.testing import assert_close
 
 from hpca_mode.learn import augmentation
+from hpca_mode.data.dataset import Split
 from hpca_mode.errors import HpcaError
 from hpca_mode.learn.preprocessing import make_preprocessing, zca_matrix
 from tests.samples import randn, split
@@ -15,7 +17,7 @@ from tests.samples import randn, split
 
 def fitted(kind, images):
     preprocessing = make_preprocessing(kind, images[0].numel())
-    preprocessing.fit(images)
+    preprocessing.fit(Split(images.numpy(), np.zeros(len(images))))
     return preprocessing
 
 

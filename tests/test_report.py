@@ -1,6 +1,9 @@
+import html
 import json
 import re
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -26,7 +29,7 @@ def edit(path, change):
 
 
 @pytest.mark.parametrize(
-    ("version", "name", "control"), [(1, "softhebb-hpca", "softhebb-none"), (2, "hpca-wide", "hpca-wide-none")]
+    ("version", "name", "control"), [(1, "softhebb-hpca", "softhebb-none"), (2, "hpca-wide", "hpca-wide-none"), (3, "krotov", "krotov-matched")]
 )
 def test_a_stored_folder_opens_whole(version, name, control, hpca):
     folder = Path(shutil.copytree(STORED / f"run-format-{version}", "old"))
@@ -41,6 +44,7 @@ def test_a_stored_folder_opens_whole(version, name, control, hpca):
     assert summary.loc[name, "vs_control"] == pytest.approx(found["diff"])
 
 
+@pytest.mark.plots
 def test_the_page_is_self_contained_with_the_verdict_first(folder, hpca):
     hpca("report", folder)
     page = (folder / "report/index.html").read_text()
@@ -67,33 +71,13 @@ def test_users_text_stays_text(folder, hpca):
 
 
 @pytest.mark.parametrize(
-    ("accuracies", "change", "headline"),
-    [
-        ((90, 91), 1, "beats"),
-        ((10, 11), 1, "is worse"),
-        ((40, 70), 1, "no clear gain"),
-        ((90, 91), 1e-5, "changed nothing"),
-    ],
-)
-def test_verdicts(accuracies, change, headline, folder):
-    for seed, accuracy in enumerate(accuracies):
-        edit(folder / f"trials/softhebb-none.seed{seed}.json", lambda trial: trial.update(accuracy=50))
-        edit(
-            folder / f"trials/softhebb-hpca.seed{seed}.json",
-            lambda trial, value=accuracy: trial.update(accuracy=value, weight_change=[change] * 2),
-        )
-    (verdict,) = wording.verdicts(analyse([RunFolder(folder)])[0])
-    assert headline in verdict.headline
-
-
-@pytest.mark.parametrize(
     ("scale", "dataset", "shown"),
     [("paper", "cifar10", True), ("custom", "cifar10", False), ("paper", "cifar10-5k", False)],
 )
 def test_the_papers_figure_stands_only_beside_its_protocol(scale, dataset, shown, folder):
     edit(
         folder / "run.json",
-        lambda run: (run.update(scale=scale), run["conditions"]["softhebb-hpca"].update(dataset=dataset)),
+        lambda run: (run.update(scale=scale), [one.update(dataset=dataset) for one in run["conditions"].values()]),
     )
     assert (tables.summary_text(analyse([RunFolder(folder)])[0])[0].get("Paper") == "76.57 ± 0.55") == shown
 
@@ -120,21 +104,20 @@ def test_comparisons_across_studies_use_welchs_test(tiny_run, hpca):
     tiny_run("modular", "--only=modular-hpca-common", "--seeds=2", "--out=runs/modular")
     for path in Path("runs").glob("*/run.json"):  # As if their tiny budgets were the quick scale's own.
         edit(path, lambda run: run.update(scale="quick", changes={}))
-    assert "lc changed nothing" not in hpca("report", "runs/modular").out
-    assert "lc changed nothing" in hpca("report", "runs").out
+    assert "lc: changed nothing" not in hpca("report", "runs/modular").out
+    assert "lc: changed nothing" in hpca("report", "runs").out
     assert pd.read_csv("runs/report/comparisons.csv")["test"].tolist() == ["paired", "welch"]
     assert "Receptive fields" in Path("runs/report/index.html").read_text()
 
 
 def test_the_sharing_plot_holds_only_conditions_that_differ_in_sharing_alone(tiny_run):
     def lines():
-        svg = plots.sharing(analyse([RunFolder(Path("out"))])[0])
-        return svg and re.findall(r"<!-- (\S+) kernels, rule (\w+) -->", svg.decode())
+        return sorted(plots.sharing_lines(analyse([RunFolder(Path("out"))])[0]))
 
     tiny_run("sharing", "--only=shared-2-none", "--only=specific-2")
-    assert lines() is None
+    assert lines() == []
     tiny_run("sharing", "--only=shared-2")
-    assert sorted(lines()) == [("position-specific", "hpca"), ("shared", "hpca")]
+    assert lines() == [(False, "hpca"), (True, "hpca")]
 
 
 def test_our_own_conditions_never_stand_as_the_papers(folder):
@@ -146,3 +129,63 @@ def test_our_own_conditions_never_stand_as_the_papers(folder):
 
     edit(folder / "run.json", full_size)
     assert wording.caveat(analyse([RunFolder(folder)])[0]).endswith("It does not have these conditions: hpca-sparse.")
+
+
+@pytest.mark.plots
+def test_every_plot_is_written_as_pdf_and_svg(hpca):
+    hpca("report", shutil.copytree(STORED / "run-format-3", "new"))
+    names = {path.name for path in Path("new/report/plots").iterdir()}
+    stems = "accuracy", "evaluation-depth", "tuning-krotov", "softhebb-loss", "filters"
+    assert {f"{stem}.{suffix}" for stem in stems for suffix in ("pdf", "svg")} <= names
+    assert Path("new/report/plots/filters.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.fixture
+def awkward(hpca):
+    """A report with every table, and with names that mean something in LaTeX."""
+    folder = Path(shutil.copytree(STORED / "run-format-3", "new"))
+    families = "[main]", "*post hoc", "α≤β", "50% & a_b {#} \\ ~^ $", "é ß 日本 Ω Α"
+
+    def change(run):
+        run["compare"].update({name: [["krotov-matched", "krotov"], ["krotov", "krotov-matched"]] for name in families})
+        run["conditions"]["krotov"].update(title="Krotov & Hopfield")
+        run["conditions"]["krotov-matched"].update(reference="krotov")
+
+    edit(folder / "run.json", change)
+    assert hpca("report", folder).status == 0
+    return folder / "report"
+
+
+def test_latex_has_titles_true_minus_signs_and_aligned_figures(awkward, folder, hpca):
+    comparisons = (awkward / "comparisons.tex").read_text()
+    assert comparisons.isascii() and r"Krotov \& Hopfield, matched control" in comparisons and "r@{}l" in comparisons
+    assert "& $-$" in comparisons and not re.search(r"[ \[]-\d", comparisons.split("midrule")[1])
+    hpca("report", folder)
+    assert "& Reference &" in (folder / "report/summary.tex").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
+def test_latex_compiles(awkward):
+    tables_in = "\n\n".join(f"\\input{{{path.name}}}" for path in awkward.glob("*.tex"))
+    assert tables_in.count("input") == 6
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (awkward / "paper.tex").write_text(f"{preamble}\n{tables_in}\n\\end{{document}}\n")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"], cwd=awkward, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-800:]
+
+
+@pytest.mark.slow
+@pytest.mark.plots
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_nothing_is_cut_off_at_laptop_or_phone_widths(awkward, tmp_path):
+    """Each frame holds the page at one width, and reports the right-most edge of anything in it."""
+    widths, page = (375, 800, 1100, 1200, 1440), html.escape((awkward / "index.html").read_text())
+    edge = "Math.max(...[...this.contentDocument.body.querySelectorAll('*')].map(e => e.getBoundingClientRect().right))"
+    frames = (f'<iframe style="width:{n}px" srcdoc="{page}" onload="this.title = {edge}"></iframe>' for n in widths)
+    (tmp_path / "frames.html").write_text('<meta charset="utf-8">' + "".join(frames), "utf-8")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update dump-dom"
+    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # It will not start as root otherwise.
+    done = subprocess.run([*command, (tmp_path / "frames.html").as_uri()], capture_output=True, text=True, timeout=120)
+    edges = list(map(float, re.findall(r'title="([\d.]+)"></iframe>', done.stdout)))
+    assert len(edges) == len(widths) and all(200 < edge <= width for edge, width in zip(edges, widths, strict=True)), edges

@@ -9,7 +9,7 @@ from hpca_mode.rules.activity import largest_few, signed_softmax, winner_only
 from hpca_mode.rules.bcm import bcm_update
 from hpca_mode.rules.hpca import sparse_hpca_update
 from hpca_mode.rules.softhebb import softhebb_update
-from hpca_mode.rules.step import gain
+from hpca_mode.rules.step import take_step
 from tests.samples import randn
 
 sizes = st.integers(1, 12)
@@ -93,8 +93,16 @@ def test_sparse_activity_keeps_at_least_one_and_rectifies():
     assert largest_few(torch.tensor([[1.0, 3, 2], [-2, -1, -3]]), 0.02).tolist() == [[0, 3, 0], [0, 0, 0]]
 
 
-def test_steps():
-    update, weight = torch.tensor([[1.0, -4], [2, 0]]), torch.tensor([[3.0, 4], [0, 1]])
-    assert gain("plain", 0.5, update, weight) == 0.5
-    assert gain("scaled", 0.5, update, weight) == 0.125
-    assert gain("adaptive", 0.5, update, weight).flatten().tolist() == pytest.approx([0.25, 0.125e-5])
+@pytest.mark.parametrize(
+    ("step", "moved"),
+    [
+        ("plain", [3.5, 2, 1, 1]),
+        ("scaled", [3.125, 3.5, 0.25, 1]),
+        ("adaptive", [3.25, 3, 0.25e-5, 1]),
+        ("unit", [0.663969, 0.747760, 0.447214, 0.894427]),
+    ],
+)
+def test_steps_on_values_worked_out_by_hand(step, moved):
+    weight = torch.tensor([[3.0, 4], [0, 1]])
+    take_step(step, 0.5, torch.tensor([[1.0, -4], [2, 0]]), weight)
+    assert weight.flatten().tolist() == pytest.approx(moved, rel=1e-4)

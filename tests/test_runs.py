@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.runs import capacity, worker
+from hpca_mode.learn import capacity
+from hpca_mode.learn.trial import Learning
 from hpca_mode.runs.folder import RunFolder, jobs_of
 from tests.samples import TINY, condition, save_npz, stripes
 
@@ -95,8 +96,8 @@ def test_every_condition_of_the_other_studies_runs(study, tiny, tiny_run):
 
 
 def test_equal_controls_and_shared_features_are_computed_once(tiny_run, monkeypatch):
-    calls, learn = [], worker.learn_encoder
-    monkeypatch.setattr(worker, "learn_encoder", lambda *arguments: calls.append(1) or learn(*arguments))
+    calls, learn = [], Learning.run
+    monkeypatch.setattr(Learning, "run", lambda *arguments: calls.append(1) or learn(*arguments))
     tiny_run(
         "local", "--only=lc", "--only=lc-linear-readout", "--only=lc-none", "--only=lc-per-sample-none", tiny="local"
     )
@@ -205,6 +206,7 @@ def test_after_a_full_disk_at_any_write_the_same_command_finishes(writes, tiny_r
     assert results() == results(Path("unbroken")) and len(rows()) == 2
 
 
+@pytest.mark.slow
 def test_interrupted_killed_doubled_or_parallel_the_numbers_are_the_same(npz, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     subprocess.run(command(npz, "unbroken", "--jobs=2"), check=True, capture_output=True)
@@ -222,7 +224,7 @@ def test_interrupted_killed_doubled_or_parallel_the_numbers_are_the_same(npz, mo
         assert "Traceback" not in process.communicate()[1] and process.returncode != 0
     both = [subprocess.Popen(command(npz, OUT), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
-    assert results() == results(Path("unbroken")) and len(rows()) == 12
+    assert results() == results(Path("unbroken")) and len(rows()) == 21
 
 
 def test_status_knows_running_from_waiting(tiny_run, hpca):

@@ -98,7 +98,20 @@ def test_what_is_undefined_says_so(a, b, diff, compare):
         (TABLE.replace("seed", "run"), "no header"),
         ("condition,seed,accuracy,scale\na,0,1,quick\nb,0,2,paper\n", "never pooled"),
         ("condition,seed,accuracy,dataset\na,0,1,x\na,1,1,y\nb,0,2,x\n", "never pooled"),
+        ("condition,seed,accuracy,precision\na,0,1,float32\nb,0,2,bfloat16\n", "differ in precision"),
+        ("condition,seed,accuracy\na,0,0.81\nb,0,80\n", "a fraction and a percentage"),
     ],
 )
 def test_a_bad_table_is_refused(text, message, compare):
     assert message in compare(text).refusal()
+
+
+def test_a_failed_row_is_left_out_with_a_warning(compare):
+    text = TABLE.replace("\n", ",done\n").replace("accuracy,done", "accuracy,status") + "a,3,0,failed\nb,3,80,done\n"
+    outcome = compare(text, "--json")
+    assert outcome.json()["diff"] == 2 and "a, seed 3 has the status 'failed'" in outcome.err
+
+
+def test_a_condition_on_a_groups_first_row_only_serves_the_group(compare):
+    outcome = compare("condition,seed,accuracy\na,0,81\n,1,83\n,2,85\nb,0,80\n,1,81\n,2,82\n", "--json")
+    assert (outcome.json()["diff"], outcome.json()["n"]) == (2, 3) and "line 3 names no condition" in outcome.err

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hpca_mode.errors import HpcaError
 from hpca_mode.report.analysis import paper_figures
 from hpca_mode.runs.plan import Request, make_plan
-from hpca_mode.spec.resolve import KEYS, from_flags
+from hpca_mode.spec.changes import KEYS, from_flags
 from hpca_mode.spec.study_file import bundled, load_study
 from tests.samples import condition
 
@@ -25,12 +25,9 @@ def test_every_bundled_condition_and_control_resolves_on_every_protocol(name):
     study = load_study(name)
     for protocol in ("cifar10", "mnist", "stl10"):
         for quick in (False, True):
-            assert all(
-                study.resolve(one, protocol, quick).rule == "none" for one in study.names() if one.endswith("-none")
-            )
-            assert all(
-                study.resolve(one, protocol, quick).rule != "none" for one in study.names() if not one.endswith("-none")
-            )
+            for one in study.entries:
+                assert study.resolve(one, protocol, quick).has_rule != one.endswith("-none")
+                assert not study.entries[one] or not study.resolve(f"{one}-none", protocol, quick).has_rule
 
 
 def test_every_row_of_the_paper_is_a_condition():
@@ -45,7 +42,7 @@ def test_controls_that_come_out_the_same_are_equal():
 
 
 def test_the_protocols_choices():
-    assert (condition("modular-bcm").network.lateral, condition("modular-hpca").network.lateral) == (True, False)
+    assert (condition("modular-bcm").layers[0].lateral, condition("modular-hpca").layers[0].lateral) == (True, False)
     assert [condition("modular-hpca", data).augmentation for data in ("cifar10", "mnist", "stl10")] == [
         "crop-flip",
         "none",
@@ -61,7 +58,7 @@ def test_the_protocols_choices():
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_study_as_editors_save_it(encoding, ending, tmp_path):
     study = load_study(study_file(tmp_path, MINE.replace("\n", ending), encoding))
-    assert study.resolve("no", "cifar10", False).hebbian.rate == (0.001,)
+    assert study.resolve("no", "cifar10", False).layers[2].rate == 0.001
 
 
 @pytest.mark.parametrize(
@@ -82,13 +79,29 @@ def test_a_study_as_editors_save_it(encoding, ending, tmp_path):
         (MINE + "  NO:\n", "already a condition"),
         (MINE + "compare: {x: [[no, softheb]]}\n", "did you mean 'softhebb'"),
         (MINE + "condition: 1\n", "did you mean 'conditions'"),
-        (MINE + "format: 2\n", "upgrade"),
+        (MINE + "format: 3\n", "upgrade"),
         (MINE + "seeds: !!python/object/apply:os.getpid []\n", "constructor"),
         (MINE + "#" * 2**20, "limit"),
         ("[" * 5000, "not YAML"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
         ("format: &itself [*itself]", "aliases expand"),
         ("", "not a study"),
+        (MINE + "    layers: [{kind: conv, channels: 4}, {kind: cnov}]\n", "layer 2: unknown kind 'cnov'; did you mean 'conv'"),
+        (MINE + "    layers: [{kind: conv}]\n", "layer 1: channels must be given"),
+        (MINE + "    layers: [{channels: 4, strid: 2}]\n", "layer 1: unknown key 'strid'; did you mean 'stride'"),
+        (MINE + "    layers: [{kind: dense, channels: 4, pool: max4}]\n", "layer 1: a dense layer .* takes no pool"),
+        (MINE + "    layers: [{channels: 4, rule: {name: krotov, detla: 1}}]\n", "layer 1: .* did you mean 'delta'"),
+        (MINE + "    layers: [{channels: 4, rule: {name: krotov, rank: 1}}]\n", "layer 1: the rule krotov: rank is '1'"),
+        (MINE + "    layers: []\n", "must be a list of layers"),
+        (MINE + "    layers.4.channels: 8\n", "numbered 1 to 3"),
+        (MINE + "evaluate: {a: {readout: rigde}}\n", "did you mean 'ridge'"),
+        (MINE + "evaluate: {a: {at: [0.5, 2]}}\n", "evaluation a: at"),
+        (MINE + "evaluate: {protocol: {}}\n", "another name"),
+        (MINE + "tune: {conditions: {no: {hebbian.rate: {log: [0, 1]}}}}\n", "above 0 for `log`"),
+        (MINE + "tune: {conditions: {no: {hebbian.rate: {linear: [2, 1]}}}}\n", "lower end first"),
+        (MINE + "tune: {conditions: {no: {hebbian.rate: 3}}}\n", "takes a list of values"),
+        (MINE + "tune: {conditions: {no: {data.split: [test]}}}\n", "cannot be tuned"),
+        (MINE + "tune: {conditions: {nO: {hebbian.rate: [1]}}}\n", "did you mean 'no'"),
         *[(MINE.replace("no:", f"'{name}':"), "condition name") for name in ("<b>x</b>", "=1+1", "../x")],
     ],
     ids=lambda value: value[-20:],
@@ -140,7 +153,7 @@ def test_an_unknown_name_gets_one_line_with_the_nearest(arguments, wrong, neares
 
 def test_a_dry_run_writes_and_downloads_nothing(hpca, tmp_path):
     outcome = hpca("run", "local", "--scale=paper", "--dry-run")
-    assert "13 conditions × 10 seeds" in outcome.out and "local.units: 20000" in outcome.out
+    assert "24 conditions × 10 seeds" in outcome.out and "local.units: 20000" in outcome.out
     assert not list(tmp_path.iterdir())
 
 
@@ -153,3 +166,49 @@ def test_help_and_mistakes_import_no_torch(arguments):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not {"torch", "pandas", "scipy"} & imported
+
+
+def test_keys_with_nothing_after_them_say_nothing(tmp_path):
+    assert make_plan(Request(study_file(tmp_path, "description:\ncompare:\nsettings:\n" + MINE))).names == ["no", "no-matched"]
+
+
+@pytest.mark.parametrize(
+    ("study", "name", "change"),
+    [
+        ("modular", "modular-hpca", "network.lateral=true"),
+        ("beyond", "hpca-sparse", "hebbian.step=plain"),
+        ("beyond", "hpca-sparse", "hebbian.epochs=3"),
+        ("softhebb", "softhebb", "activity=sparse"),
+        ("softhebb", "softhebb", "patches.whitening=none"),
+        ("softhebb", "softhebb-hpca", "noise_sd=0.3"),
+    ],
+)
+def test_a_key_without_effect_is_named_with_its_condition(study, name, change, hpca):
+    outcome = hpca("run", study, "--only", name, "--set", change, "--dry-run")
+    assert outcome.status == 0 and f"{change.split('=')[0]} has no effect on {name}" in outcome.err
+
+
+@pytest.mark.parametrize("study", bundled())
+def test_keys_with_effect_get_no_warning(study):
+    assert not make_plan(Request(study, "paper", changes=["readout.rate=0.02"])).warnings()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "conditions: {a: {activity: sparse}, b: {activity: competitive}}",
+        "conditions: {a: {}}\ntune: {conditions: {a: {activity: [sparse, linear]}}}",
+    ],
+)
+def test_a_sweep_over_a_key_without_effect_is_refused(text, hpca, tmp_path):
+    assert "activity" in (refusal := hpca("run", study_file(tmp_path, text), "--dry-run").refusal()) and "no effect" in refusal
+
+
+def test_layers_take_their_own_rules_and_later_keys_reach_them(tmp_path):
+    text = """conditions:
+      a:
+        rule: oja
+        layers: [{channels: 4, rule: {name: krotov, delta: 0.1}}, {kind: dense, channels: 5}]
+      b: {reference: a, rule.delta: 0.2, layers.2.channels: 7}"""
+    first, second = load_study(study_file(tmp_path, text)).resolve("b", "cifar10", False).layers
+    assert (first.rule.name, first.rule.options["delta"], second.rule.name, second.channels) == ("krotov", 0.2, "oja", 7)

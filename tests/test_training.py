@@ -9,18 +9,22 @@ from hypothesis import strategies as st
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.errors import Diverged
 from hpca_mode.spec.settings import Readout
-from hpca_mode.learn import checkpoint, hebbian, readout
+from hpca_mode.learn import checkpoint, feeds, hebbian
+from hpca_mode.evaluate import readout
+from hpca_mode.evaluate.readouts import Readouts
+from hpca_mode.learn.build import Machine
+from hpca_mode.learn.encoder import Encoder
 from hpca_mode.learn.checkpoint import Checkpoint
 from hpca_mode.evaluate.features import OnDisk
 from hpca_mode.learn.inputs import stratified_order
-from hpca_mode.learn.trial import Machine, Readouts, learn_encoder
-from tests.samples import CLASSES, dataset, split, tiny
+from hpca_mode.learn.trial import learn_encoder
+from tests.samples import CLASSES, dataset, layered, machine_for, split, tiny
 
 EVERY_KIND = ["softhebb", "softhebb-hpca-common", "modular-bcm", "hpca-sparse", "specific-2", "lc-per-sample", "fc"]
 
 
-def trial(settings, data=None, seed=0, machine=Machine(), checkpoints=lambda stage: Checkpoint()):  # noqa: B008
-    data = data or dataset()
+def trial(settings, data=None, seed=0, backend="builtin", checkpoints=lambda stage: Checkpoint(), **options):
+    data, machine = data or dataset(), machine_for(backend, settings, **options)
     encoder, learned = learn_encoder(settings, data.train, seed, machine, checkpoints("hebbian"))
     readouts = Readouts(encoder, data, seed, machine)
     with readouts.stores:
@@ -32,7 +36,7 @@ def numbers(outcome):
     encoder, learned, head, history, _ = outcome
     return [
         *(weight.tolist() for weight in (*encoder.network.weights(), *head.parameters())),
-        learned[0],
+        learned.moved,
         history.loss,
         history.accuracy,
     ]
@@ -49,15 +53,15 @@ def test_a_seed_gives_the_same_numbers_after_any_other_and_leaves_torch_alone(na
 
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca-common"])
 def test_the_pipeline_learns_stripes(name, backend):
-    *_, history, _ = trial(tiny(name, readout__epochs=20, readout__rate=0.03), dataset(150), machine=Machine(backend))
+    *_, history, _ = trial(tiny(name, readout__epochs=20, readout__rate=0.03), dataset(150), backend=backend)
     assert history.accuracy[-1] > 80
 
 
 def test_the_readout_leaves_the_network_bit_identical(backend):
     settings, data = tiny("modular-bcm"), dataset()
-    encoder, _ = learn_encoder(settings, data.train, 0, Machine(backend), Checkpoint())
+    encoder, _ = learn_encoder(settings, data.train, 0, machine_for(backend, settings), Checkpoint())
     before = {name: tensor.clone() for name, tensor in encoder.network.state().items()}
-    Readouts(encoder, data, 0, Machine(backend)).fit(settings.readout, Checkpoint())
+    Readouts(encoder, data, 0, Machine()).fit(settings.readout, Checkpoint())
     torch.testing.assert_close(dict(encoder.network.state()), before, rtol=0, atol=0)
 
 
@@ -72,31 +76,31 @@ def test_few_images_and_a_last_batch_of_one(name, count):
 def test_unlabelled_images_serve_the_hebbian_stage_only():
     data = Dataset("three", CLASSES[:2], Split(split(3).images, np.array([0, 1, -1])), split(2))
     encoder, *_, readouts = trial(tiny("softhebb", hebbian__batch_size=1), data)
-    assert (int(encoder.network.blocks[0].norm.num_batches_tracked), readouts.train.count) == (3, 2)
+    assert (int(encoder.network.parts[0].norm.num_batches_tracked), readouts.train.count) == (3, 2)
 
 
 @pytest.mark.parametrize("name", ["modular-bcm", "hpca-sparse", "softhebb-common"])
 def test_neither_the_test_split_nor_a_label_reaches_the_features(name):
     data = dataset()
     other = replace(data, train=Split(data.train.images, data.train.labels[::-1].copy()), test=split(9, seed=5))
-    images = torch.from_numpy(data.test.images)
+    images = data.test.images
     assert torch.equal(trial(tiny(name), data)[0].embed(images), trial(tiny(name), other)[0].embed(images))
 
 
 def test_conditions_share_their_start_and_their_order():
     frozen, control = trial(tiny("softhebb-hpca", hebbian__rate=0)), trial(tiny("softhebb-none"))
     assert numbers(frozen) == numbers(control)
-    assert control[1].weight_change == [0, 0] and control[0].network.blocks[1].norm.running_mean.all()
+    assert control[1].weight_change == [0, 0] and control[0].network.parts[1].norm.running_mean.all()
 
 
 def test_a_control_skips_only_what_batchnorm_forgets(monkeypatch):
     def statistics():
         encoder, _ = learn_encoder(tiny("softhebb-none", hebbian__batch_size=1), split(260), 0, Machine(), Checkpoint())
-        return encoder.network.blocks[1].norm
+        return encoder.network.parts[1].norm
 
     monkeypatch.setattr("hpca_mode.learn.encoder.Encoder.chunk", 8)
     short = statistics()
-    monkeypatch.setattr(hebbian, "REMEMBERED_BATCHES", 10**9)
+    monkeypatch.setattr(feeds, "REMEMBERED_BATCHES", 10**9)
     whole = statistics()
     assert short.num_batches_tracked < whole.num_batches_tracked == 260
     torch.testing.assert_close(short.running_var, whole.running_var, rtol=1e-6, atol=0)
@@ -105,11 +109,11 @@ def test_a_control_skips_only_what_batchnorm_forgets(monkeypatch):
 @pytest.mark.parametrize(
     ("augmentation", "passes"), [("none", 1), ("flip", 2), ("fourfold", 4), ("crop-flip", 3), ("noise", 3)]
 )
-def test_features_are_computed_once_for_each_fixed_view(augmentation, passes):
+def test_features_are_computed_once_for_each_fixed_view(augmentation, passes, monkeypatch):
     settings, data, seen = tiny("softhebb", augmentation=augmentation), dataset(), []
     readouts = Readouts(learn_encoder(settings, data.train, 0, Machine(), Checkpoint())[0], data, 0, Machine())
-    extract = readouts._extract
-    readouts._extract = lambda images: seen.append(len(images)) or extract(images)
+    extract = readouts.encoder.extractors([None])
+    monkeypatch.setattr(Encoder, "extractors", lambda *_: lambda images: seen.append(len(images)) or extract(images))
     readouts.fit(settings.readout, Checkpoint())
     assert sum(seen) == 60 * passes + 30
 
@@ -124,29 +128,29 @@ def test_an_image_has_the_same_features_in_training_scoring_and_embedding(name, 
         for augment in (True, False)
     )
     torch.testing.assert_close(scored, trained)
-    torch.testing.assert_close(encoder.embed(torch.from_numpy(data.train.images[:8])), trained)
+    torch.testing.assert_close(encoder.embed(data.train.images[:8]), trained)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_features_on_disk_give_the_same_numbers(precision, tmp_path):
     settings = tiny("softhebb", augmentation="flip")
-    on_disk = trial(settings, machine=Machine(precision=precision, feature_bytes=0, scratch=tmp_path))
-    assert isinstance(on_disk[-1]._train_features, OnDisk)
-    assert numbers(on_disk) == numbers(trial(settings, machine=Machine(precision=precision)))
+    on_disk = trial(settings, precision=precision, feature_bytes=0, scratch=tmp_path)
+    assert isinstance(on_disk[-1]._all[None], OnDisk)
+    assert numbers(on_disk) == numbers(trial(settings, precision=precision))
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("stop", range(1, 8))
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(name, "builtin") for name in ("softhebb", "modular-bcm", "hpca-sparse", "lc-optimizer-switch")]
+    [(name, "builtin") for name in ("softhebb", "modular-bcm", "hpca-sparse", "lc-optimizer-switch", "softhebb-blind")]
     + [("softhebb", "vendor"), ("modular-bcm", "vendor")],
     indirect=["backend"],
 )
 def test_a_trial_resumes_from_any_stage_with_the_same_numbers(name, stop, backend, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     settings = tiny(name, hebbian__epochs=2, readout__epochs=6, readout__patience=1, readout__rate=1e-5)
-    offers, machine = [], Machine(backend)
+    offers = []
 
     class Breaking(Checkpoint):
         def offer(self, *state):
@@ -156,9 +160,9 @@ def test_a_trial_resumes_from_any_stage_with_the_same_numbers(name, stop, backen
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        trial(settings, machine=machine, checkpoints=lambda stage: Breaking(tmp_path / stage))
-    resumed = trial(settings, machine=machine, checkpoints=lambda stage: Breaking(tmp_path / stage))
-    assert numbers(resumed) == numbers(trial(settings, machine=machine))
+        trial(settings, backend=backend, checkpoints=lambda stage: Breaking(tmp_path / stage))
+    resumed = trial(settings, backend=backend, checkpoints=lambda stage: Breaking(tmp_path / stage))
+    assert numbers(resumed) == numbers(trial(settings, backend=backend))
     assert len(offers) == len(hebbian.stages(settings)) + 6  # Nothing was done twice.
 
 
@@ -188,7 +192,7 @@ def test_readout_schedules():
 def test_the_readouts_gradient_is_the_cross_entropys():
     settings, data = tiny("softhebb", readout__dropout=0, readout__batch_size=60), dataset()
     encoder, *_, readouts = trial(settings, data)
-    head, source = readout.Head(settings.readout, encoder.width, 3, 0), readouts.source(settings.readout)
+    head, source = readout.Head(settings.readout, encoder.width, 3, 0), readouts.source(settings.readout)[0]
     loss = torch.nn.functional.cross_entropy(head(source(torch.arange(60), None)), readouts.train.labels)
     wanted = torch.autograd.grad(loss, head.output.weight)[0]
     readout.train_epoch(head, torch.optim.SGD(head.parameters(), 0), source, readouts.train, settings.readout, 0, int)
@@ -208,3 +212,40 @@ def test_stratified_batches_hold_every_class_equally(classes, each):
     order = stratified_order(labels, torch.Generator().manual_seed(0))
     assert sorted(order.tolist()) == list(range(len(labels)))
     assert all(len(batch.unique()) == classes for batch in labels[order].split(classes))
+
+
+@pytest.mark.parametrize("rule", ["foldiak", "forward-forward", "trace", "backprop"])
+def test_a_rules_state_and_an_optimisers_moments_are_checkpointed(rule, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    settings = tiny("softhebb", rule=rule, hebbian__epochs=2, network__start="uniform")
+
+    class Breaking(Checkpoint):
+        def offer(self, *state):
+            super().offer(*state)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trial(settings, checkpoints=lambda stage: Breaking(tmp_path / stage))
+    assert numbers(trial(settings, checkpoints=lambda stage: Checkpoint(tmp_path / stage))) == numbers(trial(settings))
+
+
+def test_backprop_trains_every_kind_of_layer_and_needs_the_labels():
+    kinds = {"kind": "conv", "channels": 4}, {"kind": "local", "channels": 4, "stride": 2}, {"kind": "dense", "channels": 16}
+    settings, data = layered(*kinds, {"kind": "population", "channels": 32, "kernel": 1, "grid": 1}, rule="backprop"), dataset()
+    learned = trial(settings, data)[1]
+    assert settings.supervised and min(learned.weight_change) > 1e-3
+    shuffled = replace(data, train=Split(data.train.images, data.train.labels[::-1].copy()))
+    assert trial(settings, shuffled)[1].moved != learned.moved
+
+
+@pytest.mark.parametrize("rule", ["hpca-sparse", "trace", "forward-forward"])
+def test_a_local_layer_learns_from_sampled_patches(rule):
+    schedule = {"hebbian__schedule": "patches", "patches__steps": 3, "hebbian__batch_size": 16}
+    learned = trial(layered({"kind": "local", "channels": 4, "stride": 3}, {"channels": 4}, rule=rule, **schedule))[1]
+    assert all(layer.angle > 0.1 and layer.length_ratio == pytest.approx(1) for layer in learned.moved)
+
+
+def test_standardised_features_have_mean_0_and_sd_one_half():
+    encoder = trial(tiny("softhebb", network__standardise=True))[0]
+    features = encoder.embed(dataset().train.images)
+    assert features.mean(0).abs().max() < 1e-4 and float(features.square().mean().sqrt()) == pytest.approx(0.5, rel=1e-3)

@@ -1,13 +1,16 @@
 """The equations with no tuning: the benchmark's peer where the upstreams are absent, and the tests' oracle."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hpca_mode.layers.block import initial_weight, lateral_kernel
-from hpca_mode.layers.geometry import Shape, layer_shapes
-from hpca_mode.layers.population import PopulationLayer
-from hpca_mode.spec.settings import Settings, at_layer
+from hpca_mode.layers.population import Population
+from hpca_mode.spec.base import Shape
+from hpca_mode.spec.layers import Block
+from hpca_mode.spec.settings import Settings
 
 
 class LiteralBlock(nn.Module):
@@ -16,50 +19,48 @@ class LiteralBlock(nn.Module):
     weight: Tensor
     threshold: Tensor
 
-    def __init__(self, settings: Settings, layer: int, inputs: int, generator: torch.Generator) -> None:
+    def __init__(self, layer: Block, inputs: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.settings, self.layer, network = settings, layer, settings.network
-        self.kernel, self.norm = at_layer(network.kernel, layer), nn.BatchNorm2d(inputs, affine=False)
-        shape = network.channels[layer], inputs, self.kernel, self.kernel
-        self.register_buffer("weight", initial_weight(shape, network.start, generator))
+        self.layer = layer
+        self.kernel, self.norm = layer.kernel, nn.BatchNorm2d(inputs, affine=False)
+        shape = layer.channels, inputs, self.kernel, self.kernel
+        self.register_buffer("weight", initial_weight(shape, layer.start, generator))
         self.register_buffer("threshold", torch.ones(shape[0]))
 
     def _learn(self, patches: Tensor, response: Tensor) -> None:
-        hebbian, weight = self.settings.hebbian, self.weight.flatten(1)
+        rule, weight = self.layer.rule, self.weight.flatten(1)
         winner = F.one_hot(response.argmax(1), response.shape[1])
-        rate: Tensor | float = at_layer(hebbian.rate, self.layer)
-        if self.settings.rule == "bcm":
-            activity, share = response * winner, at_layer(hebbian.threshold_rate, self.layer)
+        rate: Tensor | float = self.layer.rate
+        if rule.name == "bcm":
+            activity, share = response * winner, rule.options["threshold_rate"]
             self.threshold = (1 - share) * self.threshold + share * activity.square().mean(0)
             update = (activity * (activity - self.threshold)).T @ patches
         else:
-            activity = (at_layer(hebbian.temperature, self.layer) * response).softmax(1) * (2 * winner - 1)
+            activity = (rule.options["temperature"] * response).softmax(1) * (2 * winner - 1)
             update = activity.T @ patches - (activity * response).sum(0)[:, None] * weight
             rate = rate * ((weight.norm(dim=1, keepdim=True) - 1).abs() + 1e-10).sqrt()
         weight += rate * update / (update.abs().max() + 1e-30)
 
     def forward(self, images: Tensor) -> Tensor:
-        network, (batch, _, height, width) = self.settings.network, images.shape
+        layer, (batch, _, height, width) = self.layer, images.shape
         padded = F.pad(self.norm(images), (self.kernel // 2,) * 4, mode="reflect")
         patches = F.unfold(padded, self.kernel).mT.flatten(0, 1)
-        if network.response == "cosine":
+        if layer.response == "cosine":
             rows = (
                 patches @ F.normalize(self.weight).flatten(1).T / (patches.square().sum(1, keepdim=True) + 1e-8).sqrt()
             )
         else:
             rows = patches @ self.weight.flatten(1).T
         response = rows.view(batch, height, width, -1).permute(0, 3, 1, 2)
-        if network.lateral:
-            size = at_layer(network.lateral_size, self.layer)
-            kernel = lateral_kernel(
-                size, at_layer(network.excitation, self.layer), at_layer(network.inhibition, self.layer)
-            )
+        if layer.lateral:
+            size = layer.lateral_size
+            kernel = lateral_kernel(size, layer.excitation, layer.inhibition)
             kernels = kernel.to(images.device).expand(len(self.weight), 1, size, size)
             response = F.conv2d(response, kernels, padding=size // 2, groups=len(kernels))
         if self.training:
             self._learn(patches, response.permute(0, 2, 3, 1).flatten(0, 2))
-        active = (response - response.mean(1, keepdim=True)).relu() ** at_layer(network.power, self.layer)
-        pool = at_layer(network.pool, self.layer)
+        active = (response - response.mean(1, keepdim=True)).relu() ** layer.power
+        pool = layer.pool
         return (
             F.avg_pool2d(active, 2)
             if pool == "avg2"
@@ -68,17 +69,36 @@ class LiteralBlock(nn.Module):
 
 
 def literal_network(settings: Settings, shape: Shape, seed: int) -> nn.Sequential:
-    generator, shapes = torch.Generator().manual_seed(seed), layer_shapes(settings, shape)[:-1]
+    generator, shapes = torch.Generator().manual_seed(seed), settings.shapes(shape)[:-1]
     return nn.Sequential(
-        *(LiteralBlock(settings, layer, inputs[0], generator) for layer, inputs in enumerate(shapes))
+        *(
+            LiteralBlock(cast(Block, layer), inputs[0], generator)
+            for layer, inputs in zip(settings.layers, shapes, strict=True)
+        )
     ).eval()
+
+
+def literal_dictionary(patches: Tensor, start: Tensor, batches: list[Tensor], layer: Block) -> Tensor:
+    """The kernels WA of sparse HPCA, sample by sample in float64. `batches` holds each step's rows of `patches`."""
+    patches, weight = patches.double(), F.normalize(start.double())
+    values, vectors = torch.linalg.eigh(patches.T @ patches / len(patches))
+    whitening = vectors @ torch.diag((values + layer.epsilon) ** -0.5) @ vectors.T
+    winners = max(1, round(layer.rule.options["sparsity"] * len(weight)))
+    for step, rows in enumerate(batches):
+        update = torch.zeros_like(weight)
+        for patch in F.normalize(patches[rows] @ whitening):
+            response = weight @ patch
+            activity = response.relu() * (response >= response.sort().values[-winners])
+            update += torch.outer(activity, patch - activity @ weight)
+        weight = F.normalize(weight + layer.rate * (1 - step / len(batches)) * F.normalize(update))
+    return weight @ whitening
 
 
 class MaskedDense:
     """A population layer as the paper writes it: the whole pixels×units matrix, times its mask."""
 
-    def __init__(self, layer: PopulationLayer, pixels: int) -> None:
-        self.local, self.place, dense = layer.local, layer.place, layer.weight.new_zeros(len(layer.weight), pixels)
+    def __init__(self, layer: Population, pixels: int) -> None:
+        self.local, self.place, dense = layer.settings, layer.place, layer.weight.new_zeros(len(layer.weight), pixels)
         self.mask = dense.T + 1 if layer.full else dense.scatter(1, layer.fields[layer.place], 1).T
         self.weight = (
             layer.weight.T.clone() if layer.full else dense.scatter(1, layer.fields[layer.place], layer.weight).T
@@ -92,7 +112,7 @@ class MaskedDense:
         return response.abs() / (self.local.beta + energy).sqrt()[:, population]
 
     def features(self, images: Tensor) -> Tensor:
-        activity, group = self.activity(images), self.local.pool
+        activity, group = self.activity(images), self.local.group
         if not group:
             return activity
         energy = (activity.unfold(1, group, group).square().mean(2) + 1e-8).sqrt()

@@ -19,14 +19,18 @@ from hpca_mode.bench import workloads
 from hpca_mode.bench.literal import MaskedDense
 from hpca_mode.bench.workloads import SHAPE, Step
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.layers.geometry import feature_count, layer_shapes, weight_counts
+from hpca_mode.evaluate.readouts import Readouts
 from hpca_mode.layers.interface import Forward
-from hpca_mode.layers.population import CPU_IMAGES, PopulationLayer
+from hpca_mode.layers.network import Network
+from hpca_mode.layers.population import CPU_IMAGES, Population
+from hpca_mode.learn.build import Machine
 from hpca_mode.learn.checkpoint import Checkpoint
-from hpca_mode.learn.trial import Machine, Readouts, learn_encoder
-from hpca_mode.spec.resolve import changes, resolve
+from hpca_mode.learn.trial import learn_encoder
+from hpca_mode.spec.changes import changes
+from hpca_mode.spec.resolve import resolve
 from hpca_mode.spec.settings import Settings
 from hpca_mode.support import console
+from hpca_mode.support.memory import keep_freed_memory
 from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
 from hpca_mode.upstream.choice import choose_backend
 
@@ -37,12 +41,12 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 _steps: dict[str, Step] = {}
 
 
-def _settings(values: dict[str, Any], quick: bool = False) -> Settings:
-    return resolve([changes(values, "bench")], "cifar10", quick)
+def settings_of(values: dict[str, Any], quick: bool = False) -> Settings:
+    return resolve([changes(values, "bench")], "cifar10", quick).settings
 
 
 def _seconds(run: Callable[[], object], device: torch.device) -> float:
-    wait = torch.cuda.synchronize if device.type == "cuda" else torch.cpu.synchronize
+    wait = torch.cpu.synchronize if device.type == "cpu" else torch.accelerator.synchronize
     wait(device)
     began = time.perf_counter()
     run()
@@ -50,7 +54,7 @@ def _seconds(run: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - began
 
 
-def _interleaved(runs: dict[str, Callable[[], object]], rounds: int, device: torch.device) -> dict[str, float]:
+def interleaved(runs: dict[str, Callable[[], object]], rounds: int, device: torch.device) -> dict[str, float]:
     """Medians, after one round to warm up."""
     times = [{name: _seconds(run, device) for name, run in runs.items()} for _ in range(rounds + 1)][1:]
     return {name: median(one[name] for one in times) for name in runs}
@@ -74,6 +78,8 @@ def matrix_rate(device: torch.device, precision: str) -> float:
 
 def _start(contender: str, settings: Settings, device: torch.device, upstream: bool) -> dict[str, float]:
     """In the contender's process: set up, warm up, and count the FLOP that each stage really executes for an image."""
+    if contender != "peer":
+        keep_freed_memory()  # As the command does.
     _steps.update(
         workloads.peer(settings, device, upstream)
         if contender == "peer"
@@ -104,21 +110,18 @@ def _peak_gib(device: torch.device) -> float:
 
 def equation_flops(settings: Settings) -> dict[str, float]:
     """For one image, as the equations state the products: dense, and with no layer computed in vain."""
-    shapes = layer_shapes(settings, SHAPE)
-    layers = [
-        2.0 * count * shape[1] * shape[2] for count, shape in zip(weight_counts(settings, SHAPE), shapes, strict=False)
-    ]
+    layers = [2.0 * cost.products for cost in settings.costs(SHAPE)]
     below = sum(sum(layers[:layer]) for layer in range(len(layers))) * (settings.hebbian.schedule == "successive")
     return {
         "hebbian": 2 * sum(layers) + below,
         "features": sum(layers),
-        "readout": 40.0 * feature_count(settings, SHAPE),
+        "readout": 40.0 * settings.feature_count(SHAPE),
     }
 
 
 def protocol(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
     """Seconds for one full CIFAR-10 seed, projected from the median of timed steps."""
-    settings = _settings(PROTOCOLS[name])
+    settings = settings_of(PROTOCOLS[name])
     upstream = choose_backend("auto", [settings], "float32") == "vendor"
     precisions = ["float32", *["bfloat16"] * has_bfloat16(device)]
     contenders, spawn = [*precisions, "peer"], multiprocessing.get_context("spawn")
@@ -160,10 +163,11 @@ def protocol(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
 
 def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
     """The paper's 20,000 units: the normalised responses z, and the whole features with energy pooling."""
-    layer = PopulationLayer(_settings({"benchmark": "local"}), SHAPE, 0).to(device)
+    layer = Network(settings_of({"benchmark": "local"}), SHAPE, 0).to(device).parts[0]
+    assert isinstance(layer, Population)
     dense = MaskedDense(layer, int(np.prod(SHAPE)))
     images = torch.from_numpy(workloads.pictures(4000 if device.type == "cuda" else 1024).images).to(device) / 255
-    groups = layer.groups()
+    groups = layer.batches()
 
     def over_batch(forward: Forward) -> Callable[[], object]:
         return lambda: [len(forward(part)) for part in images.split(CPU_IMAGES if images.is_cpu else len(images))]
@@ -171,17 +175,17 @@ def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
     runs = {
         "ours": over_batch(lambda part: layer.features(part, groups, pool=0)),
         "masked_dense": over_batch(dense.activity),
-        "ours_pooled": over_batch(layer.extractor()),
+        "ours_pooled": over_batch(layer.frozen()),
         "masked_dense_pooled": over_batch(dense.features),
     }
-    seconds = _interleaved(runs, rounds, device)
+    seconds = interleaved(runs, rounds, device)
     ratios = {f"ratio{end}": seconds[f"masked_dense{end}"] / seconds[f"ours{end}"] for end in ("", "_pooled")}
     return {"images": len(images), "seconds": seconds, **ratios}
 
 
 def scaling(rounds: int, device: torch.device) -> dict[str, Any]:
     """Whole trials of SoftHebb's quick-scale network."""
-    settings, machine = _settings(PROTOCOLS["softhebb"], quick=True), Machine(device=str(device))
+    settings, machine = settings_of(PROTOCOLS["softhebb"], quick=True), Machine(device=str(device))
 
     def trial(count: int) -> Callable[[], object]:
         train, test = workloads.pictures(count), workloads.pictures(count // 5)
@@ -194,7 +198,7 @@ def scaling(rounds: int, device: torch.device) -> dict[str, Any]:
 
         return run
 
-    seconds = _interleaved({"300": trial(300), "3000": trial(3000)}, min(rounds, 2), device)
+    seconds = interleaved({"300": trial(300), "3000": trial(3000)}, min(rounds, 2), device)
     return {"seconds": seconds, "ratio": seconds["3000"] / seconds["300"]}
 
 
@@ -207,4 +211,4 @@ def start_up(rounds: int, device: torch.device) -> dict[str, Any]:
         "mistyped_option": command("run", "--sclae"),
         "mistyped_study": command("run", "softheb"),
     }
-    return {"seconds": _interleaved(runs, rounds, device)}
+    return {"seconds": interleaved(runs, rounds, device)}

@@ -13,11 +13,13 @@ from hpca_mode.data.named import embedded
 from hpca_mode.data.pixels import resize
 from hpca_mode.evaluate.features import FeatureStores
 from hpca_mode.evaluate.readout import Head, train_epoch
-from hpca_mode.layers.geometry import feature_count
+from hpca_mode.learn.build import Machine
 from hpca_mode.learn.checkpoint import Checkpoint
-from hpca_mode.learn.hebbian import learn_epoch, stages
+from hpca_mode.learn.feeds import Feed
+from hpca_mode.learn.hebbian import learn_stage, stages
 from hpca_mode.learn.inputs import VIEWS
-from hpca_mode.learn.trial import Machine, learn_encoder
+from hpca_mode.learn.pupils import Pupil
+from hpca_mode.learn.trial import learn_encoder
 from hpca_mode.spec.settings import Settings
 from hpca_mode.support.precision import DTYPES, arithmetic
 from hpca_mode.upstream import modular, softhebb
@@ -52,14 +54,14 @@ def _hebbian_images(settings: Settings, device: torch.device) -> int:
 
 def stored_bytes(settings: Settings, precision: str) -> int:
     """Of the training features, in the whole protocol."""
-    return TRAIN * VIEWS[settings.augmentation] * feature_count(settings, SHAPE) * DTYPES[precision].itemsize
+    return TRAIN * VIEWS[settings.augmentation] * settings.feature_count(SHAPE) * DTYPES[precision].itemsize
 
 
 def ours(settings: Settings, device: torch.device, precision: str) -> dict[str, Step]:
     """The product's own loops. The features go to disk if the whole protocol's would."""
     data, machine, views = (
         pictures(_READOUT_ROWS),
-        Machine("builtin", str(device), precision),
+        Machine(device=str(device), precision=precision),
         VIEWS[settings.augmentation],
     )
     count = _hebbian_images(settings, device)
@@ -67,23 +69,23 @@ def ours(settings: Settings, device: torch.device, precision: str) -> dict[str, 
     few, some, many = (
         encoder.inputs(data[np.arange(n)], "all", 0, True) for n in (count, max(count, 128) // views, len(data))
     )
-    extract, dtype = encoder.extractor(), DTYPES[precision]
+    extract, dtype = encoder.extractors([None]), DTYPES[precision]
     on_disk = device.type == "cpu" and stored_bytes(settings, precision) > machine.feature_bytes
     stores = FeatureStores(0 if on_disk else float("inf"), dtype, None)
-    row = extract(few.load(torch.arange(1, device=device)))
-    store = stores.compute(lambda images: row.expand(len(images), -1), many, encoder.width, encoder.chunk)
+    row = extract(few.load(torch.arange(1, device=device)))[0]
+    (store,) = stores.compute(lambda images: [row.expand(len(images), -1)], many, [encoder.width], encoder.chunk)
     head = Head(settings.readout, encoder.width, 10, 0).to(device)
     optimizer = torch.optim.Adam(head.parameters(), settings.readout.rate, fused=True)
 
     @torch.no_grad()
     def hebbian() -> None:
         with arithmetic(precision, device):
-            for layers, epoch in stages(settings):
-                learn_epoch(encoder.network, few, settings, layers, epoch, encoder.chunk, lambda amount: None)
+            for stage in stages(settings):
+                learn_stage(Pupil(encoder.network, Feed(few, settings, encoder.chunk)), stage)
 
     def features() -> None:
         with FeatureStores(stores.budget, dtype, None) as fresh:
-            fresh.compute(extract, some, encoder.width, encoder.chunk)
+            fresh.compute(extract, some, [encoder.width], encoder.chunk)
 
     def readout() -> None:
         train_epoch(head, optimizer, lambda items, _: store.take(items), many, settings.readout, 0, lambda amount: None)
@@ -97,7 +99,7 @@ def ours(settings: Settings, device: torch.device, precision: str) -> dict[str, 
 
 def _literal(settings: Settings, device: torch.device) -> WholeModel:
     blocks = literal_network(settings, SHAPE, 0)
-    head = nn.Linear(feature_count(settings, SHAPE), 10)
+    head = nn.Linear(settings.feature_count(SHAPE), 10)
     model = nn.Sequential(blocks, nn.Flatten(), nn.Dropout(0.5), head).to(device)
 
     def learn(images: Tensor, layers: range) -> None:

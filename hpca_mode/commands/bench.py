@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from hpca_mode.bench import measure
+from hpca_mode.bench import calibration, growth, measure
 from hpca_mode.commands.output import print_json, print_table
+from hpca_mode.runs.plan import Request
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device, describe_environment
 
@@ -44,20 +45,35 @@ def _lines(results: dict[str, Any]) -> Iterator[str]:
         yield f"With energy pooling on both sides: {local['ratio_pooled']:.1f}×."
     if scaling := results.get("scaling"):
         yield f"Ten times the images: {scaling['ratio']:.1f}× the time."
+    if evaluation := results.get("evaluation"):
+        yield f"Ridge at three layers and two label counts: {evaluation['ratio']:.2f}× one feature pass and one fit."
+    if large := results.get("large"):
+        yield (
+            f"500,000 images against 50,000: {large['seconds_ratio']:.1f}× the time, and "
+            f"{large['anonymous_gib_ratio']:.2f}× the anonymous memory."
+        )
+    for name, rates in results.get("verdicts", {}).items():
+        shares = ", ".join(
+            f"{key.replace('_', ' ')} seeds: {value:.1%}" for key, value in rates.items() if key != "seeds"
+        )
+        yield f"{name}, over the studies drawn from {rates['seeds']} seeds: {shares}."
     for name, seconds in results.get("start-up", {}).get("seconds", {}).items():
         yield f"Start-up, {name.replace('_', ' ')}: {seconds:.2f} s."
 
 
-def bench(only: str, rounds: int, wanted_device: str, as_json: bool) -> None:
+def bench(only: str, rounds: int, wanted_device: str, data: str, as_json: bool) -> None:
     device = choose_device(wanted_device)
     parts: dict[str, Callable[..., dict[str, Any]]] = {
         name: partial(measure.protocol, name) for name in measure.PROTOCOLS
     }
     parts |= {"local": measure.local_layer, "scaling": measure.scaling, "start-up": measure.start_up}
+    parts["evaluation"], quick = growth.evaluation, [*parts, "evaluation"]
+    study = Request(str(calibration.STUDY), data=data, backend="builtin", device=wanted_device)
+    parts |= {"large": growth.large, "verdicts": lambda *_: calibration.error_rates(study)}
     results: dict[str, Any] = {"environment": describe_environment(device), "rounds": rounds}
     with console.bars():
-        for name in parts if only == "all" else [only]:
-            console.note(f"Timing {name}…")
+        for name in quick if only == "all" else [only]:
+            console.note(f"Measuring {name}…")
             results[name] = parts[name](rounds, device)
     if as_json:
         return print_json(results)

@@ -58,7 +58,8 @@ def load_listing(
     layout = _layout(listing, reading, table)
     if not layout.classes:
         raise HpcaError(
-            f"{listing.path(table)} names no image files in its folder; a table of pixels is not read, so save those as an .npz"
+            f"{listing.path(table)} names no image files in its folder; a table of pixels is not read, "
+            "so save those as an .npz"
             if table
             else f"{name} has no class folders with images; arrange them as CLASS/IMAGE or train/CLASS/IMAGE, "
             "or add a CSV of file names and labels"

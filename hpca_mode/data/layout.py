@@ -106,7 +106,8 @@ def _place(layout: Layout, role: str, folders: dict[Parts, Parts], listed: dict[
     if lost and len(lost) == len(folders) and name:
         layout.left_out[name] = "its images are in no class folder"
         layout.notes.append(
-            f"the {len(lost)} images of {name} have no classes, and are left out; --split {name}=unlabelled learns from them"
+            f"the {len(lost)} images of {name} have no classes, and are left out; "
+            f"--split {name}=unlabelled learns from them"
         )
     else:
         layout.left_out |= dict.fromkeys(lost, "not in a class folder")

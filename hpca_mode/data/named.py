@@ -136,6 +136,10 @@ def _stl_split(folder: Path, names: tuple[str, ...]) -> Split:
     return Split(images, np.concatenate(labels))
 
 
+def has_stl10() -> bool:
+    return any((cache_folder() / name).exists() for name in ("stl10_binary", "stl10_binary.tar.gz"))
+
+
 def stl10() -> Dataset:
     from torchvision.datasets import STL10
     from torchvision.datasets.utils import download_and_extract_archive

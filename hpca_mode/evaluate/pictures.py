@@ -42,7 +42,7 @@ def receptive_fields(layer: Population, shape: tuple[int, int, int]) -> Tensor:
 
 
 def _field(parts: list[Block | Population]) -> tuple[int, int] | None:
-    """The side of what a unit of the last layer sees, and the distance between its positions, if all are convolutions."""
+    """The side of what a last unit sees, and the distance between its positions, if all layers are convolutions."""
     reach = stride = 1
     for number, part in enumerate(parts, 1):
         if not isinstance(part, Block) or part.settings.kind != "conv" or part.settings.padding == "none":

@@ -138,12 +138,12 @@ class Block(nn.Module):
 
     def _pooled(self, signed: Tensor) -> Tensor:
         images = _channels_first(signed)
-        kind, *window = spec.POOLS.get(self.settings.pool, ("none",))
+        kind, side, stride, padding = spec.POOLS.get(self.settings.pool, ("none", 1, 1, 0))
         if kind == "max":  # Taken first, so that the activation has a quarter of the work.
-            images = F.max_pool2d(images, *window)
+            images = F.max_pool2d(images, side, stride, padding)
         images = self._rectified(images)
         if kind == "avg":
-            images = F.avg_pool2d(images, *window)
+            images = F.avg_pool2d(images, side, stride, padding)
         if contrast := self.settings.contrast:
             images = images * (torch.linalg.vector_norm(images, dim=1, keepdim=True) + 1e-6) ** -contrast
         return images

@@ -50,7 +50,7 @@ class Plasticity(nn.Module):
 
     def start(self, shapes: dict[int | None, Shape], generator: torch.Generator) -> None:
         """The group None is the whole layer."""
-        state = {}
+        state: State = {}
         for group, shape in shapes.items():
             made = self._call(self.rule.init, shape, generator)
             if not isinstance(made, dict) or not all(

@@ -29,6 +29,6 @@ class Machine:
     def build(self, settings: Settings, shape: Shape, seed: int, classes: int = 0) -> Learner:
         device = torch.device(self.device)
         if self.maker:
-            return self.maker(settings, shape, seed, device)  # type: ignore[no-any-return]
+            return self.maker(settings, shape, seed, device)
         with global_streams(seed, "start", device=torch.device("cpu")):
             return Network(settings, shape, seed, DTYPES[self.precision], self.rules, classes).to(device)

@@ -110,7 +110,7 @@ class Feed:
         views, labels = self._sample(network, layer, generator)
         count, matrix = views[0].shape[-2], None
         if method := _WHITENINGS.get(block.settings.whitening):
-            matrix = method(views[0].mT @ views[0] / count, block.settings.epsilon)  # type: ignore[operator]
+            matrix = method(views[0].mT @ views[0] / count, block.settings.epsilon)
         for part in (part for rows in views for part in rows.split(2048 if block.shared else 16, -2)):
             part.copy_(normalize(part if matrix is None else part @ matrix, dim=-1))
         weight = block.weight.flatten(-3)

@@ -41,8 +41,7 @@ def stages(settings: Settings) -> list[Stage]:
 
 
 def _check(sums: list[Tensor], layers: range, steps_done: int, settings: Settings) -> None:
-    broken = (~torch.stack(sums).isfinite()).nonzero() if sums else []
-    if len(broken):
+    if sums and len(broken := (~torch.stack(sums).isfinite()).nonzero()):
         step, column = broken[0].tolist()
         layer = layers[column]
         raise Diverged(

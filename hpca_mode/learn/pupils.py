@@ -93,7 +93,7 @@ class EndToEnd(Pupil):
         weights = [group["params"][0].requires_grad_() for group in self.optimizer.param_groups]
         with torch.enable_grad():
             steps = [lambda images, part=part: part(images, training=True) for part in self.parts]
-            features = read_out(steps, self.settings, [None], views[0])[0]  # type: ignore[arg-type]
+            features = read_out(steps, self.settings, [None], views[0])[0]
             share, device = self.last.rule.options["dropout"], features.device
             drawn = stream(step.seed, "end to end", step.number, device=device)
             features = features * torch.rand(features.shape, generator=drawn, device=device).ge_(share) / (1 - share)

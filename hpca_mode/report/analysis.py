@@ -111,7 +111,8 @@ class Test(NamedTuple):
 def why_not_compared(a: Result, b: Result) -> str | None:
     if not (a.done and b.done) or a.scored == b.scored:
         return None
-    return f"{a.name} and {b.name} are not compared: they are scored on different images ({a.scored[0]} and {b.scored[0]})."
+    counts = f"{a.scored[0]} and {b.scored[0]}"
+    return f"{a.name} and {b.name} are not compared: they are scored on different test images ({counts})."
 
 
 def difference(a: Result | None, b: Result | None, point: Point | None = None) -> Comparison | None:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.report.statistics import Comparison, paired
@@ -30,7 +31,7 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 
 def _below(path: Path, lines: list[str], start: int, delimiter: str) -> list[tuple[int, dict[str, str]]]:
-    reader, rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=delimiter != "\t"), []
+    reader, rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=delimiter != "\t"), list[Any]()
     try:
         header = [name.strip().lower() for name in next(reader)]
         if twice := [name for name in _NEEDED if header.count(name) > 1]:
@@ -89,10 +90,11 @@ def compare(path: Path, a: str, b: str) -> Comparison:
                 f"{path}: these runs differ in {column} ({', '.join(map(repr, values))}), and are never pooled"
             )
     first, second = _accuracies(path, a, rows), _accuracies(path, b, rows)
-    values = sorted([*first.values(), *second.values()])
-    if values and 0 < values[0] <= 1 and values[-1] > 20 * max(value for value in values if value <= 1):
+    scores = sorted([*first.values(), *second.values()])
+    if scores and 0 < scores[0] <= 1 and scores[-1] > 20 * max(value for value in scores if value <= 1):
         raise HpcaError(
-            f"{path}: accuracies of {values[0]:g} and {values[-1]:g} look like a fraction and a percentage; use one scale"
+            f"{path}: accuracies of {scores[0]:g} and {scores[-1]:g} look like a fraction and a percentage; "
+            "use one scale"
         )
     for name, alone in ((a, first.keys() - second.keys()), (b, second.keys() - first.keys())):
         if alone:

@@ -1,72 +1,51 @@
-"""`make results`: results/README.md and the README's headline table, from the run folders in results/."""
+"""`make results`: results/README.md, results/all.csv, and the figures in the README and docs, from the records.
+
+A page asks for a figure or a table by `<!-- results KIND ARGUMENTS -->…<!-- /results -->`.
+"""
 
 import re
 import shlex
+from functools import cached_property
 from pathlib import Path
 
+from hpca_mode.data.sources import NAMED
 from hpca_mode.report import tables, wording
-from hpca_mode.report.analysis import Result, Section, analyse, find_folders, paper_figures
+from hpca_mode.report.analysis import Result, Section, analyse, difference, find_folders, hardware_of, paper_figures
 from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.tables import trial_rows
+from hpca_mode.spec.display import as_text
+from hpca_mode.spec.study_file import bundled
 from hpca_mode.support.files import ROOT, write_atomically
 
-_HEADLINE = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
+_SLOT = re.compile(r"(<!-- results ([^>]*) -->).*?(?=<!-- /results -->)", re.DOTALL)
 _HEADLINE_DATA = "cifar10", "cifar10-5k", "mnist"
 _HEADLINE_ROWS = {
     "softhebb-none": "random filters",
     "softhebb-hpca": "the paper's HPCA",
+    "softhebb-hpca-matched": "its matched control",
     "softhebb": "SoftHebb's own rule",
+    "softhebb-matched": "its matched control",
     "hpca-sparse": "sparse HPCA on whitened patches",
-    "hpca-wide": "the same, wider, with flips",
+    "hpca-sparse-matched": "its matched control",
+    "hpca-wide": "sparse HPCA, wider, with flips",
 }
 _INTRODUCTION = """\
-# Results
-
-`make results` writes this page from the run folders beside it; a test fails if the two disagree. Accuracy is in
-percent, as mean ± SD over seeds 0 to n−1, with 95% t intervals. `hpca report results` draws the plots. Giving a
-folder's command again skips the trials that it holds.
+`make results` writes this page from the run folders beside it, and a test fails if the two disagree.
+[all.csv](all.csv) has every trial. Accuracy is in percent, as mean ± SD over n seeds, with 95% t intervals.
+`hpca report results` draws the plots. Giving a folder's command again skips the trials that it holds.
 """
-
-
-def _papers_rows(dataset: str, sections: list[Section]) -> dict[str, tuple[Result, str]]:
-    """Each condition's run at the protocol or, failing that, one on all of the data with its changes."""
-    found: dict[str, tuple[Result, str]] = {}
-    for section in sorted(sections, key=lambda section: not section.is_papers_protocol):
-        kind = section.kind
-        if (kind.dataset, kind.split, kind.base_scale, kind.precision) == (dataset, "test", "paper", "float32"):
-            for name, result in section.results.items():
-                if result.done and not result.past_the_paper:
-                    found.setdefault(name, (result, "none" if section.is_papers_protocol else kind.changes or "edited"))
-    return found
-
-
-def _beside_the_paper(dataset: str, sections: list[Section]) -> str:
-    figures, found, rows = paper_figures()[dataset], _papers_rows(dataset, sections), []
-    for name in figures | found:
-        result, changes = found.get(name, (None, ""))
-        summary, done = (result.summary, result.done) if result else (None, [])
-        rows.append(
-            {
-                "Condition": name,
-                "Paper": wording.paper_figure(name, figures.get(name)),
-                "Ours": wording.mean_and_sd(summary) if summary else "not run",
-                "n": str(summary.n) if summary else "",
-                "95% interval": wording.interval(summary.ci) if summary else "",
-                "Changes to the protocol": changes,
-                "Hardware": "; ".join(sorted({record.environment["hardware"] for record in done})),
-            }
-        )
-    return f"### {dataset}\n\n{tables.as_markdown(rows)}"
 
 
 def _commands(folder: RunFolder) -> list[str]:
     """One for each number of seeds. A data set that has no public name stands for the file that it came from."""
     manifest, by_count = folder.manifest(), dict[int, list[str]]()
     for name, condition in manifest.conditions.items():
-        by_count.setdefault(len(condition.seeds), []).append(name)
-    data = manifest.data.name + ".npz" * (manifest.data.name not in (*paper_figures(), "mnist-5k"))
-    shared = ["hpca", "run", manifest.study, "--scale", manifest.base_scale, "--data", data]
-    shared += ["--backend", manifest.backend, *["--precision", manifest.precision] * (manifest.precision != "float32")]
-    shared += [word for key, value in manifest.changes.items() for word in ("--set", f"{key}={value}".replace("'", ""))]
+        by_count.setdefault(max(condition.seeds) + 1, []).append(name)
+    ours, data = manifest.study in bundled(), manifest.data.name + ".npz" * (manifest.data.name not in NAMED)
+    shared = ["hpca", "run", manifest.study if ours else f"results/studies/{manifest.study}.yaml"]
+    shared += ["--scale", manifest.base_scale, "--data", data, "--backend", manifest.backend]
+    shared += ["--precision", manifest.precision] * (manifest.precision != "float32")
+    shared += [word for key, value in manifest.changes.items() if ours for word in ("--set", f"{key}={as_text(value)}")]
     return [
         shlex.join(
             [*shared, *(f"--only={name}" for name in names), f"--seeds={count}", f"--out=results/{folder.path.name}"]
@@ -78,38 +57,154 @@ def _commands(folder: RunFolder) -> list[str]:
 def _section(section: Section) -> str:
     folders = dict.fromkeys(result.folder for result in section.results.values())
     commands = "".join(f"    {command}\n" for folder in folders for command in _commands(folder))
-    facts = f"{wording.caveat(section)} Hardware: {'; '.join(section.hardware)}."
-    return f"### {section.title}\n\n{facts}\n\n{tables.as_markdown(tables.summary_text(section))}\n{commands}"
+    backends = sorted({result.backend for result in section.results.values()})
+    facts = [wording.caveat(section), f"Backend: {', '.join(backends)}.", f"Hardware: {'; '.join(section.hardware)}."]
+    kinds = tables.summary_text, tables.kernel_text, tables.tuning_text, tables.evaluation_text
+    body = "".join(f"{tables.as_markdown(rows)}\n" for kind in kinds if (rows := kind(section)))
+    remarks = " ".join(filter(None, [*facts, wording.majority(section), *wording.warnings(section)]))
+    return f"### {section.title}\n\n{remarks}\n\n{body}{commands}"
 
 
-def _headline(sections: list[Section]) -> str:
-    columns: dict[str, dict[str, str]] = {dataset: {} for dataset in _HEADLINE_DATA}
-    for section in sections:
-        kind = section.kind
-        if kind.dataset in columns and (kind.split, kind.scale, kind.precision) == ("test", "paper", "float32"):
-            for name, result in section.results.items():
-                if summary := result.summary:
-                    columns[kind.dataset][name] = f"{wording.mean_and_sd(summary)} (n = {summary.n})"
-    return tables.as_markdown(
-        [
+class Evidence:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.folders = folder, find_folders([folder])
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return analyse(self.folders)
+
+    def _best(self, dataset: str) -> dict[str, tuple[Result, Section]]:
+        """Each condition's run on all of the data: at the protocol if there is one, and with the most seeds."""
+        wanted = dataset, "test", "paper", "float32"
+        found = [
+            (result, section)
+            for section in self.sections
+            for result in section.results.values()
+            if result.done
+            and (result.condition.dataset, section.kind.split, section.kind.base_scale, section.kind.precision)
+            == wanted
+        ]
+        found.sort(key=lambda pair: (pair[1].kind.scale == "paper", len(pair[0].done)))
+        return {result.name: (result, section) for result, section in found}
+
+    def count(self) -> str:
+        kinds = {"reproduced": 0, "missed": 0, "reduced": 0, "not run": 0}
+        for dataset, figures in paper_figures().items():
+            best = self._best(dataset)
+            for name, (figure, _) in figures.items():
+                result, section = best.get(name, (None, None))
+                if not (result and section and result.summary):
+                    kinds["not run"] += 1
+                elif section.is_papers_protocol:
+                    kinds["reproduced" if abs(result.summary.mean - figure) <= 1 else "missed"] += 1
+                else:
+                    kinds["reduced"] += 1
+        missed = f"{kinds['missed']} ran at it and miss by more, " * bool(kinds["missed"])
+        return (
+            f"Of the paper's {sum(kinds.values())} rows, {kinds['reproduced']} are reproduced within 1 point at its "
+            f"protocol, {missed}{kinds['reduced']} have a reduced run only, and {kinds['not run']} are not run."
+        )
+
+    def _beside_the_paper(self, dataset: str) -> str:
+        best, rows = self._best(dataset), []
+        for name, figure in paper_figures()[dataset].items():
+            result, section = best.get(name, (None, None))
+            row = {"Condition": name, "Paper": wording.paper_figure(name, figure), "Ours": "not run"}
+            row |= dict.fromkeys(("n", "95% interval", "Changes to the protocol", "Hardware"), "")
+            if result and section and (summary := result.summary):
+                row |= {
+                    "Ours": wording.mean_and_sd(summary),
+                    "n": str(summary.n),
+                    "95% interval": wording.interval(summary.ci),
+                }
+                row |= {
+                    "Changes to the protocol": section.kind.changes or "none",
+                    "Hardware": "; ".join(hardware_of([result])),
+                }
+            rows.append(row)
+        return f"### {dataset}\n\n{tables.as_markdown(rows)}"
+
+    def headline(self) -> str:
+        def cell(result: Result | None) -> str:
+            if not (result and result.summary):
+                return "not run"
+            where = ", upstream" * (result.backend == "vendor")
+            return f"{wording.mean_and_sd(result.summary)} (n = {result.summary.n}{where})"
+
+        columns = {
+            dataset: {
+                name: result for name, (result, section) in self._best(dataset).items() if section.kind.scale == "paper"
+            }
+            for dataset in _HEADLINE_DATA
+        }
+        rows = [
             {"Condition": name, "What it is": meaning}
-            | {dataset: cells.get(name, "not run") for dataset, cells in columns.items()}
+            | {dataset: cell(found.get(name)) for dataset, found in columns.items()}
             for name, meaning in _HEADLINE_ROWS.items()
         ]
-    )
+        return f"\n\n{tables.as_markdown(rows)}\n"
+
+    def _own_section(self, folder: str) -> Section:
+        return analyse([RunFolder(self.folder / folder)])[0]
+
+    def verdicts(self, folder: str, *without: str) -> str:
+        """A folder's table of verdicts, best first. `without` names columns by their first word."""
+        rows = sorted(tables.verdict_text(self._own_section(folder)), key=lambda row: row["Accuracy (%)"], reverse=True)
+        kept = [{key: cell for key, cell in row.items() if key.split()[0] not in without} for row in rows]
+        return f"\n\n{tables.as_markdown(kept)}\n"
+
+    def gain(self, folder: str, a: str, b: str) -> str:
+        """The size of A − B in points, over the seeds that both have."""
+        results = self._own_section(folder).results
+        found = difference(results[a], results[b])
+        assert found is not None
+        return f"{abs(found.diff):.1f}"
+
+    def _pictures(self) -> str:
+        by_condition: dict[str, list[str]] = {}
+        for path in sorted(self.folder.glob("pictures/*.png")):
+            by_condition.setdefault(path.name.split(".")[0], []).append(
+                f'<img src="pictures/{path.name}" width="220" alt="{path.stem}">'
+            )
+        return "".join(f"`{name}`\n\n{' '.join(images)}\n\n" for name, images in by_condition.items())
+
+    def page(self) -> str:
+        parts = [
+            f"# Results\n\n{self.count()}\n",
+            _INTRODUCTION,
+            "## Beside the paper\n",
+            *map(self._beside_the_paper, paper_figures()),
+        ]
+        parts += [
+            "## The paper's figures\n",
+            f"Seed 0 on `cifar10-5k`, layer by layer.\n\n{self._pictures()}## Every run\n",
+        ]
+        return "\n".join([*parts, *map(_section, self.sections)])
+
+    def table(self) -> str:
+        rows = []
+        for folder in self.folders:
+            manifest, records = folder.manifest(), folder.records()
+            header, *trials = trial_rows(manifest, records)
+            changes = ", ".join(f"{key}={as_text(value)}" for key, value in sorted(manifest.changes.items()))
+            for record, trial in zip(records, trials, strict=True):
+                facts = {"folder": folder.path.name, "changes": changes, "hardware": record.environment["hardware"]}
+                rows.append(facts | dict(zip(header, trial, strict=True)))
+        return tables.as_csv(rows).replace(" 1 threads", " 1 thread")
+
+    def filled(self, page: Path) -> str:
+        def fill(slot: re.Match[str]) -> str:
+            kind, *arguments = slot[2].split()
+            return slot[1] + str(getattr(self, kind)(*arguments))
+
+        return _SLOT.sub(fill, page.read_text("utf-8"))
 
 
 def pages(root: Path = ROOT) -> dict[Path, str]:
-    """What the two files should hold."""
-    sections = analyse(find_folders([root / "results"]))
-    parts = [
-        _INTRODUCTION,
-        "## Beside the paper\n",
-        *(_beside_the_paper(name, sections) for name in paper_figures()),
-    ]
-    parts += ["## Every run\n", *map(_section, sections)]
-    readme = _HEADLINE.sub(lambda _: _headline(sections), (root / "README.md").read_text("utf-8"))
-    return {root / "results" / "README.md": "\n".join(parts), root / "README.md": readme}
+    """What each file should hold."""
+    evidence = Evidence(root / "results")
+    written = {root / "results" / "README.md": evidence.page(), root / "results" / "all.csv": evidence.table()}
+    return written | {page: evidence.filled(page) for page in (root / "README.md", *root.glob("docs/*.md"))}
 
 
 if __name__ == "__main__":

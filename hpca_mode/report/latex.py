@@ -39,7 +39,7 @@ _NAMES = "Condition", "Control", "Reference"
 
 
 def _letter(letter: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)", unicodedata.name(letter, ""))
     if letter in _SYMBOLS or letter.isascii():
         return _SYMBOLS.get(letter, letter if letter.isprintable() else " ")

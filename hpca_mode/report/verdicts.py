@@ -53,21 +53,19 @@ def _rules_out(gain: Comparison, useful: float, alpha: float) -> bool:
     return bool(gain.diff + stats.t.isf(alpha / 2, gain.n - 1) * gain.error < useful)
 
 
-def _contests(section: Section, result: Result) -> list[tuple[Result, Comparison]]:
+def _contests(section: Section, result: Result, blind: bool) -> list[tuple[Result, Comparison]]:
     """The first is against the matched control or, failing that, the one without learning."""
-    controls = [section.control(result), *[section.control(result, "blind")] * result.settings.has_own_rule]
+    controls = [section.control(result), *[section.control(result, "blind")] * blind]
     found = [(control, gain) for control in controls if control and (gain := difference(result, control))]
     return found if found and found[0][0] is controls[0] else []
 
 
-def _lacking(result: Result, controls: list[Result]) -> list[str]:
+def _lacking(result: Result, controls: list[Result], blind: bool) -> list[str]:
     """The controls that `learns` would need, and that have not run. An older record is judged by what it had."""
     if all(record.format < 3 for record in result.done):
         return []
     have = {control.settings.control for control in controls}
-    return [
-        f"{result.name}-{kind}" for kind in ("matched", *["blind"] * result.settings.has_own_rule) if kind not in have
-    ]
+    return [f"{result.name}-{kind}" for kind in ("matched", *["blind"] * blind) if kind not in have]
 
 
 def _p(contests: list[tuple[Result, Comparison]]) -> float | None:
@@ -79,7 +77,7 @@ def _p(contests: list[tuple[Result, Comparison]]) -> float | None:
 
 
 def _judge(
-    result: Result, contests: list[tuple[Result, Comparison]], p: float | None, useful: float, alpha: float
+    result: Result, contests: list[tuple[Result, Comparison]], p: float | None, useful: float, alpha: float, blind: bool
 ) -> Verdict:
     verdict = Verdict(result.name, supervised=result.settings.supervised, p=p)
     angles, responds = result.by_layer("angle"), any(rule.responds for rule in result.settings.rules)
@@ -90,7 +88,7 @@ def _judge(
         verdict.reason, verdict.seeds_needed = "; ".join([*reasons, missing]), max(3, len(result.done))
         return verdict
     (first, main), controls = contests[0], [control for control, _ in contests]
-    significant, lacking = p is not None and p < ALPHA and not unturned, _lacking(result, controls)
+    significant, lacking = p is not None and p < ALPHA and not unturned, _lacking(result, controls, blind)
     ruled_out = [one for one in contests if _rules_out(one[1], useful, alpha)]
     control, gain = min(ruled_out or contests, key=lambda one: one[1].diff)
     if significant and main.diff < 0:
@@ -112,13 +110,18 @@ def _judge(
     return verdict
 
 
-def verdicts(section: Section) -> list[Verdict]:
-    """One for each condition that has a rule. Holm's correction runs over all of the section's."""
-    contests = [_contests(section, result) for result in section.rules]
+def verdicts(section: Section, blind: bool = True) -> list[Verdict]:
+    """One for each condition that has a rule. Holm's correction runs over all of the section's.
+
+    Only the calibration turns `blind` off, to see what the matched control achieves alone.
+    """
+    contests = [_contests(section, result, blind and result.settings.has_own_rule) for result in section.rules]
     corrected, found = holm(list(map(_p, contests))), []
     alpha = ALPHA / max(1, sum(p is not None for p in corrected))
     for result, its_contests, p in zip(section.rules, contests, corrected, strict=True):
-        found.append(_judge(result, its_contests, p, section.useful_gain, alpha))
+        found.append(
+            _judge(result, its_contests, p, section.useful_gain, alpha, blind and result.settings.has_own_rule)
+        )
         found[-1].share_of_bound = section.share_of_the_way(result)
     return found
 

@@ -39,7 +39,8 @@ def display_name(section: Section, result: Result) -> str:
     """For a paper: the condition's `title`, if it has one."""
     parent, settings = section.reference(result), result.settings
     if settings.is_control and parent and not result.condition.title and result.name.startswith(f"{parent.name}-"):
-        return f"{parent.condition.title or parent.name}, {f'{settings.control} control' if settings.control else 'no learning'}"
+        kind = f"{settings.control} control" if settings.control else "no learning"
+        return f"{parent.condition.title or parent.name}, {kind}"
     return marked(result).replace(result.name, result.condition.title or result.name, 1)
 
 
@@ -47,7 +48,7 @@ def point_name(point: Point) -> str:
     parts = [point.readout, point.layer and f"layer {point.layer}", point.data and f"on {point.data}"]
     parts += [
         point.labels_per_class and f"{point.labels_per_class} labels a class",
-        point.at is not None and f"at {point.at:.0%}",
+        None if point.at is None else f"at {point.at:.0%}",
     ]
     return ", ".join(str(part) for part in parts if part)
 

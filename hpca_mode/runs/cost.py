@@ -13,22 +13,24 @@ _RATES = {"cpu": (6e10, 4e8), "cuda": (1e13, 5e10)}
 _STEP = 1e-3
 
 
-def trial_seconds(settings: Settings, shape: Shape, train: int, scored: int, classes: int, device: str) -> float:
+def trial_seconds(
+    settings: Settings, shape: Shape, train: int, unlabelled: int, scored: int, classes: int, device: str
+) -> float:
     threads = torch.get_num_threads() ** 0.8 if device == "cpu" else 1
     products, values = (rate * threads for rate in _RATES.get(device, _RATES["cpu"]))
     layers = [cost.products / products + 3 * cost.responses / values for cost in settings.costs(shape)]
     hebbian, readout, forward = settings.hebbian, settings.readout, sum(layers) * (1 + settings.network.mirror)
-    epoch = train * (4 if settings.augmentation == "fourfold" else 1)
+    copies, pools = 4 if settings.augmentation == "fourfold" else 1, {"labelled": train, "unlabelled": unlabelled}
+    epoch, seen = copies * train, copies * pools.get(settings.learning_images, train + unlabelled)
     below = sum(sum(layers[:n]) for n in range(len(layers))) * (hebbian.schedule != "consecutive")
     if settings.on_patches:
         rows = settings.patches.steps * hebbian.batch_size * 2 + settings.patches.count
         learning = (
-            min(train, settings.patches.images) * below
-            + rows * sum(c.weights for c in settings.costs(shape)) / products
+            min(seen, settings.patches.images) * below + rows * sum(c.weights for c in settings.costs(shape)) / products
         )
     else:
         each = below + 2.5 * sum(layers) * settings.views + _STEP * len(layers) / hebbian.batch_size
-        learning = min(epoch, hebbian.count or epoch) * hebbian.epochs * each * (1 if settings.plastic else 0.05)
+        learning = min(seen, hebbian.count or seen) * hebbian.epochs * each * (1 if settings.plastic else 0.05)
     stored = settings.augmentation in VIEWS and not readout.input_dropout
     passes = train * VIEWS[settings.augmentation] if stored else epoch * readout.epochs
     width = settings.feature_count(shape)
@@ -41,7 +43,9 @@ def trial_seconds(settings: Settings, shape: Shape, train: int, scored: int, cla
 
 
 def seconds(settings: Settings, data: Dataset, device: str) -> float:
-    return trial_seconds(settings, data.train.shape, len(data.train), len(data.test), len(data.classes), device)
+    labelled = len(data.train.rows("labelled"))
+    sizes = labelled, len(data.train) - labelled, len(data.test), len(data.classes)
+    return trial_seconds(settings, data.train.shape, *sizes, device)
 
 
 def in_words(seconds: float) -> str:

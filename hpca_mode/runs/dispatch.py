@@ -61,9 +61,8 @@ def dispatch(request: Request, launch: Launch, manifest: Manifest, heading: str)
     needs = check_room(request, launch, manifest, {name for name, _ in trials})
     folder.adopt(manifest)
     skipped = len(manifest.trials()) - len(trials)
-    console.note(
-        f"{heading}: {len(trials)} trials to run{f', {skipped} finished already' * bool(skipped)}, in {request.out or folder.path}"
-    )
+    already = f", {skipped} finished already" * bool(skipped)
+    console.note(f"{heading}: {len(trials)} trials to run{already}, in {request.out or folder.path}")
     finished = [trial for trial in trials if folder.record(*trial)]
     if again := sum(launch.needs_readout(*trial) for trial in finished):
         console.note(f"{again} finished trials kept no model, so they run again, and their records are replaced.")

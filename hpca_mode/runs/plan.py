@@ -46,6 +46,8 @@ class Request:
     launcher: str = "local"
     slurm: list[str] = field(default_factory=list)
     feature_memory: float = 6.0
+    #: In place of 0 to `seeds` − 1.
+    exact_seeds: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.slurm and self.launcher != "slurm":
@@ -90,7 +92,8 @@ class Plan:
 
     @property
     def seeds(self) -> list[int]:
-        return list(range(self.request.seeds or self.study.seeds or DEFAULT_SEEDS[self.request.scale]))
+        count = self.request.seeds or self.study.seeds or DEFAULT_SEEDS[self.request.scale]
+        return list(self.request.exact_seeds or range(count))
 
     @property
     def beside(self) -> RunFolder | None:
@@ -141,7 +144,7 @@ class Plan:
             for key in space:
                 if key in self.flags.values:
                     raise HpcaError(
-                        f"--set {key}: the study tunes this key for {name}; narrow it there, or drop the flag"
+                        f"--set {key}: the study tunes this key for {name}; change it there instead"
                     )
                 if all(key in one.idle for one in tried):
                     raise HpcaError(

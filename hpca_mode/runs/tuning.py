@@ -31,7 +31,7 @@ def _distribution(one: Range) -> BaseDistribution:
     if one.scale == "list":
         return CategoricalDistribution(range(len(one.values)))
     return (
-        IntDistribution(*one.values) if one.scale == "int" else FloatDistribution(*one.values, log=one.scale == "log")
+        IntDistribution(*one.values) if one.scale == "int" else FloatDistribution(one.values[0], one.values[1], log=one.scale == "log")
     )
 
 

@@ -108,7 +108,7 @@ class _LayerBuilder:
             raise self._fault(source, explain(error, model, label)) from error
 
     def _rule(self, benchmark: str, rules: Rulebook | None, others: list[str]) -> tuple[RuleChoice, set[str]]:
-        """With the fields that it reads. `others` are the rules of all the layers. Without `rules`, nothing is loaded."""
+        """With the fields that it reads. `others` are all the layers' rules. Without `rules`, nothing is loaded."""
         source = self.fields["rule"]
         name = source.value
         if not isinstance(name, str) or (name not in BUILTIN and ":" not in name):

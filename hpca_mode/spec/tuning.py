@@ -38,7 +38,7 @@ class Tune(Section):
 
 
 def _ranges(prefix: str, written: dict[str, Any], origin: str) -> Space:
-    space = {}
+    space: Space = {}
     for name, value in written.items():
         key = f"{prefix}{name}"
         scale = next(iter(value)) if isinstance(value, dict) and len(value) == 1 else None
