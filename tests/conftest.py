@@ -31,6 +31,7 @@ def _no_plots(request, monkeypatch):
     """Drawing takes longer than a tiny run, so only the tests marked `plots` do it."""
     if not request.node.get_closest_marker("plots"):
         monkeypatch.setattr("hpca_mode.report.plots.draw", lambda section: [])
+        monkeypatch.setattr("hpca_mode.evaluate.pictures._ASCENT_STEPS", 1)
 
 
 def pytest_sessionstart():

@@ -8,13 +8,13 @@ import torch
 from PIL import Image
 
 from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.learn.build import Machine
-from hpca_mode.upstream.choice import network_maker
 from hpca_mode.layers.taps import read_out
+from hpca_mode.learn.build import Machine
 from hpca_mode.spec.changes import changes as as_changes
 from hpca_mode.spec.changes import from_flags
 from hpca_mode.spec.resolve import resolve
 from hpca_mode.spec.study_file import load_study
+from hpca_mode.upstream.choice import network_maker
 
 CPU = torch.device("cpu")
 CLASSES = ("rows", "columns", "diagonal")

@@ -9,13 +9,13 @@ from types import ModuleType
 import pytest
 import torch
 
-from hpca_mode.upstream import choice, modular, softhebb
-from hpca_mode.upstream.vendor import building, import_upstream
 from hpca_mode import hooks
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Step, feature_rows
 from hpca_mode.patching import commands
 from hpca_mode.patching.upstream import upstreams
+from hpca_mode.upstream import choice, modular, softhebb
+from hpca_mode.upstream.vendor import building, import_upstream
 from tests.parity import CONDITIONS, RECORDED, digests, few_steps
 from tests.samples import CPU, build, condition, features_of, relative, save_npz, split, stripes, tiny
 

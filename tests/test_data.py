@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torchvision
-from scipy.io import savemat
-from hpca_mode.runs.folder import RunFolder
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.io import savemat
 
 from hpca_mode.data import folders, named, sources, store
-from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data import images as files
-from hpca_mode.data.scale import Scale
+from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.pixels import channels_first, on_scale, resize, unit_range
+from hpca_mode.data.scale import Scale
 from hpca_mode.errors import HpcaError
-from hpca_mode.support.files import cache_folder
+from hpca_mode.runs.folder import RunFolder
 from hpca_mode.spec.settings import Data
+from hpca_mode.support.files import cache_folder
 from tests.samples import dataset, save_image, save_npz, stripes
 
 PIXELS = stripes(60)[0]
@@ -114,9 +114,7 @@ def test_only_a_whole_copy_earns_a_public_name(tmp_path, monkeypatch):
     path = save_npz(tmp_path / "cifar10.npz")
     data = load(path)
     assert (data.name, data.protocol) == ("cifar10-other", "cifar10")
-    monkeypatch.setattr(
-        sources, "_WHOLE", {((3, 12, 12), 60, 30): ("mnist", sources.signature(data))}
-    )
+    monkeypatch.setattr(sources, "_WHOLE", {((3, 12, 12), 60, 30): ("mnist", sources.signature(data))})
     assert (load(path).name, load(path).protocol) == ("mnist", "mnist")
     assert load(path).select(Data(train_images=30)).name == "mnist-subset"
     order, (images, labels) = np.random.RandomState(0).permutation(60), stripes(60)
@@ -312,7 +310,9 @@ def test_a_failed_download_says_where_to_put_the_files(name, monkeypatch):
 
     monkeypatch.setattr("torchvision.datasets.utils._get_redirect_url", lambda url, **_: url)
     monkeypatch.setattr("torchvision.datasets.utils._urlretrieve", cut_off)
-    with pytest.raises(HpcaError, match=rf"{name.removesuffix('-5k')} is missing or cut off.*put .*\.(gz|mat).* in {cache_folder()}"):
+    with pytest.raises(
+        HpcaError, match=rf"{name.removesuffix('-5k')} is missing or cut off.*put .*\.(gz|mat).* in {cache_folder()}"
+    ):
         load(name)
 
 
@@ -339,22 +339,33 @@ def test_a_whole_cache_is_read_without_a_lock_or_a_write(name, kind, monkeypatch
     cache_folder().mkdir()
     if name == "svhn":
         for split in ("train", "test"):
-            savemat(cache_folder() / f"{split}_32x32.mat", {"X": images.transpose(1, 2, 3, 0), "y": (labels[:, None] - 1) % 10 + 1})
+            savemat(
+                cache_folder() / f"{split}_32x32.mat",
+                {"X": images.transpose(1, 2, 3, 0), "y": (labels[:, None] - 1) % 10 + 1},
+            )
     else:
         (cache_folder() / getter.base_folder).mkdir()
-        batch = {"data": images.transpose(0, 3, 1, 2).reshape(12, -1), "fine_labels": labels.tolist(), getter.meta["key"]: list("abc")}
+        batch = {
+            "data": images.transpose(0, 3, 1, 2).reshape(12, -1),
+            "fine_labels": labels.tolist(),
+            getter.meta["key"]: list("abc"),
+        }
         for file in (*(file for file, _ in getter.train_list + getter.test_list), getter.meta["filename"]):
             (cache_folder() / getter.base_folder / file).write_bytes(pickle.dumps(batch))
     monkeypatch.setattr(f"{getter.__module__}.check_integrity", lambda *_: True)
     monkeypatch.setattr(named, "FileLock", pytest.fail)
     data = load(name)
-    assert np.array_equal(data.test.images, images.transpose(0, 3, 1, 2)) and data.test.labels.tolist() == labels.tolist()
+    assert (
+        np.array_equal(data.test.images, images.transpose(0, 3, 1, 2)) and data.test.labels.tolist() == labels.tolist()
+    )
 
 
 def test_cifar10_5k_is_the_same_sample_of_any_copy():
     def copy(seed):
         orders = (np.random.RandomState(seed).permutation(count).astype("<u2") for count in (50_000, 10_000))
-        return Dataset("x", (), *(Split(one.view(np.uint8).reshape(-1, 1, 1, 2), one.astype(int) % 10) for one in orders))
+        return Dataset(
+            "x", (), *(Split(one.view(np.uint8).reshape(-1, 1, 1, 2), one.astype(int) % 10) for one in orders)
+        )
 
     first, second = named.cifar10_5k(copy(0)), named.cifar10_5k(copy(1))
     assert first.digest == second.digest and (len(first.train), len(first.test)) == (5000, 2000)

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpca_mode.runs.plan import Request, make_plan
-from hpca_mode.runs.folder import RunFolder
 from hpca_mode.compat.editions import EDITION
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.plan import Request, make_plan
 from hpca_mode.spec.changes import changes
 from hpca_mode.spec.display import as_keys
 from hpca_mode.spec.resolve import resolve

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from hpca_mode import HpcaError, load_model
+from hpca_mode.learn.checkpoint import read_tensors, write_tensors
 from hpca_mode.model import FORMAT, Model
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.learn.checkpoint import read_tensors, write_tensors
 from tests.samples import CLASSES, CPU, save_image, save_npz, stripes, written
 
 STORED = Path(__file__).with_name("stored")
@@ -108,7 +108,10 @@ def test_predict_gives_the_accuracy_of_labelled_arrays_and_folders(tiny_run, hpc
 def test_a_dark_image_is_read_on_the_scale_of_training_alone_or_in_a_batch(dtype, bright, dark, tiny_run):
     train, test = (stripes(count)[0].astype(dtype) * bright for count in (60, 30))
     tiny_run("softhebb", "--only=softhebb", "--keep-models", "--data", save_npz("deep.npz", x_train=train, x_test=test))
-    model, image = load_model("out/models/softhebb.seed0.safetensors"), (stripes(1)[0].astype(dtype) * dark).astype(dtype)
+    model, image = (
+        load_model("out/models/softhebb.seed0.safetensors"),
+        (stripes(1)[0].astype(dtype) * dark).astype(dtype),
+    )
     alone = model.embed(image)
     assert alone == pytest.approx(model.embed(np.concatenate([image, test]))[:1], rel=1e-3, abs=1e-2)
     assert alone != pytest.approx(model.embed(test[:1]), rel=0.1)

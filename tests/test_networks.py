@@ -7,19 +7,19 @@ from torch.testing import assert_close
 from hpca_mode import hpca_update
 from hpca_mode.bench.literal import MaskedDense, literal_dictionary, literal_network
 from hpca_mode.errors import HpcaError
+from hpca_mode.evaluate.readout import Head
 from hpca_mode.layers import whitening
 from hpca_mode.layers.block import rectified_power
-from hpca_mode.layers.network import Network
 from hpca_mode.layers.interface import Step, chain, feature_rows
-from hpca_mode.layers.population import receptive_fields
+from hpca_mode.layers.network import Network
 from hpca_mode.layers.patches import Patches
-from hpca_mode.support import precision
-from hpca_mode.support.precision import arithmetic
+from hpca_mode.layers.population import receptive_fields
+from hpca_mode.layers.winograd import FrozenKernels, RowSpectrum
 from hpca_mode.learn.build import Machine
 from hpca_mode.learn.trial import learn_encoder
+from hpca_mode.support import precision
+from hpca_mode.support.precision import arithmetic
 from hpca_mode.support.seeding import stream
-from hpca_mode.layers.winograd import FrozenKernels, RowSpectrum
-from hpca_mode.evaluate.readout import Head
 from tests.samples import CPU, condition, features_of, layered, randn, relative, split, tiny
 
 CIFAR, SMALL = (3, 32, 32), (3, 12, 10)
@@ -67,7 +67,10 @@ def test_a_layer_that_learns_computes_nothing_above_it():
 def test_each_position_learns_from_its_own_patches():
     settings = tiny("softhebb-hpca", network__shared=False, hebbian__step="plain")
     block = Network(settings, SMALL, 0).parts[0]
-    before, windows = block.weight.flatten(2).clone(), block.patches(block.padded(images(4), training=True, remember=False)).windows
+    before, windows = (
+        block.weight.flatten(2).clone(),
+        block.patches(block.padded(images(4), training=True, remember=False)).windows,
+    )
     assert len(before) == 120
     assert relative(block.frozen()(images(4)), block(images(4))) < 1e-5
     block.learn([images(4)], Step(), pass_on=False)
@@ -124,9 +127,7 @@ def test_taps_read_several_layers():
 
 @given(st.floats(0, 1))
 def test_contrast_divides_each_position_by_a_power_of_its_length(power):
-    plain, normalised = (
-        Network(tiny("softhebb", network__contrast=f"[0,{value}]"), SMALL, 0) for value in (0, power)
-    )
+    plain, normalised = (Network(tiny("softhebb", network__contrast=f"[0,{value}]"), SMALL, 0) for value in (0, power))
     before = chain(plain.frozen(2))(images(3))
     wanted = before / before.square().sum(1, keepdim=True) ** (power / 2)
     assert relative(chain(normalised.frozen(2))(images(3)), wanted) < 1e-5
@@ -140,7 +141,8 @@ def test_contrast_leaves_a_blank_image_finite():
 
 def test_mirrored_features_are_the_mean_of_both_views():
     plain, mirrored = (
-        learn_encoder(tiny("softhebb", network__mirror=value), split(3), 0, Machine())[0].extractor() for value in (False, True)
+        learn_encoder(tiny("softhebb", network__mirror=value), split(3), 0, Machine())[0].extractor()
+        for value in (False, True)
     )
     views = images(3), images(3).flip(3)
     assert relative(plain(views[0]), plain(views[1])) > 0.1
@@ -209,7 +211,9 @@ def test_emulated_bfloat16_rounds_the_operands_sums_in_float32_and_rounds_once(m
 
 
 def test_sparse_hpca_is_its_literal_form():
-    settings = tiny("hpca-sparse", network__channels=[8], hebbian__sparsity=0.25, patches__steps=4, hebbian__batch_size=16)
+    settings = tiny(
+        "hpca-sparse", network__channels=[8], hebbian__sparsity=0.25, patches__steps=4, hebbian__batch_size=16
+    )
     data, block = split(5), Network(settings, (3, 12, 12), 0).parts[0]
     encoder, _ = learn_encoder(settings, data, 0, Machine())
     pixels = torch.from_numpy(data.images)[encoder.inputs(data, "all", 0, False).epoch("hebbian", 0)] / 255
@@ -248,7 +252,9 @@ def test_any_layer_is_torchs_own_operations_and_has_the_shape_that_it_tells(kind
 
 
 def test_a_dense_layer_sees_everything_and_takes_a_batch_of_one():
-    settings = layered({"kind": "dense", "channels": 5, "norm": "none", "activation": "none"}, {"kind": "dense", "channels": 2})
+    settings = layered(
+        {"kind": "dense", "channels": 5, "norm": "none", "activation": "none"}, {"kind": "dense", "channels": 2}
+    )
     network = Network(settings, SMALL, 0)
     assert_close(network.parts[0](images(3)).flatten(1), feature_rows(images(3)) @ network.weights()[0].flatten(1).T)
     network.learn([images(1)], range(2), Step())

@@ -46,7 +46,10 @@ def test_every_stored_setting_means_what_its_name_means_in_that_edition():
 @pytest.mark.parametrize("path", sorted((STORED / "models-01eb75d").iterdir()), ids=lambda path: path.stem)
 def test_a_stored_model_gives_its_features(path):
     name = path.name.split(".")[0]
-    features, wanted = load_model(path, "cpu").embed(stripes(30, seed=1)[0]).ravel(), GOLDEN[STUDY_OF[name]][name]["features"]
+    features, wanted = (
+        load_model(path, "cpu").embed(stripes(30, seed=1)[0]).ravel(),
+        GOLDEN[STUDY_OF[name]][name]["features"],
+    )
     assert [np.abs(features).max(), *features[:: len(features) // 7 + 1]] == pytest.approx(wanted, abs=1e-4 * wanted[0])
 
 
@@ -73,7 +76,11 @@ def test_a_folder_with_an_own_rule_reports_predicts_and_goes_on(hpca, tiny_run, 
 
 @pytest.mark.parametrize("rule", ["hpca", "softhebb", "bcm"])
 def test_a_layer_learns_as_it_did_and_takes_its_old_state_dict(rule):
-    stored = {k.removeprefix(f"{rule}."): v for k, v in load_file(STORED / "layers-01eb75d.safetensors").items() if k.startswith(rule)}
+    stored = {
+        k.removeprefix(f"{rule}."): v
+        for k, v in load_file(STORED / "layers-01eb75d.safetensors").items()
+        if k.startswith(rule)
+    }
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         layer = HebbianConv2d(2, 4, 3, rule=rule)

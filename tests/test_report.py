@@ -1,7 +1,7 @@
 import html
 import json
-import re
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -29,7 +29,8 @@ def edit(path, change):
 
 
 @pytest.mark.parametrize(
-    ("version", "name", "control"), [(1, "softhebb-hpca", "softhebb-none"), (2, "hpca-wide", "hpca-wide-none"), (3, "krotov", "krotov-matched")]
+    ("version", "name", "control"),
+    [(1, "softhebb-hpca", "softhebb-none"), (2, "hpca-wide", "hpca-wide-none"), (3, "krotov", "krotov-matched")],
 )
 def test_a_stored_folder_opens_whole(version, name, control, hpca):
     folder = Path(shutil.copytree(STORED / f"run-format-{version}", "old"))
@@ -156,12 +157,16 @@ def awkward(hpca):
     return folder / "report"
 
 
-def test_latex_has_titles_true_minus_signs_and_aligned_figures(awkward, folder, hpca):
+def test_latex_has_titles_true_minus_signs_and_aligned_figures(awkward, tiny_run):
     comparisons = (awkward / "comparisons.tex").read_text()
     assert comparisons.isascii() and r"Krotov \& Hopfield, matched control" in comparisons and "r@{}l" in comparisons
     assert "& $-$" in comparisons and not re.search(r"[ \[]-\d", comparisons.split("midrule")[1])
-    hpca("report", folder)
-    assert "& Reference &" in (folder / "report/summary.tex").read_text()
+    tiny_run("softhebb", "--only=softhebb", "--only=softhebb-hpca")
+    assert re.search(
+        r"& Reference &.*SoftHebb network, HPCA & .* & SoftHebb &",
+        Path("out/report/summary.tex").read_text(),
+        re.DOTALL,
+    )
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
@@ -170,7 +175,9 @@ def test_latex_compiles(awkward):
     assert tables_in.count("input") == 6
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (awkward / "paper.tex").write_text(f"{preamble}\n{tables_in}\n\\end{{document}}\n")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"], cwd=awkward, capture_output=True)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"], cwd=awkward, capture_output=True
+    )
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-800:]
 
 
@@ -183,9 +190,13 @@ def test_nothing_is_cut_off_at_laptop_or_phone_widths(awkward, tmp_path):
     edge = "Math.max(...[...this.contentDocument.body.querySelectorAll('*')].map(e => e.getBoundingClientRect().right))"
     frames = (f'<iframe style="width:{n}px" srcdoc="{page}" onload="this.title = {edge}"></iframe>' for n in widths)
     (tmp_path / "frames.html").write_text('<meta charset="utf-8">' + "".join(frames), "utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update dump-dom"
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update dump-dom"
+    )
     command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # It will not start as root otherwise.
     done = subprocess.run([*command, (tmp_path / "frames.html").as_uri()], capture_output=True, text=True, timeout=120)
     edges = list(map(float, re.findall(r'title="([\d.]+)"></iframe>', done.stdout)))
-    assert len(edges) == len(widths) and all(200 < edge <= width for edge, width in zip(edges, widths, strict=True)), edges
+    assert len(edges) == len(widths) and all(200 < edge <= width for edge, width in zip(edges, widths, strict=True)), (
+        edges
+    )

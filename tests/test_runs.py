@@ -21,7 +21,6 @@ from hpca_mode.runs.folder import RunFolder, jobs_of
 from tests.samples import TINY, condition, save_npz, stripes
 
 OUT = Path("out")
-RULE = "def oja(patches, activity, weight):\n    return activity.T @ (patches - activity @ weight) / len(patches)\n"
 
 
 def rows(folder=OUT):
@@ -37,15 +36,6 @@ def results(folder=OUT):
 
 def snapshot():
     return {path: path.read_bytes() for path in OUT.rglob("*") if path.is_file()}
-
-
-def own_study(rule):
-    Path("rules").mkdir(exist_ok=True)
-    Path("rules/mine.py").write_text(rule)
-    Path("rules/study.yaml").write_text(
-        "extends: softhebb\nconditions:\n  mine: {reference: softhebb, rule: 'mine.py:oja'}\n"
-    )
-    return "rules/study.yaml"
 
 
 def command(npz, out, *flags):
@@ -88,6 +78,7 @@ def test_a_run_writes_its_folder_and_running_again_skips_it(study, backend, tiny
     assert snapshot() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("study", "tiny"), [("local", "local"), ("beyond", "patches"), ("sharing", "conv")])
 def test_every_condition_of_the_other_studies_runs(study, tiny, tiny_run):
     outcome = tiny_run(study, "--scale=paper", *["--set=readout.hidden=8"] * (study == "local"), tiny=tiny)
@@ -145,29 +136,6 @@ def test_a_diverged_trial_fails_alone_and_records_no_accuracy(tiny_run, hpca):
     assert [(row["status"], bool(row["accuracy"])) for row in rows()] == [("failed", False), ("done", True)]
     state = hpca("status", OUT, "--json").json()
     assert (state["done"], state["failed"]) == (1, 1) and "rate 0.08" in hpca("status", OUT).out
-
-
-def test_an_own_rule_runs_beside_the_others_and_an_edit_is_noticed(tiny_run):
-    flags = "--only=mine", "--only=softhebb-hpca"
-    assert tiny_run(own_study(RULE), *flags).status == 0
-    assert results()["mine", 0][1] == pytest.approx(results()["softhebb-hpca", 0][1], rel=1e-3)
-    assert "edited" in tiny_run(own_study(RULE.replace("-", "+")), *flags).refusal()
-
-
-@pytest.mark.parametrize(
-    ("rule", "message"),
-    [
-        (RULE.replace("oja", "ojas"), "did you mean 'ojas'"),
-        ("def oja(:", "SyntaxError"),
-        ("def oja(x): pass", "must take (patches, activity, weight)"),
-        ("def oja(p, z, w): return p", "the weight's shape"),
-        ("def oja(p, z, w): return 1 / 0", "ZeroDivisionError"),
-        ("def oja(p, z, w): return open('absent')", "FileNotFoundError"),
-    ],
-)
-def test_a_faulty_rule_is_explained(rule, message, tiny_run):
-    outcome = tiny_run(own_study(rule), "--only=mine")
-    assert outcome.status == 1 and message in outcome.err and "Traceback" not in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -86,12 +86,18 @@ def test_a_study_as_editors_save_it(encoding, ending, tmp_path):
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
         ("format: &itself [*itself]", "aliases expand"),
         ("", "not a study"),
-        (MINE + "    layers: [{kind: conv, channels: 4}, {kind: cnov}]\n", "layer 2: unknown kind 'cnov'; did you mean 'conv'"),
+        (
+            MINE + "    layers: [{kind: conv, channels: 4}, {kind: cnov}]\n",
+            "layer 2: unknown kind 'cnov'; did you mean 'conv'",
+        ),
         (MINE + "    layers: [{kind: conv}]\n", "layer 1: channels must be given"),
         (MINE + "    layers: [{channels: 4, strid: 2}]\n", "layer 1: unknown key 'strid'; did you mean 'stride'"),
         (MINE + "    layers: [{kind: dense, channels: 4, pool: max4}]\n", "layer 1: a dense layer .* takes no pool"),
         (MINE + "    layers: [{channels: 4, rule: {name: krotov, detla: 1}}]\n", "layer 1: .* did you mean 'delta'"),
-        (MINE + "    layers: [{channels: 4, rule: {name: krotov, rank: 1}}]\n", "layer 1: the rule krotov: rank is '1'"),
+        (
+            MINE + "    layers: [{channels: 4, rule: {name: krotov, rank: 1}}]\n",
+            "layer 1: the rule krotov: rank is '1'",
+        ),
         (MINE + "    layers: []\n", "must be a list of layers"),
         (MINE + "    layers.4.channels: 8\n", "numbered 1 to 3"),
         (MINE + "evaluate: {a: {readout: rigde}}\n", "did you mean 'ridge'"),
@@ -169,7 +175,10 @@ def test_help_and_mistakes_import_no_torch(arguments):
 
 
 def test_keys_with_nothing_after_them_say_nothing(tmp_path):
-    assert make_plan(Request(study_file(tmp_path, "description:\ncompare:\nsettings:\n" + MINE))).names == ["no", "no-matched"]
+    assert make_plan(Request(study_file(tmp_path, "description:\ncompare:\nsettings:\n" + MINE))).names == [
+        "no",
+        "no-matched",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +210,10 @@ def test_keys_with_effect_get_no_warning(study):
     ],
 )
 def test_a_sweep_over_a_key_without_effect_is_refused(text, hpca, tmp_path):
-    assert "activity" in (refusal := hpca("run", study_file(tmp_path, text), "--dry-run").refusal()) and "no effect" in refusal
+    assert (
+        "activity" in (refusal := hpca("run", study_file(tmp_path, text), "--dry-run").refusal())
+        and "no effect" in refusal
+    )
 
 
 def test_layers_take_their_own_rules_and_later_keys_reach_them(tmp_path):
@@ -211,4 +223,9 @@ def test_layers_take_their_own_rules_and_later_keys_reach_them(tmp_path):
         layers: [{channels: 4, rule: {name: krotov, delta: 0.1}}, {kind: dense, channels: 5}]
       b: {reference: a, rule.delta: 0.2, layers.2.channels: 7}"""
     first, second = load_study(study_file(tmp_path, text)).resolve("b", "cifar10", False).layers
-    assert (first.rule.name, first.rule.options["delta"], second.rule.name, second.channels) == ("krotov", 0.2, "oja", 7)
+    assert (first.rule.name, first.rule.options["delta"], second.rule.name, second.channels) == (
+        "krotov",
+        0.2,
+        "oja",
+        7,
+    )

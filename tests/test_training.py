@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.errors import Diverged
-from hpca_mode.spec.settings import Readout
-from hpca_mode.learn import checkpoint, feeds, hebbian
 from hpca_mode.evaluate import readout
-from hpca_mode.evaluate.readouts import Readouts
-from hpca_mode.learn.build import Machine
-from hpca_mode.learn.encoder import Encoder
-from hpca_mode.learn.checkpoint import Checkpoint
 from hpca_mode.evaluate.features import OnDisk
+from hpca_mode.evaluate.readouts import Readouts
+from hpca_mode.learn import checkpoint, feeds, hebbian
+from hpca_mode.learn.build import Machine
+from hpca_mode.learn.checkpoint import Checkpoint
+from hpca_mode.learn.encoder import Encoder
 from hpca_mode.learn.inputs import stratified_order
 from hpca_mode.learn.trial import learn_encoder
+from hpca_mode.spec.settings import Readout
 from tests.samples import CLASSES, dataset, layered, machine_for, split, tiny
 
 EVERY_KIND = ["softhebb", "softhebb-hpca-common", "modular-bcm", "hpca-sparse", "specific-2", "lc-per-sample", "fc"]
@@ -230,8 +230,15 @@ def test_a_rules_state_and_an_optimisers_moments_are_checkpointed(rule, tmp_path
 
 
 def test_backprop_trains_every_kind_of_layer_and_needs_the_labels():
-    kinds = {"kind": "conv", "channels": 4}, {"kind": "local", "channels": 4, "stride": 2}, {"kind": "dense", "channels": 16}
-    settings, data = layered(*kinds, {"kind": "population", "channels": 32, "kernel": 1, "grid": 1}, rule="backprop"), dataset()
+    kinds = (
+        {"kind": "conv", "channels": 4},
+        {"kind": "local", "channels": 4, "stride": 2},
+        {"kind": "dense", "channels": 16},
+    )
+    settings, data = (
+        layered(*kinds, {"kind": "population", "channels": 32, "kernel": 1, "grid": 1}, rule="backprop"),
+        dataset(),
+    )
     learned = trial(settings, data)[1]
     assert settings.supervised and min(learned.weight_change) > 1e-3
     shuffled = replace(data, train=Split(data.train.images, data.train.labels[::-1].copy()))
@@ -248,4 +255,6 @@ def test_a_local_layer_learns_from_sampled_patches(rule):
 def test_standardised_features_have_mean_0_and_sd_one_half():
     encoder = trial(tiny("softhebb", network__standardise=True))[0]
     features = encoder.embed(dataset().train.images)
-    assert features.mean(0).abs().max() < 1e-4 and float(features.square().mean().sqrt()) == pytest.approx(0.5, rel=1e-3)
+    assert features.mean(0).abs().max() < 1e-4 and float(features.square().mean().sqrt()) == pytest.approx(
+        0.5, rel=1e-3
+    )

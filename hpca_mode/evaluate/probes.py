@@ -72,11 +72,9 @@ class Problem:
 
 
 def _solve(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
-    shifted = gram.clone()
-    shifted.diagonal().add_(penalty)
-    factor, failed = torch.linalg.cholesky_ex(
-        shifted, out=(shifted.mT, torch.empty((), dtype=torch.int32, device=gram.device))
-    )
+    factor = gram.clone(memory_format=torch.contiguous_format).mT  # Column by column, so that it is factored in place.
+    factor.diagonal().add_(penalty)
+    _, failed = torch.linalg.cholesky_ex(factor, out=(factor, gram.new_empty((), dtype=torch.int32)))
     half = torch.linalg.solve_triangular(factor, right, upper=False)
     solution = torch.linalg.solve_triangular(factor.mT, half, upper=True)
     return solution * torch.nan if failed else solution

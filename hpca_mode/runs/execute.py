@@ -139,7 +139,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
             compare=plan.study.compare,
             useful_gain=plan.study.useful_gain,
             evaluate=list(launch.points),
-            beside=plan.study.recorded if plan.beside else None,
+            beside=plan.study.recorded if plan.beside not in (None, folder) else None,
             environment=describe_environment(device),
             **more,
         )

@@ -14,7 +14,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.idle import idle_warnings
 from hpca_mode.spec.assemble import Assembled
-from hpca_mode.spec.changes import Changes, changes, from_flags
+from hpca_mode.spec.changes import Changes, from_flags, from_mapping
 from hpca_mode.spec.rulebook import Rulebook
 from hpca_mode.spec.settings import Settings
 from hpca_mode.spec.study import Study
@@ -143,9 +143,7 @@ class Plan:
             tried = [self.assemble(name, first | {key: value}) for key, one in space.items() for value in one.values]
             for key in space:
                 if key in self.flags.values:
-                    raise HpcaError(
-                        f"--set {key}: the study tunes this key for {name}; change it there instead"
-                    )
+                    raise HpcaError(f"--set {key}: the study tunes this key for {name}; change it there instead")
                 if all(key in one.idle for one in tried):
                     raise HpcaError(
                         f"study {self.study.name}, tune: {key} has no effect on {name}, so it cannot be tuned"
@@ -219,7 +217,7 @@ def make_plan(request: Request, edition: int = EDITION) -> Plan:
     study = load_study(request.study, edition)
     for name in request.only:
         study.check(name)
-    flags = from_flags(request.changes) if isinstance(request.changes, list) else changes(request.changes, "set")
+    flags = from_flags(request.changes) if isinstance(request.changes, list) else from_mapping(request.changes)
     if request.image_size:
         if "data.image_size" in flags.values:
             raise HpcaError("--image-size and --set data.image_size say the same thing; give one of them")

@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from math import ceil
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -54,8 +54,11 @@ def _typed(key: str, text: str) -> Any:
 
     if key == "time":
         return minutes(text)
+    declared = get_type_hints(_make_sbatch_string)[key]
+    if bool in get_args(declared) and text.lower() in ("true", "false"):  # `exclusive` takes words too.
+        declared = bool
     try:
-        return TypeAdapter(get_type_hints(_make_sbatch_string)[key]).validate_python(text)
+        return TypeAdapter(declared).validate_python(text)
     except ValidationError as error:
         raise HpcaError(f"--slurm {key}={text}: {error.errors()[0]['msg'].replace('Input', 'the value')}") from error
 

@@ -31,8 +31,16 @@ def _distribution(one: Range) -> BaseDistribution:
     if one.scale == "list":
         return CategoricalDistribution(range(len(one.values)))
     return (
-        IntDistribution(*one.values) if one.scale == "int" else FloatDistribution(one.values[0], one.values[1], log=one.scale == "log")
+        IntDistribution(*one.values)
+        if one.scale == "int"
+        else FloatDistribution(one.values[0], one.values[1], log=one.scale == "log")
     )
+
+
+def _untried(space: Space, seen: list[dict[str, Any]]) -> dict[str, Any]:
+    """For each list, an entry that chance has passed over, once there have been as many trials as entries."""
+    lists = {key: one.values for key, one in space.items() if one.scale == "list" and len(one.values) <= len(seen)}
+    return {key: value for key, values in lists.items() for value in values if all(one[key] != value for one in seen)}
 
 
 def propose(space: Space, tried: list[Attempt], count: int) -> list[dict[str, Any]]:
@@ -61,7 +69,7 @@ def propose(space: Space, tried: list[Attempt], count: int) -> list[dict[str, An
     for _ in range(count):
         study.sampler = guided
         for _ in range(_REDRAWS):  # A repeat teaches nothing, so chance looks for something new.
-            if (values := draw(study)) not in seen:
+            if (values := draw(study) | _untried(space, seen)) not in seen:
                 break
             if study.sampler is guided:
                 study.sampler = optuna.samplers.RandomSampler(len(seen))

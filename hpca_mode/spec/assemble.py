@@ -175,6 +175,7 @@ def _idle_plain_keys(settings: Settings) -> set[str]:
         ("zca_epsilon",): settings.preprocessing == "zca",
         ("noise_sd",): settings.augmentation == "noise",
         ("hebbian.augment",): settings.augmentation != "none",
+        ("hebbian.images",): settings.learning_images == settings.hebbian.images,
         ("hebbian.shift",): settings.views == 2,
         ("data.validation_share",): settings.data.split == "validation",
         ("readout.patience", "readout.sgd_rate"): settings.readout.schedule == "switch",

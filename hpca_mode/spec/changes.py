@@ -69,6 +69,11 @@ def from_flags(assignments: list[str]) -> Changes:
     return changes(values, "--set")
 
 
+def from_mapping(values: dict[str, Any]) -> Changes:
+    """`set=` in Python. Text is read as it would be after `--set KEY=`."""
+    return changes({k: reader.parse(v, f"set {k}") if isinstance(v, str) else v for k, v in values.items()}, "set")
+
+
 def plain(value: Any) -> Any:
     """Python's values as a study file would hold them: arrays and tuples as lists, numpy's numbers as Python's."""
     if isinstance(value, Mapping):

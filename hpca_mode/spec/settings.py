@@ -113,8 +113,6 @@ class Settings(Section):
                 raise ValueError(f"layer {number}: {layer.rule.name} cannot share a network with backprop")
         if self.end_to_end and self.hebbian.schedule != "consecutive":
             raise ValueError("backprop is a rule for the whole condition, and needs hebbian.schedule=consecutive")
-        if self.supervised and self.hebbian.images == "unlabelled":
-            raise ValueError("a supervised rule cannot learn from hebbian.images=unlabelled")
         return self
 
     @property

@@ -1,6 +1,7 @@
 """A study file → a `Study`."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,11 +42,12 @@ class _File(BaseModel):
     tune: dict[str, Any] = {}
 
 
+@cache
 def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted((ROOT / "runners").glob("*.yaml"))}
 
 
-def _validate(path: Path) -> _File:
+def _read(path: Path) -> _File:
     content = reader.read(path)
     if not isinstance(content, dict):
         raise HpcaError(f"{path} is not a study: it should be a mapping with `conditions`")
@@ -59,6 +61,9 @@ def _validate(path: Path) -> _File:
         if fault["type"] == "extra_forbidden":
             raise HpcaError(f"{path}: {unknown('key', fault['loc'][0], _File.model_fields)}") from error
         raise HpcaError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+
+
+_read_bundled = cache(_read)
 
 
 def _check_name(path: Path, kind: str, name: str) -> None:
@@ -136,14 +141,15 @@ def _check_references(study: Study, path: Path, file: _File) -> None:
     named = [*study.quick, *filter(None, map(study.reference, study.entries))]
     # A comparison may reach into a bundled study; `hpca report` makes it when given both folders.
     compared = [name for pairs in file.compare.values() for pair in pairs for name in pair]
-    elsewhere = [name for other in bundled().values() for name in _validate(other).conditions] if compared else []
+    elsewhere = [name for other in bundled().values() for name in _read_bundled(other).conditions] if compared else []
     for names, valid in ((named, study.names()), (compared, study.names() + elsewhere)):
         if strays := [name for name in names if name not in valid]:
             raise HpcaError(f"{path}: {unknown('condition', strays[0], valid)}")
 
 
 def _load(path: Path, edition: int) -> Study:
-    file, ours = _validate(path), path in bundled().values()
+    ours = path in bundled().values()
+    file = _read_bundled(path) if ours else _read(path)
     study = Study("", path.parent, root=path.stem if ours else None, edition=edition)
     if file.extends is not None:
         if file.extends not in bundled():

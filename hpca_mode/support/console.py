@@ -1,5 +1,6 @@
 """Notes and progress bars. Both go to standard error; standard output is for results."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_NOTEBOOK_SECONDS = 10
 _shown: list[Progress] = []
 
 
@@ -16,7 +18,7 @@ def note(line: str) -> None:
 
 @contextmanager
 def bars() -> Iterator[None]:
-    """Show the progress of everything inside. Without it (library use, workers) tasks are silent."""
+    """Show the progress of everything inside. Without it, as in workers, tasks are silent."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     with Progress(
         *columns,
@@ -27,7 +29,7 @@ def bars() -> Iterator[None]:
         refresh_per_second=2,
         speed_estimate_period=3600,
         redirect_stdout=False,
-        disable=not (_errors.is_terminal or _errors.is_jupyter),
+        disable=_errors.is_jupyter or not _errors.is_terminal,
     ) as progress:
         _shown.append(progress)
         try:
@@ -36,11 +38,29 @@ def bars() -> Iterator[None]:
             _shown.pop()
 
 
+def _in_lines(description: str, total: int | None) -> Callable[[int], None]:
+    """For a notebook, where a live bar would need ipywidgets: a line at the start, and then one every few seconds."""
+    done, shown = 0, time.monotonic()
+    note(f"{description}…")
+
+    def advance(amount: int) -> None:
+        nonlocal done, shown
+        done += amount
+        if total and time.monotonic() - shown > _NOTEBOOK_SECONDS:
+            note(f"{description}: {done / total:.0%}")
+            shown = time.monotonic()
+
+    return advance
+
+
 @contextmanager
 def task(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """One bar; gives the function that advances it."""
     if not _shown:
         yield lambda amount: None
+        return
+    if _errors.is_jupyter:
+        yield _in_lines(description, total)
         return
     progress = _shown[-1]
     bar = progress.add_task(description, total=total)

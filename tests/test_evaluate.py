@@ -1,0 +1,168 @@
+"""`evaluate:`, and the readouts."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsClassifier
+
+import hpca_mode
+from hpca_mode.evaluate import probes
+from hpca_mode.evaluate.features import FeatureStores, InMemory
+from hpca_mode.learn.trial import Learning
+from hpca_mode.spec.settings import Readout
+from tests.samples import CPU, TINY, randn, save_npz, stripes, written
+
+
+def problem(count, width, scale=1, scored=40):
+    labels = torch.arange(count + scored) % 3
+    rows = (randn(count + scored, width) + 0.8 * randn(3, width, seed=1)[labels]).float() * scale
+    stores = InMemory(count, width, torch.float32, CPU), InMemory(scored, width, torch.float32, CPU)
+    for store, part in zip(stores, rows.split([count, scored]), strict=True):
+        store.append(part)
+    standard = ((rows - rows[:count].mean(0)) / rows[:count].std(0, correction=0)).numpy()
+    return (
+        probes.Problem(stores[0], labels[:count], stores[1], scored, 3, 0),
+        standard[:count],
+        standard[count:],
+        labels[count:],
+    )
+
+
+@pytest.mark.parametrize(("count", "width"), [(3, 5), (30, 4), (30, 80), (1100, 6), (1030, 1100)])
+def test_ridge_is_scikit_learns(count, width):
+    ours, train, scored, _ = problem(count, width)
+    predicted, penalty = probes.ridge(ours)
+    assert (
+        predicted.tolist()
+        == Ridge(penalty * count).fit(train, np.eye(3)[ours.labels]).predict(scored).argmax(1).tolist()
+    )
+
+
+def test_ridge_penalises_noise_more_than_signal():
+    signal, noise = problem(90, 30)[0], problem(90, 30)[0]
+    noise.labels = noise.labels[torch.randperm(90, generator=torch.Generator().manual_seed(0))]
+    assert probes.ridge(noise)[1] >= 3 * probes.ridge(signal)[1]
+
+
+@given(st.integers(1, 30), st.sampled_from([20, 1100]))
+def test_knn_is_scikit_learns(neighbours, count):
+    ours, train, scored, _ = problem(count, 4)
+    theirs = KNeighborsClassifier(min(neighbours, count), metric="cosine", weights=lambda d: np.exp(-d / 0.07))
+    assert probes.nearest(ours, neighbours).tolist() == theirs.fit(train, ours.labels).predict(scored).tolist()
+
+
+@pytest.mark.parametrize("scale", [1, 1e-4, 1e4])
+def test_every_probe_learns_at_any_scale_and_perturbation_takes_no_gradient(scale):
+    ours, *_, labels = problem(90, 30, scale)
+    with torch.inference_mode():
+        found = probes.ridge(ours)[0], probes.nearest(ours, 5), probes.perturbation(ours, Readout(epochs=20))
+    assert all((predicted == labels).float().mean() > 0.95 for predicted in found)
+
+
+@pytest.fixture
+def run(npz):
+    def run(evaluate, conditions="{a: {rule: hpca}}", **options):
+        study = written("s.yaml", f"conditions: {conditions}\nevaluate: {evaluate}")
+        return hpca_mode.run(
+            study, **{"data": npz, "seeds": 1, "out": "out", "set": TINY["conv"], "backend": "builtin"} | options
+        )
+
+    return run
+
+
+@pytest.fixture
+def learnings(monkeypatch):
+    calls, learn = [], Learning.run
+    monkeypatch.setattr(Learning, "run", lambda *arguments: calls.append(1) or learn(*arguments))
+    return calls
+
+
+EVERY = """{depth: {readout: ridge, layer: [1, 2]}, few: {labels_per_class: [2, 20]}, near: {readout: knn},
+  wp: {readout: perturbation, layer: 1}, away: {readout: ridge, data: grey.npz}}"""
+
+
+def save_grey():
+    (train, labels), (test, test_labels) = (stripes(count, side=17, channels=1) for count in (30, 20))
+    save_npz("grey.npz", x_train=train, y_train=labels, x_test=test, y_test=test_labels)
+
+
+def test_it_learns_once_and_measures_rule_and_control_alike(run, learnings, tmp_path):
+    save_grey()
+    table = run(EVERY).set_index(["condition", "evaluation"]).sort_index()
+    assert len(learnings) == 2 and len(table.loc["a"]) == len(table.loc["a-matched"]) == 8
+    assert table.loc[("a", "depth")].layer.tolist() == [1, 2] and table.loc[("a", "depth")].accuracy.min() > 70
+    # All 20 labels of each class are the protocol itself.
+    assert table.loc[("a", "few")].accuracy.iloc[1] == table.loc[[("a", "protocol")]].accuracy.item()
+    assert table.loc[[("a", "away")]].dataset.item() == "grey" and table.loc[[("a", "away")]].accuracy.item() % 5 == 0
+    assert not any(str(tmp_path) in path.read_text() for path in Path("out").rglob("*.json"))
+    assert (
+        len(Path("out/runs.csv").read_text().splitlines()) == 3
+        and "few" in Path("out/report/evaluations.csv").read_text()
+    )
+
+
+@pytest.mark.parametrize("keep_models", [True, False])
+def test_an_evaluation_added_later_gives_the_same_and_learns_nothing_if_models_were_kept(keep_models, run, learnings):
+    save_grey()
+    wanted, before = run(EVERY, out="at-once"), run("{}", keep_models=keep_models)
+    learnings.clear()
+    found = run(EVERY)
+    assert len(learnings) == 2 * (not keep_models) and len(before) == 2
+    assert sorted(found.fillna(0).values.tolist()) == sorted(wanted.fillna(0).values.tolist())
+
+
+@pytest.mark.parametrize("rule", ["hpca", "hpca-sparse, patches.steps: 6, hebbian.batch_size: 32"])
+def test_points_along_the_way_run_from_the_control_to_the_result_and_change_nothing(rule, run):
+    conditions = f"{{a: {{rule: {rule}}}}}"
+    table = run("{way: {at: [0, 0.3, 1]}}", conditions, only=["a", "a-none"])
+    way, final = (
+        table.query(f"evaluation == '{name}' and condition == 'a'").accuracy.tolist() for name in ("way", "protocol")
+    )
+    assert way[0] == table.query("condition == 'a-none'").accuracy.iloc[0] and way[2:] == final
+    run("{}", conditions, only=["a"], out="plain")
+    curves = (re.search('"curves".*?}', Path(out, "trials/a.seed0.json").read_text())[0] for out in ("out", "plain"))
+    assert len(set(curves)) == 1
+
+
+def test_more_evaluations_take_no_more_passes_or_stores(run, monkeypatch):
+    made, compute = [], FeatureStores.compute
+    monkeypatch.setattr(
+        FeatureStores, "compute", lambda self, *more: made.append(more[1].count) or compute(self, *more)
+    )
+    run("{a: {readout: ridge, layer: [1, 2]}, b: {readout: knn, layer: [1, 2]}, c: {layer: 1}}", only="a")
+    assert made == [60, 30]
+
+
+@pytest.mark.parametrize(
+    ("evaluate", "message"),
+    [
+        ("{x: {layer: 3}}", "layer 3, and a has 2"),
+        ("{x: {labels_per_class: 21}}", "'rows' of stripes has 20"),
+        ("{x: {data: absent.npz}}", "does not exist"),
+        ("{x: {readout: knn, neighbours: 0}}", "neighbours"),
+    ],
+)
+def test_an_impossible_evaluation_is_refused_before_anything_runs(evaluate, message, run):
+    with pytest.raises(hpca_mode.HpcaError, match=message):
+        run(evaluate)
+    assert not Path("out").exists()
+
+
+def test_an_evaluations_name_keeps_its_meaning(run):
+    run("{x: {readout: knn}}", only="a")
+    with pytest.raises(hpca_mode.HpcaError, match="evaluation x with another readout"):
+        run("{x: {readout: ridge}}", only="a")
+
+
+def test_the_report_places_a_rule_between_its_control_and_backprop(run):
+    table = run("{}", "{a: {rule: hpca}, bound: {rule: backprop}}")
+    a, control, bound = table.set_index("condition").accuracy[["a", "a-matched", "bound"]]
+    assert bound > 90 and table.attrs["verdicts"][0]["share_of_bound"] == pytest.approx(
+        (a - control) / (bound - control)
+    )

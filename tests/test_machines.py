@@ -1,0 +1,155 @@
+"""Memory limits, Slurm's options, large folders, and `hpca evidence`."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from hpca_mode.commands import evidence
+from hpca_mode.errors import HpcaError
+from hpca_mode.evaluate import readout
+from hpca_mode.runs import slurm
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.missing import Missing, missing
+from hpca_mode.runs.plan import Request
+from hpca_mode.support import memory
+from tests.samples import TINY, written
+from tests.test_runs import OUT, results, rows
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes"),
+    [
+        ("90", 90),
+        ("04:00:00", 240),
+        ("30:01", 31),
+        ("2-00", 2880),
+        ("1-02:03", 1563),
+        ("1-02:03:04", 1564),
+        ("100:00:00", 6000),
+    ],
+)
+def test_slurms_times(text, minutes):
+    assert slurm.minutes(text) == minutes
+
+
+def test_slurms_options_are_typed_as_submitit_types_them(monkeypatch):
+    monkeypatch.setattr(slurm.shutil, "which", lambda name: name)
+    found = slurm.parameters(
+        ["use_srun=false", "exclusive=true", "partition=7", "cpus-per-task=2", "time=1:00:00", "mem=4000"]
+    )
+    keys = "use_srun", "exclusive", "partition", "cpus_per_task", "time", "mem"
+    assert [found[key] for key in keys] == [False, True, "7", 2, 60, "4000"]
+    for flag in ("time=4h", "time=0", "nodes=many", "use_srun=perhaps"):
+        with pytest.raises(HpcaError, match=flag):
+            slurm.parameters([flag])
+
+
+def test_an_error_from_outside_never_deletes_a_checkpoint(tiny_run, monkeypatch):
+    flags, epochs, train = ("softhebb", "--only=softhebb"), [], readout.train_epoch
+    monkeypatch.setattr("hpca_mode.learn.checkpoint.INTERVAL", 0)
+
+    def preempted(*arguments):
+        epochs.append(arguments[5])
+        if len(epochs) == 3:
+            raise TypeError("as a launcher's signal handler might")
+        return train(*arguments)
+
+    monkeypatch.setattr(readout, "train_epoch", preempted)
+    assert (tiny_run(*flags).status, tiny_run(*flags).status, epochs) == (1, 0, [0, 1, 2, 2])
+
+
+@pytest.mark.parametrize("limit", ["cgroup 2", "cgroup 1", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "rlimit"])
+def test_a_limit_on_memory_refuses_a_run_before_it_starts(limit, tiny_run, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    if limit == "cgroup 2":  # The limit is on an ancestor.
+        written("membership", "0::/job/step\n")
+        written("cgroup/job/step/memory.max", "max\n")
+        written("cgroup/job/memory.max", f"{2**30}\n")
+        written("cgroup/job/memory.stat", f"anon {2**30 - 2**27}\nfile {2**40}\n")
+    elif limit == "cgroup 1":
+        written("membership", "3:cpu:/other\n2:memory:/job\n")
+        written("cgroup/memory/job/memory.limit_in_bytes", f"{2**27}\n")
+    elif limit == "rlimit":
+        if sys.platform != "linux":
+            pytest.skip("psutil reads limits on Linux only")
+        monkeypatch.setattr(
+            psutil.Process, "rlimit", lambda self, kind: (2**27 if kind == psutil.RLIMIT_DATA else -1, -1)
+        )
+    else:
+        monkeypatch.setenv(limit, "64")
+    assert "GiB of memory" in tiny_run("softhebb").refusal() and not OUT.exists()
+
+
+def test_saving_a_trial_reads_no_other_record(tiny_run, monkeypatch):
+    tiny_run("softhebb", "--only=softhebb", "--seeds=3")
+    record = RunFolder(OUT).record("softhebb", 1)
+    monkeypatch.setattr(RunFolder, "record", pytest.fail)
+    RunFolder(OUT).save(record.model_copy(update={"accuracy": 1.5}))
+    assert len(rows()) == 3 and [row["accuracy"] for row in rows() if row["seed"] == "1"] == ["1.5"]
+
+
+def test_ctrl_c_during_the_imports_is_quiet():
+    script = f"""import os, sys
+sys.addaudithook(lambda event, names: event == "import" and names[0] == "typer" and os.kill(os.getpid(), {signal.SIGINT:d}))
+from hpca_mode.__main__ import main
+main()"""
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, preexec_fn=restore)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
+def test_missing_rows_go_cheapest_first_and_one_seed_of_each_before_any_second():
+    wanted = [("cifar10", "lc"), ("cifar10", "softhebb"), ("mnist", "softhebb"), ("mnist", "modular-bcm")]
+    queue = missing(wanted, {("mnist", "softhebb"): {0}, ("mnist", "modular-bcm"): {0, 1}}, 2, "cpu")
+    assert [(row.dataset, row.condition, row.seed) for row in queue] == [
+        ("cifar10", "softhebb", 0),
+        ("cifar10", "lc", 0),
+        ("mnist", "softhebb", 1),
+        ("cifar10", "softhebb", 1),
+        ("cifar10", "lc", 1),
+    ]
+
+
+def test_evidence_lists_costs_says_that_stl10_is_absent_and_starts_nothing_too_long(hpca, npz):
+    outcome = hpca("evidence", "--hours=0.001", "--seeds=1", "--device=cpu")
+    assert outcome.status == 0 and "31 trials are missing" in outcome.out and "lc-pool-32" in outcome.out
+    assert "STL-10 is not at hand" in outcome.err and "Stopping" in outcome.err and not Path("results").exists()
+    assert "not the whole of mnist" in hpca("evidence", f"--data=mnist={npz}").refusal()
+
+
+@pytest.mark.slow
+def test_evidence_stops_at_its_deadline_and_goes_on_later(npz, capsys):
+    base = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
+    queue = [Missing(seed, 0, "mnist", "softhebb", "softhebb", seed) for seed in (1, 2)]
+    arguments = base, 2, queue, {"mnist": str(npz)}, Path("results")
+    assert evidence._run(*arguments, evidence.time.monotonic() + 0.5) == 0 and "Time is up" in capsys.readouterr().err
+    assert evidence._run(*arguments, evidence.time.monotonic() + 600) == 0
+    assert list(results(Path("results/paper-mnist-softhebb"))) == [("softhebb", 1), ("softhebb", 2)]
+
+
+def measured(study, name, train):
+    """GiB: the estimate, and the peak that `python -m tests.peak` saw."""
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.peak", study, name, str(train)],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+@pytest.mark.parametrize(
+    ("study", "name"),
+    [("softhebb", "softhebb-hpca"), ("modular", "modular-bcm-common"), ("local", "lc-linear-readout")],
+)
+def test_the_memory_estimate_is_an_upper_bound_and_not_a_wild_one(study, name):
+    found = measured(study, name, 128)
+    assert found["peak"] < found["estimate"] < 1 + 3 * found["peak"]

@@ -1,0 +1,150 @@
+"""`tune:` and the league, through the real command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hpca_mode.rules import BUILTIN
+from hpca_mode.runs import plan, tuning
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.job import JobRun
+from hpca_mode.runs.plan import Request, make_plan
+from hpca_mode.runs.records import Attempt
+from hpca_mode.spec.tuning import space_of
+from tests.samples import save_npz, written
+from tests.test_runs import OUT, command, results
+
+STUDY = """settings: {data.validation_share: 0.4}
+conditions:
+  a: {rule: {name: krotov}}
+  b: {rule: hpca, hebbian.epochs: 3}
+  plain: {}
+tune:
+  trials: 5
+  conditions:
+    a: {rule.delta: [0.1, 0.2, 0.4], hebbian.rate: {log: [1e-3, 1]}}
+    b: {hebbian: {step: [plain, scaled], batch_size: {int: [5, 20]}}}
+"""
+
+
+def tuned(folder=OUT):
+    return RunFolder(Path(folder)).manifest().tuning
+
+
+def test_it_tries_on_validation_data_and_scores_the_best_once_on_fresh_seeds(tiny_run):
+    outcome = tiny_run(written("s.yaml", STUDY))
+    assert outcome.status == 0 and [len(one.trials) for one in tuned().values()] == [5, 5]
+    tried, final = (RunFolder(path).manifest().conditions for path in (OUT / "tuning", OUT))
+    assert {(one.settings.data.split, *one.seeds) for one in tried.values()} == {("validation", 1000)}
+    assert [(name, one.settings.data.split, one.seeds) for name, one in final.items()] == [
+        (name + end, "test", [0]) for name in ("a", "b", "plain") for end in ("", "-matched")
+    ]
+    best = tuned()["a"].best
+    assert best.accuracy == max(trial.accuracy for trial in tuned()["a"].trials)
+    assert (
+        final["a"].settings.layers[1].rate == final["a-matched"].settings.layers[1].rate == best.values["hebbian.rate"]
+    )
+    # Plain steps diverge. Such trials are recorded, and never chosen.
+    assert (
+        None in [trial.accuracy for trial in tuned()["b"].trials]
+        and tuned()["b"].best.values["hebbian.step"] == "scaled"
+    )
+    assert len((OUT / "report/tuning.csv").read_text().splitlines()) == 11
+    assert "Tuning on" not in tiny_run("s.yaml", "--only=a", "--seeds=2").err
+    assert "edited" in tiny_run(written("s.yaml", STUDY.replace("0.2, ", "")), "--only=a").refusal()
+
+
+def test_other_test_images_or_a_stop_leave_the_choice_unchanged(tiny_run, monkeypatch):
+    flags, calls, call = (written("s.yaml", STUDY), "--only=a"), [], JobRun.__call__
+    other = save_npz("other.npz", x_test=np.random.RandomState(0).randint(0, 256, (30, 12, 12, 3), np.uint8))
+    tiny_run(*flags, "--data", other, "--out=other")
+
+    def breaking(self):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        call(self)
+
+    monkeypatch.setattr(JobRun, "__call__", breaking)
+    assert (tiny_run(*flags).status, tiny_run(*flags).status, len(calls)) == (130, 0, 5 + 1 + 1)
+    assert tuned() == tuned("other") and results() != results(Path("other"))
+
+
+@pytest.mark.slow
+def test_jobs_leave_the_choice_unchanged(npz, hpca):
+    for out, jobs in (("one", 1), ("two", 2)):
+        words = command(npz, out, "--only=a", "--seeds=1", f"--jobs={jobs}")[5:]
+        assert hpca("run", written("s.yaml", STUDY), *words).status == 0
+    assert tuned("one") == tuned("two")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag", "message"),
+    [
+        ("0.2, ", "-1, ", "--seeds=1", "delta is '-1'"),
+        ("rule.delta", "rule.detla", "--seeds=1", "did you mean 'delta'"),
+        ("[5, 20]", "[0, 20]", "--seeds=1", "batch_size is 0"),
+        ("rule.delta: [0.1, 0.2, 0.4]", "network.kernel: [3, 99]", "--seeds=1", "too small"),
+        ("", "", "--set=hebbian.rate=1", "the study tunes this key"),
+    ],
+)
+def test_an_impossible_range_is_refused_before_anything_runs(old, new, flag, message, tiny_run):
+    assert message in tiny_run(written("s.yaml", STUDY.replace(old, new)), flag).refusal()
+    assert not OUT.exists()
+
+
+def test_proposals_stay_in_range_do_not_repeat_and_close_in_on_the_best():
+    space, tried = space_of({"hebbian.rate": {"log": ["1e-4", "1"]}}, ""), []
+    for _ in range(6):
+        proposed = tuning.propose(space, tried, 4)
+        tried += [Attempt(values=one, accuracy=90 - abs(np.log10(one["hebbian.rate"]) + 1)) for one in proposed]
+    rates, misses = [one.values["hebbian.rate"] for one in tried], [90 - one.accuracy for one in tried]
+    assert (
+        len(set(rates)) == 24
+        and 1e-4 <= min(rates) <= max(rates) <= 1
+        and min(misses) < 0.1
+        and np.median(misses[12:]) < 0.8
+    )
+    few = space_of({"hebbian.rate": ["1", "2", "3"]}, "")
+    assert sorted(one["hebbian.rate"] for one in tuning.propose(few, [], 3)) == ["1", "2", "3"]
+
+
+def test_the_league_has_every_builtin_rule_in_one_network_on_one_budget():
+    league = make_plan(Request("league"))
+    assert {settings.rules[0].name for settings in league.conditions.values()} == set(BUILTIN) - {"none"}
+    assert len({tuple(settings.shapes((3, 32, 32))) for settings in league.conditions.values()}) == 1
+    assert {len(league.study.space(name)) for name in league.tuned} == {2} and 2 * len(league.tuned) == len(
+        league.names
+    )
+
+
+def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca, monkeypatch, tmp_path):
+    flags = "--seeds=2", "--set=patches.steps=2"
+    monkeypatch.setattr(plan, "ROOT", tmp_path)
+    monkeypatch.setattr(tuning, "ROUND", 2)
+    study = written("s.yaml", "extends: league\ntune: {trials: 2}\n")
+    tiny_run(study, *flags, "--only=oja", "--only=oja-matched", "--out=results/league")
+    for path in Path("results/league/trials").iterdir():
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"environment": {"hardware": "an abacus"}}))
+    written(
+        "s.yaml", "extends: league\ntune: {trials: 2}\nquick: [oja, mine]\nconditions: {mine: {rule: 'rules.py:hebb'}}"
+    )
+    written("rules.py", "def hebb(patches, activity, weight):\n    return activity.T @ patches\n")
+    outcome = tiny_run(study, *flags)
+    assert {name for name, _ in results()} == {"mine", "mine-matched", "mine-blind"} and len(
+        tuned()["mine"].trials
+    ) == 2
+    assert (
+        outcome.out.count("Verdict") == 1 and "ran on an abacus" in outcome.out and "different hardware" in outcome.out
+    )
+    assert [one["condition"] for one in hpca("report", OUT, "--json").json()["verdicts"]] == ["oja", "mine"]
+
+
+def test_the_shipped_records_are_todays_league():
+    mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}")))
+    recorded = mine.beside.manifest()
+    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched"], "quick", "quick")
+    for name, values in recorded.chosen.items():
+        assert mine.assemble(name, values).settings == recorded.conditions[name].settings
