@@ -12,7 +12,7 @@ OPTIONS = $(call option,--scale,SCALE) $(call option,--data,DATA) $(call option,
 	$(call option,--backend,BACKEND) $(ARGS)
 
 .PHONY: help install vendor try-vendor check-patches diff-upstream reproduce reproduce-softhebb reproduce-modular \
-	reproduce-local beyond sharing results bench test test-install test-slurm lint
+	reproduce-local beyond sharing league evidence results bench test test-slow test-install test-lowest test-slurm lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -57,7 +57,13 @@ beyond: $(READY) ## Sparse HPCA and its controls
 sharing: $(READY) ## Shared against position-specific kernels
 	$(HPCA) run sharing $(OPTIONS)
 
-results: $(READY) ## Rewrite results/README.md and the README's headline from the records
+league: $(READY) ## Every builtin rule in one network, each tuned on the same budget
+	$(HPCA) run league $(OPTIONS)
+
+evidence: $(READY) ## Run the paper's missing rows for HOURS=n, cheapest first
+	$(HPCA) evidence $(call option,--hours,HOURS) $(call option,--seeds,SEEDS) $(ARGS)
+
+results: $(READY) ## Rewrite results/README.md and the figures in the docs from the records
 	$(BIN)/python -m hpca_mode.report.evidence
 
 bench: try-vendor ## Time the builtin networks against the upstreams
@@ -65,6 +71,15 @@ bench: try-vendor ## Time the builtin networks against the upstreams
 
 test: try-vendor ## The tests
 	$(BIN)/python -m pytest $(ARGS)
+
+test-slow: try-vendor ## The tests that start other processes or run at full size
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-lowest: $(READY) ## The tests, with the lowest declared version of each dependency
+	$(PYTHON) -m venv $(VENV)/lowest
+	$(BIN)/python -m tests.lowest > $(VENV)/lowest/pins.txt
+	$(VENV)/lowest/bin/python -m pip install --disable-pip-version-check --constraint $(VENV)/lowest/pins.txt --editable '.[dev]'
+	$(VENV)/lowest/bin/python -m pytest $(ARGS)
 
 test-install: $(READY) ## Build the wheel, install it and the git URL, and run both outside the checkout
 	$(BIN)/python -m pytest -m install tests/test_install.py

@@ -41,7 +41,7 @@ PixelRange = Annotated[str | None, Option(metavar="LOW:HIGH", help="The pixel va
 Channels = Annotated[str | None, Option(metavar="first|last", help="The axis of an array's bands.")]
 Splits = Annotated[
     list[str] | None,
-    Option(metavar="NAME=ROLE", help="Make a folder or key train, test, validation, unlabelled or skip; repeatable."),
+    Option(metavar="NAME=ROLE", help="A folder's role: train, test, validation, unlabelled, skip or class."),
 ]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column in a CSV or Parquet file.")]
 Backend = Annotated[

@@ -1,39 +1,46 @@
-"""`python -m tests.peak STUDY CONDITION IMAGES`: a full-size trial's memory estimate and its measured peak, in GiB."""
+"""`python -m tests.peak IMAGES STUDY[:CONDITION]…`: full-size trials' memory estimates and measured peaks, in GiB."""
 
 import json
+import multiprocessing
 import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
+from hpca_mode.learn import capacity
+from hpca_mode.runs.execute import execute
+from hpca_mode.runs.plan import Request, make_plan
+from hpca_mode.spec.study_file import load_study
 from hpca_mode.support.memory import GIB, keep_freed_memory
+from tests.samples import save_npz, stripes
+
+SHORT = ["readout.epochs=1", "hebbian.epochs=1", "patches.steps=2"]
 
 
 def status(key):
     return int(re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
-def main(study, name, count):
-    keep_freed_memory()
-    from hpca_mode.learn import capacity
-    from hpca_mode.runs.execute import execute
-    from hpca_mode.runs.plan import Request, make_plan
-    from tests.samples import save_npz, stripes
-
+def measure(study, name, count):
     with tempfile.TemporaryDirectory() as folder:
-        (train, labels), (test, test_labels) = stripes(int(count), side=32), stripes(30, seed=1, side=32)
+        (train, labels), (test, test_labels) = stripes(count, side=32), stripes(30, seed=1, side=32)
         data = save_npz(Path(folder, "data.npz"), x_train=train, y_train=labels, x_test=test, y_test=test_labels)
-        short = ["readout.epochs=1", "hebbian.epochs=1", "patches.steps=2"]
-        plan = make_plan(
-            Request(
-                study, "paper", str(data), [name], 1, short, backend="builtin", device="cpu", out=Path(folder, "out")
-            )
-        )
+        where = {"backend": "builtin", "device": "cpu", "out": Path(folder, "out")}
+        plan = make_plan(Request(study, "paper", str(data), [name], 1, SHORT, **where))
+        plan = replace(plan, study=replace(plan.study, spaces={}, other_space=None))  # Untuned.
         needs, before = capacity.estimate(plan.conditions[name], plan.data(None), "float32"), status("VmRSS")
         Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
         assert execute(plan)[1] == 0
-    print(json.dumps({"estimate": (needs.memory + sum(needs.stores)) / GIB, "peak": (status("VmHWM") - before) / GIB}))
+    sizes = {"estimate": needs.memory + sum(needs.stores), "peak": status("VmHWM") - before}
+    print(json.dumps({"condition": f"{study}:{name}"} | {key: round(size / GIB, 2) for key, size in sizes.items()}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    keep_freed_memory()
+    for study, _, only in (word.partition(":") for word in sys.argv[2:]):
+        for name in [only] if only else [name for name, entry in load_study(study).entries.items() if entry]:
+            # A process each, so that none reuses what another has freed.
+            process = multiprocessing.get_context("fork").Process(target=measure, args=(study, name, int(sys.argv[1])))
+            process.start()
+            process.join()

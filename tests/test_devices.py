@@ -82,7 +82,8 @@ def test_every_evaluation(flag, on_gpu):
     more = (
         "own: {layer: 1}, way: {readout: ridge, at: 0.5}, away: {readout: ridge, data: stripes.npz, layer: 1, grid: 1}"
     )
-    text = f"conditions: {{a: {{network.channels: [4, 4], network.standardise: true}}}}\nevaluate: {{{', '.join(kinds)}, {more}}}"
+    text = "conditions: {a: {network.channels: [4, 4], network.standardise: true}}\n"
+    text += f"evaluate: {{{', '.join(kinds)}, {more}}}"
     on_gpu(written("s.yaml", text), "--only=a", flag)
 
 

@@ -9,8 +9,13 @@ from pathlib import Path
 import pytest
 
 from hpca_mode import __all__ as public
+from hpca_mode.compat.shorthand import SHORTHAND
 from hpca_mode.report import evidence
-from hpca_mode.spec.settings import Section, Settings
+from hpca_mode.spec.base import choices
+from hpca_mode.spec.changes import PLAIN_KEYS
+from hpca_mode.spec.display import as_text
+from hpca_mode.spec.layers import Block, Population
+from hpca_mode.spec.settings import Settings
 from tests.samples import TINY, save_image, stripes
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -21,22 +26,39 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-def settings_table(model=Settings, prefix=""):
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, Section):
-            yield from settings_table(type(field.default), f"{name}.")
-        else:
-            choices = re.findall(r"'([\w-]+)'", str(field.annotation))
-            meaning = field.description + (f": {', '.join(f'`{choice}`' for choice in choices)}" if choices else "")
-            yield f"| `{prefix}{name}` | {json.dumps(field.default).replace(chr(34), '')} | {meaning} |\n"
+def documented(heading):
+    """Key → its default and its meaning, from the table under a heading of docs/settings.md."""
+    text = (PROJECT / "docs/settings.md").read_text("utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+    return {key: cells for key, *cells in re.findall(r"^\| `([\w.]+)` \| (.*?) \| (.*) \|$", text, re.MULTILINE)}
 
 
-def test_the_settings_page_is_the_settings():
-    """`python -m tests.test_docs` prints the rows."""
-    assert (PROJECT / "docs/settings.md").read_text("utf-8").endswith("|---|\n" + "".join(settings_table()))
+def field_of(key):
+    section, _, name = key.rpartition(".")
+    return (Settings.model_fields[section].annotation if section else Settings).model_fields[name]
 
 
-@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize(
+    ("heading", "fields"),
+    [
+        ("A condition", {key: field_of(key) for key in PLAIN_KEYS}),
+        ("A conv, local or dense layer", Block.model_fields),
+        ("A population layer", Population.model_fields),
+    ],
+)
+def test_the_settings_page_has_every_key_with_its_default_and_choices(heading, fields):
+    rows = documented(heading)
+    assert rows.keys() == fields.keys()
+    for key, (default, meaning) in rows.items():
+        assert all(f"`{choice}`" in meaning for choice in choices(fields[key].annotation)), key
+        assert key in ("channels", "rule") or default == as_text(fields[key].default), key
+
+
+def test_the_settings_page_has_every_shorthand():
+    text = (PROJECT / "docs/settings.md").read_text("utf-8")
+    assert [key for key in SHORTHAND if f"`{key}`" not in text] == []
+
+
+@pytest.mark.parametrize("number", range(4))
 def test_the_api_examples(number):
     exec(blocks(PROJECT / "docs/api.md", "python")[number], {})
 
@@ -72,23 +94,27 @@ def test_commands_and_links(page, hpca):
                 words.append("--dry-run")
             outcome = hpca(*words[1:])
             assert outcome.status == 0, (words, outcome.err)
+    if page.name == "extending.md":  # The tutorial ends in a verdict, against both controls.
+        verdict = hpca("report", "runs/conscience", "--json").json()["verdicts"]
+        assert {one["condition"]: one["controls"] for one in verdict}["conscience"] == [
+            "conscience-matched",
+            "conscience-blind",
+        ]
     targets = re.findall(r"^([a-z-]+):", (PROJECT / "Makefile").read_text(), re.MULTILINE)
     assert set(re.findall(r"(?:^|`)make ([a-z-]+)", text, re.MULTILINE)) <= set(targets)
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
 
 
+@pytest.mark.slow
 def test_results_and_the_headline_agree_with_the_records():
     for path, text in evidence.pages(PROJECT).items():
         assert path.read_text("utf-8") == text, "run `make results`"
 
 
+@pytest.mark.slow
 def test_and_would_not_if_a_record_changed(tmp_path):
     shutil.copytree(PROJECT / "results", tmp_path / "results")
     shutil.copy(PROJECT / "README.md", tmp_path)
     for path in tmp_path.glob("results/*/trials/softhebb.seed0.json"):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"accuracy": 1}))
     assert all(path.read_text("utf-8") != text for path, text in evidence.pages(tmp_path).items())
-
-
-if __name__ == "__main__":
-    print(*settings_table(), sep="", end="")

@@ -84,7 +84,8 @@ def test_a_batched_rule_gives_each_position_what_it_would_alone(name, monkeypatc
 
     together = learned()
     monkeypatch.setattr(type(together.state.rule), "batched", False)
-    assert len((apart := learned()).apart) == 4
+    apart = learned()
+    assert len(apart.apart) == 4
     assert_close(apart.weight, together.weight, atol=1e-5, rtol=1e-4)
 
 

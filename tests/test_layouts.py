@@ -74,6 +74,12 @@ def test_an_ambiguous_layout_names_the_flag_that_settles_it(hpca):
     assert "did you mean 'test_a'" in hpca("data", root, "--split=tset_a=test").refusal()
 
 
+def test_a_class_called_train_with_folders_of_its_own(hpca):
+    root = pets("bus", "train/{}")
+    assert "--split train=class" in hpca("data", root).out
+    assert hpca("data", root, "--split=train=class", "--json").json()["classes"] == ["bus", "train"]
+
+
 def test_tiny_imagenet(hpca):
     root = fill(
         Path("t"), *(f"train/n0{n}/images/n0{n}_{k}.JPEG" for n in (1, 2) for k in range(2)), "test/images/test_0.JPEG"
@@ -154,7 +160,7 @@ def test_a_hugging_face_folder(hpca):
     for name in ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"):
         save_shard(f"hub/data/{name}.parquet", [0, 1, 2])
     save_shard("hub/data/test-00000-of-00001.parquet", [-1, -1])
-    data = load("hub")
+    data = load(fill(Path("hub"), "banner.png"))
     assert (data.classes, data.train.labels.tolist(), len(data.test)) == (
         ("rows", "columns", "diagonal"),
         [0, 1, 2] * 2,

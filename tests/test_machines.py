@@ -96,7 +96,8 @@ def test_saving_a_trial_reads_no_other_record(tiny_run, monkeypatch):
 
 def test_ctrl_c_during_the_imports_is_quiet():
     script = f"""import os, sys
-sys.addaudithook(lambda event, names: event == "import" and names[0] == "typer" and os.kill(os.getpid(), {signal.SIGINT:d}))
+stop = lambda: os.kill(os.getpid(), {signal.SIGINT:d})
+sys.addaudithook(lambda event, names: event == "import" and names[0] == "typer" and stop())
 from hpca_mode.__main__ import main
 main()"""
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
@@ -136,7 +137,7 @@ def test_evidence_stops_at_its_deadline_and_goes_on_later(npz, capsys):
 def measured(study, name, train):
     """GiB: the estimate, and the peak that `python -m tests.peak` saw."""
     done = subprocess.run(
-        [sys.executable, "-m", "tests.peak", study, name, str(train)],
+        [sys.executable, "-m", "tests.peak", str(train), f"{study}:{name}"],
         cwd=Path(__file__).parents[1],
         capture_output=True,
     )

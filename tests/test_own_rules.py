@@ -102,3 +102,13 @@ class Seeing(Rule):
         "b (supervised)" in (OUT / "report" / name).read_text() for name in ("index.html", "summary.tex", "verdicts.md")
     )
     assert [one["supervised"] for one in hpca("report", OUT, "--json").json()["verdicts"]] == [False, True]
+
+
+def test_views_may_be_written_with_its_type(tiny_run):
+    rule = CLASS.replace("    def init", "    views: int = 2\n    def init").replace(
+        "weight, state\n", "views[1].correlate(views[0].response), state\n"
+    )
+    outcome = tiny_run(own_study(rule), "--only=mine")
+    assert outcome.status == 0, outcome.err
+    (chosen, _) = RunFolder(OUT).manifest().conditions["mine"].settings.rules
+    assert (chosen.views, chosen.options) == (2, {})

@@ -224,12 +224,12 @@ def test_slurm_mistakes_are_reported_at_once(flag, message, tiny_run, monkeypatc
 
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-bcm", "lc", "fc"])
 def test_all_of_stl10_is_planned_within_16_gib(name):
-    """Beside 3 GiB of images, and 3 GiB for the system and torch. The arrays here take no memory."""
+    """Beside 3 GiB for the system and torch; the images are mapped. The arrays here take no memory."""
     side = condition(name, "stl10").data.image_size or 96
     train, test = (
         Split(np.broadcast_to(np.uint8(0), (len(labels), 3, side, side)), labels)
         for labels in (np.repeat([0, -1], [5000, 100_000]), np.zeros(8000, int))
     )
     needs = capacity.estimate(condition(name, "stl10"), Dataset("stl10", tuple("0123456789"), train, test), "float32")
-    assert needs.memory < 10 * capacity.GIB
-    assert needs.memory + capacity.feature_budget(needs, 6 * capacity.GIB, 10 * capacity.GIB) < 10 * capacity.GIB
+    assert needs.memory < 13 * capacity.GIB
+    assert needs.memory + capacity.feature_budget(needs, 6 * capacity.GIB, 13 * capacity.GIB) < 13 * capacity.GIB

@@ -9,6 +9,7 @@ import pytest
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.status import status
+from tests.samples import written
 from tests.test_runs import OUT, command, results, rows, wait_for
 
 pytestmark = pytest.mark.slurm
@@ -77,7 +78,7 @@ def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz)
     local, remote = (
         [part.replace("epochs=60", "epochs=3000") for part in command(npz, out, *flags)] for out in ("local", OUT)
     )
-    remote += ["--launcher=slurm", "--slurm=cpus_per_task=1"]
+    remote += ["--launcher=slurm", "--slurm=cpus_per_task=1", "--slurm=time=04:00:00"]
     launcher = subprocess.Popen(remote)
     wait_for(
         lambda: (
@@ -105,3 +106,12 @@ def test_a_cancelled_or_refused_task_ends_the_command_with_an_error(scheduler, n
     wait_for(lambda: list(OUT.glob("work/*.slurm")))
     subprocess.run(["scancel", "--signal=KILL", "--full", next(OUT.glob("work/*.slurm")).read_text()], check=True)
     assert "1 trials failed or did not finish" in launcher.communicate(timeout=300)[1] and launcher.returncode == 1
+
+
+def test_tuning_runs_as_tasks_and_chooses_what_it_does_here(scheduler, npz):
+    study = written("s.yaml", "conditions: {a: {}}\ntune: {trials: 2, conditions: {a: {hebbian.rate: [0.01, 0.1]}}}")
+    for out, flags in (("local", ["--jobs=2"]), (OUT, ["--launcher=slurm", "--slurm=cpus_per_task=1"])):
+        words = command(npz, out, "--only=a", "--seeds=1", *flags)
+        subprocess.run([study if word == "softhebb" else word for word in words], check=True, timeout=600)
+    assert len(list(OUT.glob("tuning/work/*.slurm"))) == 2
+    assert RunFolder(OUT).manifest().tuning == RunFolder(Path("local")).manifest().tuning

@@ -9,8 +9,7 @@ from hpca_mode.spec import reader
 #: Counts the changes to what a preset, a recipe or a bundled study stands for.
 EDITION = 4
 #: Bundled conditions that the first release lacked. A study that extends it may already use their names.
-ADDED_IN_4 = "hpca-fast", "hpca-record", "hpca-online", "lc-sparse"
-ADDED_LATER = "hpca-wide", "softhebb-whitened", *ADDED_IN_4
+ADDED_LATER = "hpca-wide", "softhebb-whitened"
 T = TypeVar("T")
 
 

@@ -53,7 +53,8 @@ def _labelled(decoded: Decoded, places: Sequence[tuple[str, str | None]]) -> tup
 def load_listing(
     listing: Listing, name: str, side: int | None, reading: Reading, table: Parts | None = None
 ) -> Dataset:
-    if not table and not listing.images and listing.ending(".parquet"):
+    # A repository of Parquet files may have a picture or two for its README, but no class folders.
+    if not table and listing.ending(".parquet") and len({image[:-1] for image in listing.images} - {()}) < 2:
         return load_parquet(listing.root, listing.ending(".parquet"), name, side, reading)
     layout = _layout(listing, reading, table)
     if not layout.classes:

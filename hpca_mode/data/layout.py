@@ -64,6 +64,8 @@ def _split_roles(listing: Listing, tops: dict[str, dict[Parts, Parts]], reading:
     def holds_classes(top: str) -> bool:
         return len({parts[0] for parts in _unwrapped(tops[top]).values() if parts}) > 1
 
+    if any(role == "class" and name in tops for name, role in reading.splits):
+        return {name: role for name, role in reading.splits if role == "skip"}
     nested = [top for top in tops if role_in(top) not in (None, "unlabelled") and any(tops[top].values())]
     all_named = all(map(role_in, tops))
     if not (reading.splits or all_named or any(map(holds_classes, nested)) or len(nested) > 1):
@@ -131,6 +133,11 @@ def by_folders(listing: Listing, reading: Reading) -> Layout:
         )
         return layout
     layout.left_out |= {"/".join(image): "not in a class folder" for image, parts in folders.items() if not parts}
+    if len(roles) == 1 < len(tops) and not reading.splits:
+        (train,) = roles
+        layout.notes.append(
+            f"{train} is taken for a split; if it is a class like its neighbours, give --split {train}=class"
+        )
     for top in sorted(tops, key=lambda top: roles.get(top) != "train"):
         image, below = next(iter(tops[top].items()))
         folder = image[: len(image) - len(below) - 1]

@@ -6,7 +6,7 @@ from typing import Literal
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.spec.base import Section
 
-ROLES = "train", "test", "validation", "unlabelled", "skip"
+ROLES = "train", "test", "validation", "unlabelled", "skip", "class"
 
 
 class Reading(Section):

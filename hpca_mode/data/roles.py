@@ -33,7 +33,8 @@ def settle_roles(names: Iterable[str], reading: Reading, where: object) -> dict[
     names = list(names)
     if strays := [name for name, _ in reading.splits if name not in names]:
         raise HpcaError(f"{where}: --split: {unknown('name', strays[0], names)}")
-    roles = dict(reading.splits)
+    if "class" in (roles := dict(reading.splits)).values():
+        raise HpcaError(f"{where}: --split NAME=class is for a folder of class folders")
     for guess in (exact_role, role_in):
         taken = set(roles.values())
         found = {name: role for name in names if name not in roles and (role := guess(name)) and role not in taken}

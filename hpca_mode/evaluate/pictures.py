@@ -74,8 +74,11 @@ def maximise(network: Network, layer: int, shape: tuple[int, int, int]) -> Tenso
         centre = response[:, response.shape[1] // 2, response.shape[2] // 2]
         gradient = torch.autograd.grad(centre.diagonal().sum(), inputs)[0].nan_to_num(0, 0, 0)
         seen |= gradient.flatten(0, 1).ne(0).any(0)
+        if not seen.any():  # The response is flat here, as a saturated one is.
+            break
+        gradient = gradient / gradient.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-37)  # Its square may underflow.
         radius = (shape[0] * seen.sum()) ** 0.5
-        moved = inputs.detach().flatten(1) + 0.2 * radius * normalize(gradient.flatten(1), eps=1e-30)
+        moved = inputs.detach().flatten(1) + 0.2 * radius * normalize(gradient.flatten(1))
         inputs = (moved * (radius / moved.norm(dim=1, keepdim=True)).clamp_max(1)).view(inputs.shape)
     return inputs[:, :, seen.any(1)][:, :, :, seen.any(0)] if seen.any() else inputs
 

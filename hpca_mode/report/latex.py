@@ -62,6 +62,14 @@ def _signed(text: str) -> str:
     return re.sub(r"(?<![\w])-(?=\d)|(?<=\de)-", "$-$", escaped(text))
 
 
+def _padded(figures: list[str]) -> list[str]:
+    """Set flush right, they have their decimal points in line."""
+    decimals = [len(found[1]) if (found := re.search(r"\.(\d+)$", figure)) else None for figure in figures]
+    most = max((count for count in decimals if count), default=0)
+    gaps = ("0" * (most - count) if count else "" for count in decimals)
+    return [_signed(figure) + f"\\phantom{{{gap}}}" * bool(gap) for figure, gap in zip(figures, gaps, strict=True)]
+
+
 def _with_names(section: Section, rows: Rows) -> Rows:
     """Titles in place of names, and each difference's reference named beside it."""
     titles = {
@@ -88,7 +96,7 @@ def _with_names(section: Section, rows: Rows) -> Rows:
 def as_latex(section: Section, rows: Rows) -> str:
     """A column of figures is set as two that touch, so that the figures line up whatever follows them."""
     rows, columns = _with_names(section, rows), []
-    for heading in rows[0]:
+    for heading in (heading for heading in rows[0] if heading != "Note"):
         cells = [row[heading] for row in rows]
         figures = [_FIGURE.fullmatch(cell) for cell in cells]
         if heading in (*_NAMES, "Family", "A − B", "Evaluation", "Chosen"):
@@ -97,7 +105,11 @@ def as_latex(section: Section, rows: Rows) -> str:
             found or " " not in cell or cell == "no result" for found, cell in zip(figures, cells, strict=True)
         ):
             halves = [(found[1], found[2]) if found else (cell, "") for found, cell in zip(figures, cells, strict=True)]
-            set_apart = [f"{_signed(left)} & " + f"~{_signed(right)}" * bool(right) for left, right in halves]
+            lefts = _padded([left for left, _ in halves])
+            set_apart = [
+                f"{left} & " + f"~{_signed(right)}" * bool(right)
+                for left, (_, right) in zip(lefts, halves, strict=True)
+            ]
             columns.append(("r@{}l", f"\\multicolumn{{2}}{{c}}{{{escaped(heading)}}}", set_apart))
         else:
             columns.append(("l", escaped(heading), list(map(_signed, cells))))

@@ -1,6 +1,7 @@
 """Does a rule learn anything? docs/verdicts.md gives the procedure and its error rates."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import combinations
 from typing import Any, Literal
 
 from scipy import stats
@@ -14,6 +15,8 @@ UNTURNED = 0.1
 #: The normal quantile for a chance of 80% that further seeds settle a verdict.
 _POWER = 0.84
 _MOST_SEEDS = 1000
+#: Seeds of the repeated studies in which the error rates are measured.
+STUDY_SIZES = 3, 5
 
 
 @dataclass
@@ -113,7 +116,7 @@ def _judge(
 def verdicts(section: Section, blind: bool = True) -> list[Verdict]:
     """One for each condition that has a rule. Holm's correction runs over all of the section's.
 
-    Only the calibration turns `blind` off, to see what the matched control achieves alone.
+    Only `share_called_learns` turns `blind` off, to see what the matched control achieves alone.
     """
     contests = [_contests(section, result, blind and result.settings.has_own_rule) for result in section.rules]
     corrected, found = holm(list(map(_p, contests))), []
@@ -132,3 +135,16 @@ def as_json(sections: list[Section]) -> dict[str, Any]:
         where = {"dataset": section.dataset, "split": section.kind.split, "scale": section.kind.scale}
         rows += [asdict(one) | where | {"useful_gain": section.useful_gain} for one in verdicts(section)]
     return {"verdicts": rows}
+
+
+def share_called_learns(section: Section, name: str, size: int, blind: bool = True) -> float:
+    """Over every study of `size` seeds that can be drawn from the section's, with this rule alone in it.
+
+    Without `blind`, the rule is judged as a builtin one would be, by its matched control alone.
+    """
+    family = {key: one for key, one in section.results.items() if name in (key, one.condition.reference)}
+    called = []
+    for seeds in combinations(family[name].accuracies, size):
+        results = {key: replace(one, records={n: one.records[n] for n in seeds}) for key, one in family.items()}
+        called.append(verdicts(replace(section, results=results), blind)[0].verdict == "learns")
+    return sum(called) / len(called)

@@ -109,6 +109,12 @@ class Rule(BaseModel):
     trained: ClassVar[tuple[str, ...]] = ()
     reference: ClassVar[str] = ""
 
+    def __init_subclass__(cls) -> None:
+        """`views: int = 2` sets the attribute above, as `views = 2` does, and makes no option of it."""
+        for name in cls.__annotations__.keys() & Rule.__class_vars__:
+            cls.__annotations__[name] = ClassVar
+        super().__init_subclass__()
+
     def init(self, shape: Shape, generator: torch.Generator) -> State:
         """The state of one layer before it learns. Make it on the CPU; the layer moves it."""
         return {}

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from hpca_mode.compat.editions import ADDED_IN_4, EDITION
+from hpca_mode.compat.editions import EDITION
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.reading import Reading
@@ -84,6 +84,8 @@ class Plan:
     protocol: str = "cifar10"
     #: Tuned condition → its values. Until they are chosen, the first of each range stand in.
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: The changes under which the folder was begun. An earlier release took even one without effect for a change.
+    begun_with: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def rules(self) -> Rulebook:
@@ -135,7 +137,7 @@ class Plan:
 
     @cached_property
     def variants(self) -> list[Settings]:
-        """The conditions, and each tuned one at every listed value and at both ends of each range, one key at a time."""
+        """The conditions, and each tuned one at every listed value and each range's ends, one key at a time."""
         variants = list(self.conditions.values())
         for name in self.tuned:
             space = self.study.space(name) or {}
@@ -155,22 +157,19 @@ class Plan:
     def scale(self) -> Literal["quick", "paper", "custom"]:
         """`custom` if a flag or the study's `settings` changed anything, or a bundled name means something else."""
         study, quick = self.study, self.request.scale == "quick"
-        # The league's names are rules' names, which any study may use.
-        originals = [load_study(name, study.edition) for name in bundled() if name != "league" or name == study.root]
-        originals = [other.quick_on(self.source) if quick else other for other in originals]
-        originals.sort(key=lambda other: other.root != study.root)
+        if self.begun_with and self.begun_with == study.settings.values | self.flags.values:
+            return "custom"
         plain = replace(study, settings=Changes({}, ""))
+        # The league's names are rules' names, which any study may use.
+        others = [load_study(name, study.edition) for name in bundled() if "league" not in (name, study.root)]
         for name in dict.fromkeys([*self.names, *study.entries]):
-            listed = study.reference(name) if study.control_of(name) in ("matched", "blind") else name
-            known = (
-                other
-                for other in originals
-                if listed in other.entries or (listed in other.names() and str(listed).endswith("-none"))
+            listed = str(study.reference(name)) if study.control_of(name) else name
+            original = next(
+                (other for other in others if other.entries.get(listed) and not study.inherits(listed)), plain
             )
-            original = plain if listed in ADDED_IN_4 or study.root == "league" else next(known, plain)
             try:
-                ours = study.assemble(str(listed), self.protocol, quick, self.flags).settings
-                if ours != original.assemble(str(listed), self.protocol, quick).settings:
+                ours = study.assemble(listed, self.protocol, quick, self.flags).settings
+                if ours != original.assemble(listed, self.protocol, quick).settings:
                     return "custom"
             except HpcaError:  # It is valid only with the changes, or only without them.
                 return "custom"
@@ -204,7 +203,9 @@ class Plan:
                     f"{path} goes on with the settings of the release that began it. "
                     "For today's, which differ, give --out a new folder."
                 )
-        return replace(plan, side=manifest.data.side) if manifest.format >= 3 else plan
+        return replace(
+            plan, side=manifest.data.side if manifest.format >= 3 else plan.side, begun_with=manifest.changes
+        )
 
     def warnings(self) -> list[str]:
         untuned = {name: one for name, one in self.assembled.items() if not self.study.tuned_as(name)}

@@ -159,7 +159,7 @@ class Population(_Layer):
     """The paper's FC and LC layer: units at random places, each normalised by the others at its place."""
 
     kind: Literal["population"] = setting("population", "The paper's fully or locally connected layer")
-    step: Literal["adaptive", "scaled", "plain", "unit"] = "plain"
+    step: Literal["adaptive", "scaled", "plain", "unit"] = setting("plain", "How a rule's G moves the weights")
     kernel: PositiveInt = setting(5, "The side of a receptive field")
     connectivity: Literal["local", "full"] = setting("local", "What each unit sees")
     grid: Annotated[int, Field(gt=0, le=256)] = setting(18, "Places along each axis")

@@ -76,6 +76,11 @@ class Study:
         entry = self.entries.get(name)
         return entry.reference if entry else name.rpartition("-")[0]
 
+    def inherits(self, name: str) -> bool:
+        """Whether the condition is a bundled study's own."""
+        entry = self.entries.get(name)
+        return bool(entry and entry.changes.bundled)
+
     def title(self, name: str) -> str | None:
         entry = self.entries.get(name)
         return entry.title if entry else None
