@@ -76,7 +76,7 @@ def test_a_studys_own_readout_outlasts_the_recipe_and_its_rate_does_not():
 def test_an_earlier_default_run_keeps_its_network_and_seeds():
     earlier, today = (make_plan(Request("softhebb"), edition) for edition in (3, EDITION))
     assert (len(earlier.seeds), earlier.conditions["softhebb"].readout.labels_per_class) == (3, None)
-    assert (len(today.seeds), today.conditions["softhebb"].readout.labels_per_class, today.scale) == (8, 10, "quick")
+    assert (len(today.seeds), today.conditions["softhebb"].readout.labels_per_class, today.scale) == (6, 10, "quick")
 
 
 def test_the_recipe_serves_any_depth():

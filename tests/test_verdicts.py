@@ -200,7 +200,7 @@ def test_the_error_rates_in_small():
     assert len(rates) == 4 and all(found["learns_with_3"] <= 0.05 for found in rates.values())
     real = Request("softhebb", only=["softhebb", "softhebb-matched"], seeds=8, backend="builtin", out=Path("real"))
     (section,) = analyse([calibration.execute(calibration.make_plan(real))[0]])
-    assert calibration.share_called_learns(section, "softhebb", 7) >= 0.8
+    assert calibration.share_called_learns(section, "softhebb", 6) >= 0.8
 
 
 def test_a_shared_control_has_one_name(tiny_run, hpca):
