@@ -212,13 +212,16 @@ def test_a_shared_control_has_one_name(tiny_run, hpca):
     )
 
 
-def test_other_training_images_are_compared_and_other_test_images_are_not(tiny_run):
+@pytest.mark.parametrize("order", ["given", "content"])
+def test_other_training_images_are_compared_and_other_test_images_are_not(order, tiny_run):
     text = """conditions:
   all:
   few: {reference: all, data.train_images: 30}
   brief: {reference: all, data.test_images: 9}
 compare: {sizes: [[few, all], [brief, all]]}"""
-    outcome = tiny_run(written("s.yaml", text), "--only=all", "--only=few", "--only=brief", "--seeds=2")
+    outcome = tiny_run(
+        written("s.yaml", text), "--only=all", "--only=few", "--only=brief", "--seeds=2", f"--set=data.order={order}"
+    )
     compared = (OUT / "report/comparisons.csv").read_text()
     assert "few,all" in compared and "brief" not in compared and "different test images (9 and 30)" in outcome.out
 

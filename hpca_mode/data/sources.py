@@ -34,7 +34,7 @@ NAMED: dict[str, tuple[Callable[[], Dataset], str]] = {
     "stl10": (named.stl10, "stl10"),
 }
 #: The data of the paper's figures and of ours. Other images may not pass under these names.
-_RESERVED = EMBEDDED, "mnist", "cifar10", "cifar10-5k", "stl10"
+RESERVED = EMBEDDED, "mnist", "cifar10", "cifar10-5k", "stl10"
 #: (shape, training images, test images) → the name and the `signature` of a whole, lossless copy.
 _WHOLE = {
     ((3, 32, 32), 50_000, 10_000): ("cifar10", "50b1662b027e01c0"),
@@ -102,7 +102,7 @@ def _load(source: str, side: int | None, reading: Reading) -> Dataset:
         return replace(data, name=name, protocol=NAMED[name][1])
     # The name goes into tables and folder names.
     name = re.sub(r"[^\w.-]+", "-", data.name).strip("-.")[:80] or "data"
-    return replace(data, name=f"{name}-other" if name.lower() in _RESERVED else name)
+    return replace(data, name=f"{name}-other" if name.lower() in RESERVED else name)
 
 
 def load(source: str, side: int | None = None, reading: Reading = _PLAIN) -> Dataset:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
+from hpca_mode.data.sources import RESERVED
 from hpca_mode.errors import HpcaError
 from hpca_mode.report.statistics import Comparison, Summary, holm, paired, welch
 from hpca_mode.runs.folder import RunFolder
@@ -259,8 +260,10 @@ def analyse(folders: list[RunFolder]) -> list[Section]:
             split = condition.settings.data.split
             kind = Kind(
                 manifest.data.name,
-                # Sorted by content, every copy of a data set gives the same images.
-                condition.images if condition.settings.data.order == "content" else manifest.data.digest,
+                # Sorted by content, every copy of a recognised data set gives the same images.
+                ""
+                if condition.settings.data.order == "content" and manifest.data.name in RESERVED
+                else manifest.data.digest,
                 split,
                 manifest.scale,
                 manifest.base_scale,
