@@ -35,7 +35,7 @@ def verdict_text(section: Section) -> Rows:
                 "Control": verdict.control or "",
                 "n": str(verdict.n or ""),
                 "Corrected p": "" if verdict.p is None else f"{verdict.p:.2g}",
-                "Way to the bound": "" if verdict.share_of_bound is None else f"{verdict.share_of_bound:.0%}",
+                "Way to the bound": "" if verdict.share_of_bound is None else f"{verdict.share_of_bound:z.0%}",
                 "Note": verdict.reason,
             }
         )
