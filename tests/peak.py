@@ -8,6 +8,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from hpca_mode.learn import capacity
 from hpca_mode.runs.execute import execute
 from hpca_mode.runs.plan import Request, make_plan
@@ -38,6 +40,7 @@ def measure(study, name, count):
 
 if __name__ == "__main__":
     keep_freed_memory()
+    torch.optim.Adam([torch.ones(1)])  # Its first use imports much of torch, which each process would do again.
     for study, _, only in (word.partition(":") for word in sys.argv[2:]):
         for name in [only] if only else [name for name, entry in load_study(study).entries.items() if entry]:
             # A process each, so that none reuses what another has freed.
