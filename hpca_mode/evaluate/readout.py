@@ -61,7 +61,8 @@ class Head(nn.Module):
             features = gelu(self.hidden(features))
         if generator is not None and self.dropout:
             features = dropout_mask(features, self.dropout, generator).mul_(features)
-        return self.output(features)
+        # With so few outputs, W Xᵀ takes half the time of X Wᵀ on a CPU.
+        return torch.addmm(self.output.bias.unsqueeze(1), self.output.weight, features.T).T.contiguous()
 
 
 def rate_at(settings: Readout, epoch: int) -> float:

@@ -39,11 +39,13 @@ def lateral_kernel(size: int, excitation: float, inhibition: float) -> Tensor:
 
 
 def rectified_power(values: Tensor, power: float) -> Tensor:
-    values = values.relu()
     if power == 1:
-        return values
-    # On a CPU, 2^(q log₂ x) takes a third of pow's time. It gives 0 at 0, but no gradient there.
-    return values.log2_().mul_(power).exp2_() if values.is_cpu and not values.requires_grad else values.pow(power)
+        return values.relu()
+    if not values.is_cpu or values.requires_grad:
+        return values.relu().pow(power)
+    # On a CPU, 2^(q log₂ x) is faster than pow, if the logarithm never meets a 0: that takes five times as long.
+    least = 2.0 ** (-100 / max(power, 1))
+    return F.threshold_(values.clamp_min(least).log2_().mul_(power).exp2_(), 1.001 * least**power, 0)
 
 
 def _channels_first(images: Tensor) -> Tensor:

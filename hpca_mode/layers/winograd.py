@@ -21,7 +21,7 @@ def _evaluation(terms: int) -> Tensor:
 
 _EXACT = _evaluation(4), _evaluation(3), torch.linalg.inv(_evaluation(6)).T.contiguous()
 _A, _G, _BT = (matrix.float() for matrix in _EXACT)
-_A2, _G2, _BT2 = (torch.kron(matrix, matrix).float() for matrix in _EXACT)
+_G2, _BT2 = (torch.kron(matrix, matrix).float() for matrix in _EXACT[1:])
 
 
 def _extend(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -41,9 +41,9 @@ class FrozenKernels:
         tiles = _extend(images, -height % 4, -width % 4).unfold(1, 6, 4).unfold(2, 6, 4)
         rows, columns = tiles.shape[1:3]
         spectrum = (_BT2 @ tiles.permute(4, 5, 0, 1, 2, 3).reshape(36, -1)).view(36, -1, channels)
-        products = torch.bmm(spectrum, self.kernels).transpose(0, 1)
-        blocks = torch.bmm(_A2.T.expand(len(products), 16, 36), products).view(batch, rows, columns, 4, 4, -1)
-        return blocks.transpose(2, 3).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width]
+        down = (_A.T @ torch.bmm(spectrum, self.kernels).view(6, -1)).view(4, 6, -1)
+        blocks = torch.bmm(_A.T.expand(4, 4, 6), down).view(4, 4, batch, rows, columns, -1)
+        return blocks.permute(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width]
 
 
 class RowSpectrum:
