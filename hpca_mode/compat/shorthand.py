@@ -27,10 +27,11 @@ SHORTHAND = {
     "hebbian.threshold_rate": Column("rule.threshold_rate", _ALL),
     "hebbian.sparsity": Column("rule.sparsity", _ALL),
     **{f"hebbian.{name}": Column(name, _ALL) for name in ("rate", "step", "decay")},
+    "hebbian.coupling": Column("coupling", ("local",)),
     "network.shared": Column("kind", _SPATIAL),
     **{
         f"network.{name}": Column(name, _BLOCKS)
-        for name in ("channels", "norm", "start", "response", "activation", "power", "contrast")
+        for name in ("channels", "norm", "start", "response", "activation", "power", "contrast", "keep")
     },
     **{
         f"network.{name}": Column(name, _SPATIAL)

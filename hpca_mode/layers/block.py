@@ -15,6 +15,7 @@ from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import Patches, PatchRows, suits_winograd
 from hpca_mode.layers.plasticity import Plasticity
 from hpca_mode.layers.winograd import FrozenKernels
+from hpca_mode.layers.wiring import coupled, prune
 from hpca_mode.rules.base import Shape as WeightShape
 from hpca_mode.rules.base import View
 from hpca_mode.rules.step import take_step
@@ -72,6 +73,7 @@ class Block(nn.Module):
             others = initial_weight((prod(self.places) - 1, *weight.shape), settings.start, generator)
             weight = torch.cat([weight.unsqueeze(0), others])
         self.register_buffer("weight", weight.movedim(-3, -1).contiguous())  # (positions ×) O×k×k×C
+        prune(self.weight, settings.keep)
         form = settings.lateral_size, settings.excitation, settings.inhibition
         self.register_buffer("lateral", lateral_kernel(*form) if settings.lateral else None, persistent=False)
         self.state = state
@@ -203,6 +205,8 @@ class Block(nn.Module):
     def _update(self, seen: list[tuple[PatchRows, Callable[[], Tensor]]], step: Step, images: int) -> None:
         """`seen` holds each view's patches, and a function that gives its response as rows."""
         weight = self.weight.flatten(-3)
+        if share := self.settings.coupling:
+            seen = [(patches, cache(partial(coupled, response, self.places, share))) for patches, response in seen]
 
         def direction(n: int | None) -> Tensor:
             views = [self._view(patches, response, step, images, n) for patches, response in seen]
@@ -210,6 +214,7 @@ class Block(nn.Module):
 
         update = torch.stack([direction(n) for n in self.apart]) if self.apart else direction(None)
         take_step(self.settings.step, self.settings.rate_at(step.share), update, weight)
+        prune(self.weight, self.settings.keep)
 
     def _see(self, padded: Tensor) -> tuple[Patches, Callable[[], Tensor]]:
         patches = self.patches(padded.to(self.dtype))

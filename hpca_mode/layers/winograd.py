@@ -19,9 +19,13 @@ def _evaluation(terms: int) -> Tensor:
     return torch.tensor([*rows, [0] * (terms - 1) + [1]], dtype=torch.float64, device="cpu")
 
 
-_EXACT = _evaluation(4), _evaluation(3), torch.linalg.inv(_evaluation(6)).T.contiguous()
-_A, _G, _BT = (matrix.float() for matrix in _EXACT)
-_G2, _BT2 = (torch.kron(matrix, matrix).float() for matrix in _EXACT[1:])
+_A, _G, _BT = _evaluation(4).float(), _evaluation(3).float(), torch.linalg.inv(_evaluation(6)).T.contiguous().float()
+
+
+def _both_axes(matrix: Tensor, tiles: Tensor) -> Tensor:
+    """M X Mᵀ, for tiles X whose rows and columns are the leading axes."""
+    after, before = matrix.shape
+    return torch.bmm(matrix.expand(after, -1, -1), (matrix @ tiles.reshape(before, -1)).view(after, before, -1))
 
 
 def _extend(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -33,16 +37,15 @@ class FrozenKernels:
 
     def __init__(self, kernels: Tensor) -> None:
         outputs, _, _, channels = kernels.shape
-        self.kernels = (_G2 @ kernels.permute(1, 2, 0, 3).reshape(9, -1)).view(36, outputs, channels).mT
+        self.kernels = _both_axes(_G, kernels.permute(1, 2, 0, 3)).view(36, outputs, channels).mT
 
     def __call__(self, images: Tensor) -> Tensor:
         batch, height, width, channels = images.shape
         height, width = height - 2, width - 2
         tiles = _extend(images, -height % 4, -width % 4).unfold(1, 6, 4).unfold(2, 6, 4)
         rows, columns = tiles.shape[1:3]
-        spectrum = (_BT2 @ tiles.permute(4, 5, 0, 1, 2, 3).reshape(36, -1)).view(36, -1, channels)
-        down = (_A.T @ torch.bmm(spectrum, self.kernels).view(6, -1)).view(4, 6, -1)
-        blocks = torch.bmm(_A.T.expand(4, 4, 6), down).view(4, 4, batch, rows, columns, -1)
+        spectrum = _both_axes(_BT, tiles.permute(4, 5, 0, 1, 2, 3)).view(36, -1, channels)
+        blocks = _both_axes(_A.T, torch.bmm(spectrum, self.kernels)).view(4, 4, batch, rows, columns, -1)
         return blocks.permute(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width]
 
 

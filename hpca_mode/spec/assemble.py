@@ -165,7 +165,7 @@ class _LayerBuilder:
         }
         layer = layer.model_copy(update={name: type(layer).model_fields[name].default for name in idle} | forced)
         if rule.name == "none":
-            layer, read = layer.frozen(), read - {"rate", "step", "decay"}
+            layer, read = layer.frozen(), read - {"rate", "step", "decay", "coupling"}
         return layer, {self.fields[name].key for name in read if name in self.fields}
 
 

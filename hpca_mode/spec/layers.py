@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from hpca_mode.spec.base import Section, Shape, setting
+from hpca_mode.spec.base import Section, Shape, Share, setting
 
 #: Name → (kind, side, stride, padding).
 POOLS = {"max4": ("max", 4, 2, 1), "avg4": ("avg", 4, 2, 1), "max2": ("max", 2, 2, 0), "avg2": ("avg", 2, 2, 0)}
@@ -111,6 +111,12 @@ class Block(_Layer):
         "eigen", "Of sampled patches: by eigendecomposition, by an anti-Hebbian rule, or not at all"
     )
     epsilon: PositiveFloat = setting(1.0, "ε of the whitening (C + ε)^−½")
+    coupling: Annotated[float, Field(ge=0, lt=1)] = setting(
+        0.0, "While a `local` layer learns, this share of a unit's response comes from its namesakes next door"
+    )
+    keep: Share = setting(
+        1.0, "The share of its window's pixels that a unit keeps; the weakest are pruned at each step"
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -118,6 +124,10 @@ class Block(_Layer):
             for name in ("kernel", "stride", "pool", "lateral"):
                 if getattr(self, name) != Block.model_fields[name].default:
                     raise ValueError(f"a dense layer has one position, and takes no {name}")
+        if self.coupling and self.kind != "local":
+            raise ValueError("coupling joins the places of a local layer, and needs kind: local")
+        if self.rule.name == "backprop" and (self.coupling or self.keep < 1):
+            raise ValueError("backprop takes neither coupling nor keep")
         if self.kernel % 2 == 0 and self.padding == "reflect":
             raise ValueError(f"a kernel of {self.kernel} should be odd, or have padding: none")
         if self.lateral_size % 2 == 0:
@@ -125,6 +135,9 @@ class Block(_Layer):
         if self.excitation == self.inhibition:
             raise ValueError("excitation and inhibition must differ")
         return self
+
+    def frozen(self) -> Self:
+        return super().frozen().model_copy(update={"coupling": 0.0})
 
     @property
     def normalises(self) -> bool:

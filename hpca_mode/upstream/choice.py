@@ -39,6 +39,7 @@ _BOTH: dict[str, tuple[object, ...]] = {
     "network.activation": ("triangle",),
     "network.taps": (0,),
     "network.contrast": (0,),
+    "network.keep": (1,),
     "hebbian.decay": ("none",),
     "network.mirror": (False,),
     "hebbian.schedule": ("successive", "consecutive"),
