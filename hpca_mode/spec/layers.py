@@ -115,7 +115,7 @@ class Block(_Layer):
         0.0, "While a `local` layer learns, this share of a unit's response comes from its namesakes next door"
     )
     keep: Share = setting(
-        1.0, "The share of its window's pixels that a unit keeps; the weakest are pruned at each step"
+        1.0, "The share of its window's pixels that a unit keeps: after each step, the strongest"
     )
 
     @model_validator(mode="after")
