@@ -37,3 +37,22 @@ conditions:
   rate-3e-3: {reference: base, readout.rate: 3e-3}
   dropout-0: {reference: base, readout.dropout: 0}
   batch-256: {reference: base, readout.rate: 3e-3, readout.batch_size: 256}
+  first-192: {reference: axes-128, layers.1.channels: 192, layers.1.rule.sparsity: 0.02, layers.3.epsilon: 60}
+  kernel-3: {reference: base, layers.1.kernel: 3}
+  epsilon-1: {reference: base, layers.1.epsilon: 0.03}
+  epsilon-3: {reference: base, layers.3.epsilon: 3}
+  epsilon-6: {reference: base, layers.6.epsilon: 3}
+  power-6: {reference: base, layers.6.power: 2, layers.6.pool: avg4}
+  both-taps: {reference: base, layers.3.tap: 4}
+  deeper:
+    layers:
+      - {channels: 64, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, epsilon: 0.003, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.03}}
+      - *subspace
+      - {channels: 256, kernel: 1, norm: none, pool: max4, epsilon: 20, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.05}}
+      - {<<: *subspace, channels: 96, kernel: 1}
+      - {<<: *subspace, channels: 128, norm: none}
+      - {channels: 768, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 20, rate: 0.3, tap: 4, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+      - {<<: *subspace, channels: 192, kernel: 1}
+      - {<<: *subspace, channels: 256, norm: none}
+      - {channels: 2048, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 40, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  cropped: {reference: base, network.mirror: false, augmentation: crop-flip, hebbian.augment: false, readout.dropout: 0.1, readout.epochs: 8}
