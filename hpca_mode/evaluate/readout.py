@@ -116,7 +116,7 @@ def train_epoch(
 ) -> tuple[float, float]:
     """Returns the mean loss, and the accuracy in percent, under dropout."""
     order = inputs.epoch("readout", epoch, drop_to=settings.batch_size if settings.drop_last else 1)
-    labels = inputs.labels_of(order)
+    labels, spread = inputs.labels_of(order), settings.smoothing or 0
     generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
     # One table for the epoch. A small tensor kept from each step would pin the large ones freed around it,
     # and the heap would grow by gigabytes.
@@ -128,12 +128,14 @@ def train_epoch(
         kept.copy_(logits.detach())
         # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
         shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
-        shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - 1)
+        shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - (1 - spread))
+        shares.sub_(spread / shares.shape[1])
         optimizer.zero_grad()
         logits.backward(shares.div_(len(items)))
         optimizer.step()
         advance(len(items))
-    return float(cross_entropy(outputs, labels)), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
+    loss = cross_entropy(outputs, labels, label_smoothing=spread)
+    return float(loss), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
 
 
 def train_readout(

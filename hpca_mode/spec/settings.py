@@ -71,6 +71,7 @@ class Readout(Section):
     hidden: NonNegativeInt = setting(0, "GELU units; 0 is a linear readout")
     dropout: Dropout = setting(0.5, "Before the last linear layer")
     input_dropout: Dropout = setting(0.0, "On the input pixels; features are then recomputed every epoch")
+    smoothing: Dropout | None = setting(None, "The share of each label that is spread over all the classes")
     start: Literal["default", "modular"] = setting("default", "Weights in ±1/√inputs, or in (0, 0.110485)")
     drop_last: bool = setting(False, "Drop a last, short batch, unless it is the only one")
     patience: PositiveInt = setting(10, "`switch`: epochs without a 1% fall of the loss")
