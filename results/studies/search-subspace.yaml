@@ -56,3 +56,17 @@ conditions:
       - {<<: *subspace, channels: 256, norm: none}
       - {channels: 2048, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 40, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
   cropped: {reference: base, network.mirror: false, augmentation: crop-flip, hebbian.augment: false, readout.dropout: 0.1, readout.epochs: 8}
+  size-48: {reference: base, data.image_size: 48, layers.6.tap: 3}
+  zca: {reference: base, preprocessing: zca, zca_epsilon: 0.1, layers.1.epsilon: 0.1}
+  second-kernel-5: {reference: axes-128, layers.2.kernel: 5, layers.3.epsilon: 60}
+  one-resolution:
+    layers:
+      - {channels: 64, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, epsilon: 0.003, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.03}}
+      - *subspace
+      - {channels: 256, kernel: 1, norm: none, pool: max4, epsilon: 20, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.05}}
+      - {<<: *subspace, channels: 96, kernel: 1}
+      - {<<: *subspace, channels: 128, norm: none}
+      - {channels: 768, kernel: 1, norm: none, epsilon: 20, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+      - {<<: *subspace, channels: 192, kernel: 1}
+      - {<<: *subspace, channels: 256, norm: none}
+      - {channels: 768, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 40, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
