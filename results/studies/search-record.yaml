@@ -1,0 +1,25 @@
+format: 2
+description: Candidates for hpca-record and hpca-online at their full sizes, on 45,000 training images and the validation split.
+seeds: 1
+settings:
+  data.split: validation
+  network.standardise: true
+  network.mirror: true
+  readout.schedule: linear
+  readout.epochs: 8
+conditions:
+  base:
+    hebbian.schedule: patches
+    hebbian.batch_size: 2048
+    patches.count: 100000
+    patches.steps: 150
+    readout.rate: 2e-4
+    layers:
+      - {channels: 128, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, epsilon: 0.003, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+      - &subspace {channels: 192, kernel: 3, activation: none, whitening: none, rate: 0.3, rule: {name: hpca, activity: linear}}
+      - {channels: 768, kernel: 1, norm: none, pool: max4, epsilon: 40, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.05}}
+      - {<<: *subspace, channels: 192, kernel: 1}
+      - {<<: *subspace, channels: 512, norm: none}
+      - {channels: 4096, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 50, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  smoothed: {reference: base, readout.smoothing: 0.3}
+  smoothed-no-dropout: {reference: smoothed, readout.dropout: 0}
