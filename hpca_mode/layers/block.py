@@ -22,6 +22,9 @@ from hpca_mode.rules.step import take_step
 from hpca_mode.spec import layers as spec
 from hpca_mode.spec.base import Shape
 
+#: With fewer units, a frozen layer spends more on Winograd's transform of its input than it saves.
+_WINOGRAD_UNITS = 96
+
 
 def initial_weight(shape: tuple[int, ...], start: str, generator: torch.Generator | None) -> Tensor:
     """…×O×C×k×k, drawn as the upstreams draw it, so that one seed gives every backend the same start."""
@@ -174,7 +177,8 @@ class Block(nn.Module):
         # The response is linear in the kernels, so the triangle's mean over channels can come off them.
         kernels = (kernels - kernels.mean(-4, keepdim=True) if triangle else kernels).to(self.dtype)
         convolves = self.settings.kind == "conv"
-        winograd = FrozenKernels(kernels) if convolves and suits_winograd(kernels, self.window, stride) else None
+        pays = convolves and len(kernels) >= _WINOGRAD_UNITS and suits_winograd(kernels, self.window, stride)
+        winograd = FrozenKernels(kernels) if pays else None
 
         def forward(images: Tensor) -> Tensor:
             padded = self.padded(images)

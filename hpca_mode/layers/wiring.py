@@ -8,7 +8,7 @@ from torch.nn.functional import avg_pool2d
 
 
 def coupled(response: Callable[[], Tensor], places: tuple[int, int], share: float) -> Tensor:
-    """Responses, positions×N×O, each moved by `share` towards the mean of its namesakes in the 3×3 places around it."""
+    """Responses, positions×N×O, each moved by `share` towards its channel's mean over the 3×3 places around it."""
     own = response()
     grid = own.reshape(1, *places, -1).permute(0, 3, 1, 2)
     around = avg_pool2d(grid, 3, 1, 1, count_include_pad=False).permute(0, 2, 3, 1)
