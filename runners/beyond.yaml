@@ -36,6 +36,41 @@ conditions:
     readout.rate: 3e-4
     quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30], readout.rate: 5e-4}
 
+  # In these three, a linear layer learns the patches' principal subspace, and a sparse 1×1 layer a dictionary in it.
+  hpca-fast:
+    title: Sparse HPCA, fast
+    network.standardise: true
+    network.mirror: true
+    hebbian: {schedule: patches, batch_size: 1024}
+    patches: {images: 1000, count: 30000, steps: 80}
+    readout: &readout {schedule: linear, epochs: 6, rate: 3.96e-4, dropout: 0, smoothing: 0.194}
+    layers:
+      - &first {channels: 64, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, epsilon: 0.003, rate: 0.3,
+                rule: {name: hpca, activity: sparse, sparsity: 0.03}}
+      - &subspace {channels: 48, kernel: 3, activation: none, whitening: none, rate: 0.3,
+                   rule: &linear {name: hpca, activity: linear}}
+      - &second {channels: 128, kernel: 1, norm: none, pool: max4, epsilon: 20, rate: 0.3,
+                 rule: {name: hpca, activity: sparse, sparsity: 0.05}}
+      - {<<: *subspace, channels: 128}
+      - &third {channels: 1024, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 20, rate: 0.3,
+                rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  hpca-online:
+    title: Sparse HPCA, online
+    network.standardise: true
+    network.mirror: true
+    hebbian: {schedule: successive, batch_size: 4, count: 4000}
+    readout: {<<: *readout, epochs: 8, rate: 3e-4}
+    layers:
+      - &stream {channels: 96, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, step: plain, decay: linear, rate: 0.0242,
+                 rule: {name: hpca-online, sparsity: 0.03, lateral_rate: 0.03, decay: 0.06}}
+      - &oja {channels: 96, kernel: 3, activation: none, step: plain, decay: linear, rate: 0.0015, rule: *linear}
+      - {<<: *stream, channels: 384, kernel: 1, norm: none, power: 1, contrast: 0, rate: 0.0619,
+         rule: {name: hpca-online, sparsity: 0.05, lateral_rate: 0.01, decay: 3}}
+      - {<<: *oja, channels: 128, kernel: 1, rate: 0.003}
+      - {<<: *oja, channels: 192, norm: none, rate: 0.0007}
+      - {<<: *stream, channels: 1536, kernel: 1, norm: none, power: 1.2, rate: 0.0338,
+         rule: {name: hpca-online, sparsity: 0.02, lateral_rate: 0.01, decay: 3}}
+
 compare:
   beyond:
     - [hpca-sparse, softhebb]

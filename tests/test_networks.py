@@ -46,8 +46,8 @@ def test_winograd_is_the_plain_product(batch, height, width, channels, units):
 
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
 def test_tuned_blocks_are_the_literal_equations(name):
-    """64 channels bring in Winograd's path."""
-    settings = condition(name, network__channels="[64,64,8]", network__pool="[max4,avg4,avg2]")
+    """64 inputs and 96 units bring in Winograd's paths."""
+    settings = condition(name, network__channels="[64,96,8]", network__pool="[max4,avg4,avg2]")
     ours, literal = Network(settings, SMALL, 3), literal_network(settings, SMALL, 3).train()
     start = [block.weight.clone() for block in literal]
     for step in range(3):

@@ -8,8 +8,19 @@ from hpca_mode.spec import reader
 
 #: Counts the changes to what a preset, a recipe or a bundled study stands for.
 EDITION = 4
+#: Bundled conditions with layer lists of their own, which release 01eb75d lacked. A study or a command written for it
+#: may use their names for something else, or set a list that fits three layers only.
+NEWCOMERS = (
+    "hpca-fast",
+    "hpca-record",
+    "hpca-online",
+    "lc-sparse",
+    "lc-sparse-two-layers",
+    "lc-sparse-coupled",
+    "lc-sparse-pruned",
+)
 #: Bundled conditions that the first release lacked. A study that extends it may already use their names.
-ADDED_LATER = "hpca-wide", "softhebb-whitened"
+ADDED_LATER = "hpca-wide", "softhebb-whitened", *NEWCOMERS
 T = TypeVar("T")
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from hpca_mode.compat.editions import EDITION
+from hpca_mode.compat.editions import EDITION, NEWCOMERS
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.reading import Reading
@@ -108,6 +108,22 @@ class Plan:
         quick, rules = self.request.scale == "quick", self.rules if checked else None
         return self.study.assemble(name, self.protocol, quick, self.flags, rules, values)
 
+    @property
+    def _listed(self) -> list[str]:
+        return self.study.quick if self.request.scale == "quick" else list(self.study.entries)
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        """Newer bundled conditions that the user's changes do not fit, with the reason. The others still run."""
+        reasons = {}
+        for name in [] if self.request.only else self._listed:
+            try:
+                if name in NEWCOMERS and self.study.inherits(name):
+                    self.assemble(name, checked=False)
+            except HpcaError as error:
+                reasons[name] = str(error)
+        return reasons
+
     @cached_property
     def names(self) -> list[str]:
         """Without `--only`, each rule is followed by the controls that its verdict rests on."""
@@ -115,7 +131,7 @@ class Plan:
         if self.request.only:
             return list(dict.fromkeys(self.request.only))
         recorded = self.beside.manifest().conditions if self.beside else {}
-        for name in study.quick if self.request.scale == "quick" else study.entries:
+        for name in (name for name in self._listed if name not in self.left_out):
             settings = self.assemble(name, checked=False).settings
             controls = [] if settings.is_control else ["matched", *["blind"] * settings.has_own_rule]
             # A study of format 1 may have given such a name to a condition of its own.
@@ -162,11 +178,10 @@ class Plan:
         plain = replace(study, settings=Changes({}, ""))
         # The league's names are rules' names, which any study may use.
         others = [load_study(name, study.edition) for name in bundled() if "league" not in (name, study.root)]
-        for name in dict.fromkeys([*self.names, *study.entries]):
+        for name in dict.fromkeys([*self.names, *(name for name in study.entries if name not in NEWCOMERS)]):
             listed = str(study.reference(name)) if study.control_of(name) else name
-            original = next(
-                (other for other in others if other.entries.get(listed) and not study.inherits(listed)), plain
-            )
+            own = study.inherits(listed) or listed in NEWCOMERS
+            original = next((other for other in others if other.entries.get(listed) and not own), plain)
             try:
                 ours = study.assemble(listed, self.protocol, quick, self.flags).settings
                 if ours != original.assemble(listed, self.protocol, quick).settings:
@@ -209,9 +224,9 @@ class Plan:
 
     def warnings(self) -> list[str]:
         untuned = {name: one for name, one in self.assembled.items() if not self.study.tuned_as(name)}
-        return idle_warnings(
-            self.study, untuned | {name: self.assemble(name, {}) for name in self.names if name not in untuned}
-        )
+        untuned |= {name: self.assemble(name, {}) for name in self.names if name not in untuned}
+        left_out = [f"warning: {name} is left out: {reason}" for name, reason in self.left_out.items()]
+        return left_out + idle_warnings(self.study, untuned)
 
 
 def make_plan(request: Request, edition: int = EDITION) -> Plan:

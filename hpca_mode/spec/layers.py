@@ -112,11 +112,9 @@ class Block(_Layer):
     )
     epsilon: PositiveFloat = setting(1.0, "ε of the whitening (C + ε)^−½")
     coupling: Annotated[float, Field(ge=0, lt=1)] = setting(
-        0.0, "While a `local` layer learns, this share of a unit's response comes from its namesakes next door"
+        0.0, "While a `local` layer learns, this share of a response is its channel's mean over the 3×3 places around"
     )
-    keep: Share = setting(
-        1.0, "The share of its window's pixels that a unit keeps: after each step, the strongest"
-    )
+    keep: Share = setting(1.0, "The share of its window's pixels that a unit keeps: after each step, the strongest")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
