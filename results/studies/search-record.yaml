@@ -1,5 +1,5 @@
 format: 2
-description: Candidates for hpca-record and hpca-online at their full sizes, on 45,000 training images and the validation split.
+description: Candidates for hpca-record, on 45,000 training images and the validation split.
 seeds: 1
 settings:
   data.split: validation
@@ -23,3 +23,11 @@ conditions:
       - {channels: 4096, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 50, rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
   smoothed: {reference: base, readout.smoothing: 0.3}
   smoothed-no-dropout: {reference: smoothed, readout.dropout: 0}
+  wider:
+    reference: base
+    layers.1.channels: 192
+    layers.3.epsilon: 60
+    layers.4.channels: 256
+    layers.6.channels: 6144
+    readout: {rate: 1.5e-4, batch_size: 128, epochs: 12}
+  wider-slow: {reference: wider, readout: {rate: 4e-5, dropout: 0.5, smoothing: 0.1}}
