@@ -71,6 +71,32 @@ conditions:
       - {<<: *stream, channels: 1536, kernel: 1, norm: none, power: 1.2, rate: 0.0338,
          rule: {name: hpca-online, sparsity: 0.02, lateral_rate: 0.01, decay: 3}}
 
+  # No weight is shared between places. On images of 32×32, the layer has 14 × 14 × 102 = 19,992 units.
+  lc-sparse:
+    title: Sparse LC
+    network.standardise: true
+    network.mirror: true
+    hebbian: {schedule: patches, batch_size: 256}
+    patches: {images: 6000, steps: 100}
+    readout: {schedule: linear, epochs: 8, rate: 3e-4, smoothing: 0.3}
+    layers:
+      - &local {kind: local, channels: 102, kernel: 6, stride: 2, padding: none, power: 1.4, contrast: 0.7, epsilon: 0.03,
+                rate: 0.3, rule: {name: hpca, activity: sparse, sparsity: 0.03}}
+  lc-sparse-two-layers:
+    title: Sparse LC, two layers
+    reference: lc-sparse
+    layers:
+      - {<<: *local, tap: 14}
+      - {<<: *local, channels: 200, kernel: 3, power: 1, epsilon: 30}
+  lc-sparse-coupled:
+    title: Sparse LC, coupled places
+    reference: lc-sparse
+    hebbian.coupling: 0.7
+  lc-sparse-pruned:
+    title: Sparse LC, growing and pruning
+    reference: lc-sparse
+    network.keep: 0.5
+
 compare:
   beyond:
     - [hpca-sparse, softhebb]
@@ -79,3 +105,7 @@ compare:
     - [hpca-sparse-learned-whitening, hpca-sparse]
     - [hpca-sparse, softhebb-whitened]
     - [hpca-wide, hpca-sparse]
+  local-sparse:
+    - [lc-sparse-two-layers, lc-sparse]
+    - [lc-sparse-coupled, lc-sparse]
+    - [lc-sparse-pruned, lc-sparse]
