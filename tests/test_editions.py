@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpca_mode.compat.editions import EDITION
+from hpca_mode.compat.editions import ADDED_LATER, EDITION, NEWCOMERS
+from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.plan import Request, make_plan
 from hpca_mode.spec.changes import changes
@@ -92,9 +93,26 @@ def test_so_does_the_wide_network(depth):
     assert taps == (0,) * (depth - 1) + (3,)
 
 
-def test_a_study_keeps_a_name_that_was_bundled_after_it():
-    Path("mine.yaml").write_text("extends: beyond\nconditions:\n  hpca-wide: {network.channels: [7]}\n")
-    assert load_study("mine.yaml").resolve("hpca-wide", "cifar10", False).layers[0].channels == 7
+@pytest.mark.parametrize("name", ADDED_LATER)
+def test_a_study_keeps_a_name_that_was_bundled_after_it(name):
+    Path("mine.yaml").write_text(f"extends: beyond\nconditions:\n  {name}: {{network.channels: [7]}}\n")
+    assert make_plan(Request("mine.yaml", "paper")).conditions[name].layers[0].channels == 7
+
+
+@pytest.mark.parametrize("name", NEWCOMERS)
+def test_and_keeps_its_default_folder(name):
+    Path("mine.yaml").write_text(f"conditions:\n  {name}: {{network.channels: [7]}}\n")
+    assert make_plan(Request("mine.yaml")).folder("mnist", "builtin", "float32").name == "mine-mnist-quick-builtin"
+
+
+def test_a_list_for_three_layers_still_runs_the_conditions_that_it_fits():
+    kernels = ["network.kernel=[5,3,3]"]
+    plan = make_plan(Request("beyond", "paper", changes=kernels))
+    assert "hpca-wide" in plan.names and "hpca-fast" not in plan.names
+    assert "hpca-fast is left out: --set: network.kernel has 3 values for 5 layers" in "".join(plan.warnings())
+    assert make_plan(Request("beyond", changes=kernels)).scale == "quick"
+    with pytest.raises(HpcaError, match="3 values for 5 layers"):
+        make_plan(Request("beyond", only=["hpca-fast"], changes=kernels))
 
 
 @pytest.mark.parametrize("name", bundled())

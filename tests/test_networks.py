@@ -33,6 +33,12 @@ def test_rectified_power():
     assert rectified_power(torch.tensor([-1.0, 0, 4]), 0.7).tolist() == [0, 0, pytest.approx(2.6390, abs=1e-4)]
 
 
+@given(st.floats(0.05, 8))
+def test_rectified_power_is_the_plain_one_and_keeps_its_zeros(power):
+    values = torch.tensor([-5.0, -1e-30, 0, 1e-3, 0.5, 1, 70])
+    assert_close(rectified_power(values, power), values.relu() ** power, rtol=1e-4, atol=0)
+
+
 @given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9), st.integers(1, 5), st.sampled_from([1, 7, 70]))
 def test_winograd_is_the_plain_product(batch, height, width, channels, units):
     padded, kernels = images(batch, (height + 2, width + 2, channels)), images(units, (3, 3, channels), seed=1)

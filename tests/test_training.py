@@ -189,11 +189,13 @@ def test_readout_schedules():
     )
 
 
-def test_the_readouts_gradient_is_the_cross_entropys():
-    settings, data = tiny("softhebb", readout__dropout=0, readout__batch_size=60), dataset()
-    encoder, *_, readouts = trial(settings, data)
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_the_readouts_gradient_is_the_cross_entropys(smoothing):
+    settings = tiny("softhebb", readout__dropout=0, readout__batch_size=60, readout__smoothing=smoothing)
+    encoder, *_, readouts = trial(settings, dataset())
     head, source = readout.Head(settings.readout, encoder.width, 3, 0), readouts.source(settings.readout)[0]
-    loss = torch.nn.functional.cross_entropy(head(source(torch.arange(60), None)), readouts.train.labels)
+    logits = head(source(torch.arange(60), None))
+    loss = torch.nn.functional.cross_entropy(logits, readouts.train.labels, label_smoothing=smoothing)
     wanted = torch.autograd.grad(loss, head.output.weight)[0]
     readout.train_epoch(head, torch.optim.SGD(head.parameters(), 0), source, readouts.train, settings.readout, 0, int)
     torch.testing.assert_close(head.output.weight.grad, wanted, rtol=1e-4, atol=1e-4)

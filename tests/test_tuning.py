@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from hpca_mode.rules import BUILTIN
 from hpca_mode.runs import plan, tuning
@@ -109,6 +111,13 @@ def test_proposals_stay_in_range_do_not_repeat_and_close_in_on_the_best():
     )
     few = space_of({"hebbian.rate": ["1", "2", "3"]}, "")
     assert sorted(one["hebbian.rate"] for one in tuning.propose(few, [], 3)) == ["1", "2", "3"]
+
+
+@given(st.integers(1, 4), st.integers(1, 3))
+@example(2, 2)
+def test_no_combination_is_tried_twice_while_another_is_untried(rates, steps):
+    space = space_of({"hebbian.rate": list(range(rates)), "patches.steps": list(range(steps))}, "")
+    assert len({tuple(one.values()) for one in tuning.propose(space, [], rates * steps)}) == rates * steps
 
 
 def test_the_league_has_every_builtin_rule_in_one_network_on_one_budget():

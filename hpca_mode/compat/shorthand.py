@@ -27,7 +27,7 @@ SHORTHAND = {
     "hebbian.threshold_rate": Column("rule.threshold_rate", _ALL),
     "hebbian.sparsity": Column("rule.sparsity", _ALL),
     **{f"hebbian.{name}": Column(name, _ALL) for name in ("rate", "step", "decay")},
-    "hebbian.coupling": Column("coupling", ("local",)),
+    "hebbian.coupling": Column("coupling", _SPATIAL),
     "network.shared": Column("kind", _SPATIAL),
     **{
         f"network.{name}": Column(name, _BLOCKS)

@@ -1,7 +1,8 @@
 """`tune:`: Optuna proposes values, and an ordinary run in the sub-folder tuning/ scores them on validation data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import optuna
@@ -43,6 +44,13 @@ def _untried(space: Space, seen: list[dict[str, Any]]) -> dict[str, Any]:
     return {key: value for key, values in lists.items() for value in values if all(one[key] != value for one in seen)}
 
 
+def _variations(space: Space, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """These values, and then the same with each combination of the lists' entries."""
+    yield values
+    lists = {key: one.values for key, one in space.items() if one.scale == "list"}
+    yield from (values | dict(zip(lists, entries, strict=True)) for entries in product(*lists.values()))
+
+
 def propose(space: Space, tried: list[Attempt], count: int) -> list[dict[str, Any]]:
     """A function of the trials so far. The first round is random, and the later ones follow Optuna's TPE."""
     ranges, level = {key: _distribution(one) for key, one in space.items()}, optuna.logging.get_verbosity()
@@ -73,7 +81,7 @@ def propose(space: Space, tried: list[Attempt], count: int) -> list[dict[str, An
                 break
             if study.sampler is guided:
                 study.sampler = optuna.samplers.RandomSampler(len(seen))
-        seen.append(values)
+        seen.append(next((one for one in _variations(space, values) if one not in seen), values))
     return seen[len(tried) :]
 
 
