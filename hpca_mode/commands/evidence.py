@@ -1,7 +1,6 @@
 """`hpca evidence`"""
 
 import multiprocessing
-import signal
 import sys
 import time
 from dataclasses import replace
@@ -16,12 +15,13 @@ from hpca_mode.data import named, sources
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.report.analysis import analyse, find_folders, paper_figures
 from hpca_mode.runs import slurm
-from hpca_mode.runs.cost import in_words
+from hpca_mode.runs.cost import in_words, speed_up
 from hpca_mode.runs.execute import choose_arithmetic, execute
 from hpca_mode.runs.missing import SIZES, Missing, missing
+from hpca_mode.runs.parallel import become_worker
 from hpca_mode.runs.plan import Request, located, make_plan
 from hpca_mode.support import console
-from hpca_mode.support.memory import keep_freed_memory
+from hpca_mode.support.devices import choose_device
 
 
 def _done(results: Path) -> dict[tuple[str, str], set[int]]:
@@ -45,9 +45,7 @@ def _paths(assignments: list[str]) -> dict[str, str]:
 
 
 def _trial(request: Request, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops it.
-    torch.set_num_threads(threads)
-    keep_freed_memory()
+    become_worker(threads)
     try:
         sys.exit(execute(make_plan(request))[1])
     except (HpcaError, OSError) as error:
@@ -72,25 +70,21 @@ def _run(base: Request, jobs: int, queue: list[Missing], paths: dict[str, str], 
     device, running, absent, failed = choose_arithmetic(base)[0], dict[int, BaseProcess](), set[str](), 0
 
     def wait_for_room(most: int) -> int:
+        faults = 0
         while len(running) > most and time.monotonic() < deadline:
             wait([process.sentinel for process in running.values()], deadline - time.monotonic())
             ended = [running.pop(slot) for slot, process in list(running.items()) if not process.is_alive()]
-            if codes := sum(process.exitcode != 0 for process in ended):
-                return codes + wait_for_room(most)
-        return 0
+            faults += sum(process.exitcode != 0 for process in ended)
+        return faults
 
     try:
         for row in queue:
             failed += wait_for_room(jobs - 1)
-            if (
-                row.seconds * (torch.get_num_threads() / threads) ** (0.8 * (device.type == "cpu"))
-                > deadline - time.monotonic()
-            ):
+            if row.seconds * speed_up(torch.get_num_threads() / threads, device.type) > deadline - time.monotonic():
                 console.note(f"Stopping: {row.condition} on {row.dataset} would take about {in_words(row.seconds)}.")
                 break
             if _at_hand(row.dataset, paths, absent):
                 slot = min(set(range(jobs)) - running.keys())
-                in_turn = device.type == "cuda" and base.launcher == "local" and ":" not in base.device
                 request = replace(
                     base,
                     study=row.study,
@@ -98,7 +92,7 @@ def _run(base: Request, jobs: int, queue: list[Missing], paths: dict[str, str], 
                     only=[row.condition],
                     exact_seeds=(row.seed,),
                     out=row.folder(results),
-                    device=f"cuda:{slot % torch.accelerator.device_count()}" if in_turn else base.device,
+                    device=str(choose_device(base.device, slot)) if base.launcher == "local" else base.device,
                 )
                 running[slot] = spawn.Process(target=_trial, args=(request, threads))
                 running[slot].start()

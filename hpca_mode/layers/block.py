@@ -49,7 +49,7 @@ def rectified_power(values: Tensor, power: float) -> Tensor:
         return values.relu().pow(power)
     # On a CPU, 2^(q log₂ x) is faster than pow, if the logarithm never meets a 0: that takes five times as long.
     least = 2.0 ** (-100 / max(power, 1))
-    return F.threshold_(values.clamp_min(least).log2_().mul_(power).exp2_(), 1.001 * least**power, 0)
+    return F.threshold(values.clamp_min(least).log2_().mul_(power).exp2_(), 1.001 * least**power, 0, inplace=True)
 
 
 def _channels_first(images: Tensor) -> Tensor:

@@ -13,10 +13,14 @@ _RATES = {"cpu": (6e10, 4e8), "cuda": (1e13, 5e10)}
 _STEP = 1e-3
 
 
+def speed_up(threads: float, device: str) -> float:
+    return threads**0.8 if device == "cpu" else 1
+
+
 def trial_seconds(
     settings: Settings, shape: Shape, train: int, unlabelled: int, scored: int, classes: int, device: str
 ) -> float:
-    threads = torch.get_num_threads() ** 0.8 if device == "cpu" else 1
+    threads = speed_up(torch.get_num_threads(), device)
     products, values = (rate * threads for rate in _RATES.get(device, _RATES["cpu"]))
     layers = [cost.products / products + 3 * cost.responses / values for cost in settings.costs(shape)]
     hebbian, readout, forward = settings.hebbian, settings.readout, sum(layers) * (1 + settings.network.mirror)

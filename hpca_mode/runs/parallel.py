@@ -16,10 +16,14 @@ from hpca_mode.support import console
 from hpca_mode.support.memory import keep_freed_memory
 
 
-def _worker(launch: Launch, jobs: list[Job], number: int, threads: int) -> None:
+def become_worker(threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     torch.set_num_threads(threads)
     keep_freed_memory()
+
+
+def _worker(launch: Launch, jobs: list[Job], number: int, threads: int) -> None:
+    become_worker(threads)
     parent = multiprocessing.parent_process()
 
     def stop_if_orphaned() -> None:
