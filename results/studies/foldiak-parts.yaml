@@ -20,3 +20,7 @@ conditions:
   unit-step: {reference: whole, hebbian.step: unit}
   gain-0.1: {reference: whole, rule.gain: 0.1}
   unit-step-gain-0.3: {reference: unit-step, rule.gain: 0.3}
+  weights-still: {reference: whole, hebbian.rate: 1e-6}
+  plain-step: {reference: whole, hebbian.step: plain, hebbian.rate: 1e-5}
+  strong-laterals: {reference: unit-step, rule.lateral_rate: 10, rule.threshold_rate: 1}
+  strong-laterals-settled: {reference: strong-laterals, rule.settling: 20}
