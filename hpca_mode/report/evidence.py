@@ -5,8 +5,9 @@ A page asks for a figure or a table by `<!-- results KIND ARGUMENTS -->…<!-- /
 
 import re
 import shlex
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from statistics import fmean
 
 from hpca_mode.data.sources import NAMED
 from hpca_mode.report import tables, wording
@@ -29,6 +30,10 @@ _HEADLINE_ROWS = {
     "hpca-sparse": "sparse HPCA on whitened patches",
     "hpca-sparse-matched": "its matched control",
     "hpca-wide": "sparse HPCA, wider, with flips",
+    "hpca-fast": "sparse HPCA in a learned subspace, with flips",
+    "hpca-record": "the same, much wider",
+    "hpca-online": "the same at SoftHebb's widths, by local updates on a stream",
+    "lc-sparse": "sparse HPCA with no shared weight, with flips",
 }
 _INTRODUCTION = """\
 `make results` writes this page from the run folders beside it, and a test fails if the two disagree.
@@ -70,14 +75,15 @@ def _section(section: Section) -> str:
 class Evidence:
     def __init__(self, folder: Path) -> None:
         self.folder, self.folders = folder, find_folders([folder])
+        self._own_section = cache(lambda name: analyse([RunFolder(folder / name)])[0])
 
     @cached_property
     def sections(self) -> list[Section]:
         return analyse(self.folders)
 
-    def _best(self, dataset: str) -> dict[str, tuple[Result, Section]]:
+    def _best(self, dataset: str, precision: str = "float32") -> dict[str, tuple[Result, Section]]:
         """Each condition's run on all of the data: at the protocol if there is one, and with the most seeds."""
-        wanted = dataset, "test", "paper", "float32"
+        wanted = dataset, "test", "paper", precision
         found = [
             (result, section)
             for section in self.sections
@@ -130,12 +136,15 @@ class Evidence:
         def cell(result: Result | None) -> str:
             if not (result and result.summary):
                 return "not run"
-            where = ", upstream" * (result.backend == "vendor")
+            where = ", upstream" * (result.backend == "vendor") + ", bfloat16" * (result.done[0].precision != "float32")
             return f"{wording.mean_and_sd(result.summary)} (n = {result.summary.n}{where})"
 
         columns = {
             dataset: {
-                name: result for name, (result, section) in self._best(dataset).items() if section.kind.scale == "paper"
+                name: result
+                for precision in ("bfloat16", "float32")
+                for name, (result, section) in self._best(dataset, precision).items()
+                if section.kind.scale == "paper"
             }
             for dataset in _HEADLINE_DATA
         }
@@ -145,9 +154,6 @@ class Evidence:
             for name, meaning in _HEADLINE_ROWS.items()
         ]
         return f"\n\n{tables.as_markdown(rows)}\n"
-
-    def _own_section(self, folder: str) -> Section:
-        return analyse([RunFolder(self.folder / folder)])[0]
 
     def verdicts(self, folder: str, *without: str) -> str:
         """A folder's table of verdicts, best first. `without` names columns by their first word."""
@@ -161,6 +167,27 @@ class Evidence:
         found = difference(results[a], results[b])
         assert found is not None
         return f"{abs(found.diff):.1f}"
+
+    def change(self, folder: str, a: str, b: str) -> str:
+        """A − B with its sign and interval."""
+        results = self._own_section(folder).results
+        return wording.gain(difference(results[a], results[b]))
+
+    def accuracy(self, folder: str, name: str) -> str:
+        summary = self._own_section(folder).results[name].summary
+        assert summary is not None
+        return f"{wording.mean_and_sd(summary)} (n = {summary.n})"
+
+    def _seconds(self, folder: str, name: str) -> float:
+        """Of a seed's three stages together, on average."""
+        return fmean(sum(record.seconds.values()) for record in self._own_section(folder).results[name].done)
+
+    def seconds(self, folder: str, name: str) -> str:
+        return f"{self._seconds(folder, name):,.0f}"
+
+    def times(self, folder: str, a: str, b: str) -> str:
+        """How many times as long A takes as B."""
+        return f"{self._seconds(folder, a) / self._seconds(folder, b):.1f}"
 
     def error_rates(self, folder: str) -> str:
         section, forms = self._own_section(folder), {"Called `learns`": True, "By the matched control alone": False}
