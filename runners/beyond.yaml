@@ -54,6 +54,20 @@ conditions:
       - {<<: *subspace, channels: 128}
       - &third {channels: 1024, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 20, rate: 0.3,
                 rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  hpca-record:
+    title: Sparse HPCA, record
+    network.standardise: true
+    network.mirror: true
+    hebbian: {schedule: patches, batch_size: 2048}
+    readout: {schedule: linear, epochs: 12, batch_size: 128, rate: 4e-5, smoothing: 0.1}
+    layers:
+      - {<<: *first, channels: 192, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+      - {<<: *subspace, channels: 192}
+      - {<<: *second, channels: 768, epsilon: 60}
+      - {<<: *subspace, channels: 256, kernel: 1}
+      - {<<: *subspace, channels: 512, norm: none}
+      - {<<: *third, channels: 6144, epsilon: 50}
+    quick: {network.channels: [64, 64, 256, 96, 128, 768], readout.rate: 5e-4}
   hpca-online:
     title: Sparse HPCA, online
     network.standardise: true
