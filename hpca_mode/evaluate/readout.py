@@ -65,10 +65,10 @@ class Head(nn.Module):
         return torch.addmm(self.output.bias.unsqueeze(1), self.output.weight, features.T).T.contiguous()
 
 
-def rate_at(settings: Readout, epoch: int) -> float:
-    """Adam's rate in an epoch, counted from 0."""
-    halvings, epochs = 0, settings.epochs
-    if settings.schedule == "linear":
+def rate_at(settings: Readout, epoch: float) -> float:
+    """Adam's rate in an epoch, counted from 0. Only `smooth` is asked for it within an epoch."""
+    halvings, epochs = 0.0, settings.epochs
+    if settings.schedule in ("linear", "smooth"):
         return settings.rate * (1 - epoch / epochs)
     if settings.schedule == "modular":
         halvings = max(0, (epoch - 10) // 2)
@@ -121,9 +121,10 @@ def train_epoch(
     # One table for the epoch. A small tensor kept from each step would pin the large ones freed around it,
     # and the heap would grow by gigabytes.
     outputs = torch.empty(len(order), head.output.out_features, device=inputs.device)
-    for items, targets, kept in zip(
-        *(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True
-    ):
+    batches = zip(*(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True)
+    for step, (items, targets, kept) in enumerate(batches):
+        if settings.schedule == "smooth":
+            optimizer.param_groups[0]["lr"] = rate_at(settings, epoch + step * settings.batch_size / len(order))
         logits = head(source(items, generator), generator)
         kept.copy_(logits.detach())
         # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.

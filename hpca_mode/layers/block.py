@@ -185,6 +185,8 @@ class Block(nn.Module):
             inputs = padded.to(self.dtype)
             if winograd:
                 products = winograd(inputs)
+            elif convolves and self.window == (1, 1):  # A quarter faster than the same work as a convolution.
+                products = F.linear(inputs[:, ::stride, ::stride], kernels.flatten(1))
             elif convolves:
                 products = _channels_last(F.conv2d(_channels_first(inputs), _channels_first(kernels), stride=stride))
             else:

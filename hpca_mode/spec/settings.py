@@ -65,8 +65,8 @@ class Readout(Section):
     epochs: PositiveInt = setting(50, "Passes over the labelled images")
     batch_size: PositiveInt = setting(64, "Images to an update")
     rate: PositiveFloat = setting(1e-3, "Adam's initial rate")
-    schedule: Literal["softhebb", "modular", "linear", "constant", "switch"] = setting(
-        "softhebb", "A benchmark's halvings; a steady fall; none; or a change to SGD when the training loss stalls"
+    schedule: Literal["softhebb", "modular", "linear", "smooth", "constant", "switch"] = setting(
+        "softhebb", "A benchmark's halvings; a steady fall by epoch or by step; none; or SGD once the loss stalls"
     )
     hidden: NonNegativeInt = setting(0, "GELU units; 0 is a linear readout")
     dropout: Dropout = setting(0.5, "Before the last linear layer")

@@ -31,3 +31,8 @@ conditions:
     layers.6.channels: 6144
     readout: {rate: 1.5e-4, batch_size: 128, epochs: 12}
   wider-slow: {reference: wider, readout: {rate: 4e-5, dropout: 0.5, smoothing: 0.1}}
+  cropped:
+    reference: wider
+    augmentation: crop-flip
+    hebbian.augment: false
+    readout: {schedule: smooth, epochs: 3, batch_size: 64, rate: 1.2e-4, dropout: 0, smoothing: 0.1}
