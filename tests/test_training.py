@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.errors import Diverged
@@ -187,6 +188,17 @@ def test_readout_schedules():
         None,
         4,
     )
+
+
+@pytest.mark.parametrize("schedule, wanted", [("smooth", [6, 5, 4, 3, 2, 1]), ("linear", [6, 6, 6, 3, 3, 3])])
+def test_the_rate_that_each_step_of_the_readout_takes(schedule, wanted):
+    settings = tiny(
+        "softhebb", readout__schedule=schedule, readout__batch_size=20, readout__epochs=2, readout__rate=6e-3
+    )
+    rates = []
+    with register_optimizer_step_pre_hook(lambda optimizer, *_: rates.append(1e3 * optimizer.param_groups[0]["lr"])):
+        trial(settings, dataset())
+    assert rates == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.3])
