@@ -1,7 +1,7 @@
 """Frozen features, computed once and kept on the device or, past the budget, on disk."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -47,12 +47,6 @@ class OnDisk:
 
 
 Store = InMemory | OnDisk
-
-
-def blocks(store: Store, items: Tensor, rows: int = 1024) -> Iterator[tuple[slice, Tensor]]:
-    """The items' features a block at a time, each with its place among the items."""
-    for start in range(0, len(items), rows):
-        yield slice(start, start + rows), store.take(items[start : start + rows])
 
 
 class FeatureStores(ExitStack):

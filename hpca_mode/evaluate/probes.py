@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from hpca_mode.evaluate.features import Store, blocks
+from hpca_mode.evaluate.features import Store
 from hpca_mode.learn.inputs import stratified_order
 from hpca_mode.learn.preprocessing import moments
 from hpca_mode.spec.settings import Readout
@@ -19,6 +19,8 @@ _PENALTY_STEPS = 6
 _VOTE_TEMPERATURE = 0.07
 #: Random directions that the perturbation readout tries for each batch.
 _PROBES = 32
+#: Images whose features are read at once.
+_BLOCK = 1024
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Problem:
 
     @cached_property
     def _scaling(self) -> tuple[Tensor, Tensor]:
-        mean, squares, count = moments(rows for _, rows in blocks(self.train, self.items, 64))
+        mean, squares, count = moments(map(self.train.take, self.items.split(64)))
         variance = squares / count
         # The floor keeps a feature that is all but constant from being blown up into noise.
         gain = (variance + 1e-4 * variance.mean() + 1e-60).rsqrt() * (variance > 0)
@@ -48,7 +50,7 @@ class Problem:
         return rows.sub_(self._scaling[0]).mul_(self._scaling[1])
 
     def rows(self, items: Tensor) -> list[Tensor]:
-        return list(items.split(1024))
+        return list(items.split(_BLOCK))
 
     def take(self, items: Tensor) -> Tensor:
         return self.standard(self.train.take(items))
@@ -92,12 +94,12 @@ class _Ridge:
             self._add(order[held:])
             return
         parts = problem.rows(order)
-        for row, (items, band) in enumerate(zip(parts, self.gram.split(1024), strict=True)):
+        for row, (items, band) in enumerate(zip(parts, self.gram.split(_BLOCK), strict=True)):
             rows = problem.take(items)
             for column, others in enumerate(parts[: row + 1]):
                 products = rows @ (rows if column == row else problem.take(others)).T
-                band.split(1024, 1)[column].copy_(products)
-                self.gram.split(1024)[column].split(1024, 1)[row].copy_(products.T)
+                band.split(_BLOCK, 1)[column].copy_(products)
+                self.gram.split(_BLOCK)[column].split(_BLOCK, 1)[row].copy_(products.T)
 
     def _add(self, items: Tensor) -> None:
         for part in self.problem.rows(items):
@@ -120,7 +122,7 @@ class _Ridge:
         if not self.dual:
             self._add(self.order[: self.held])
             return _solve(self.gram, self.right, penalty)
-        shares = _solve(self.gram, self.targets, penalty).split(1024)
+        shares = _solve(self.gram, self.targets, penalty).split(_BLOCK)
         parts = zip(self.problem.rows(self.order), shares, strict=True)
         return sum((self.problem.take(items).T @ share for items, share in parts), self.targets.new_zeros(()))
 
