@@ -36,3 +36,4 @@ conditions:
     augmentation: crop-flip
     hebbian.augment: false
     readout: {schedule: smooth, epochs: 3, batch_size: 64, rate: 1.2e-4, dropout: 0, smoothing: 0.1}
+  wider-smooth: {reference: wider, readout: {schedule: smooth, rate: 8e-5}}
