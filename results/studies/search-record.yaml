@@ -38,3 +38,4 @@ conditions:
     readout: {schedule: smooth, epochs: 3, batch_size: 64, rate: 1.2e-4, dropout: 0, smoothing: 0.1}
   wider-smooth: {reference: wider, readout: {schedule: smooth, rate: 8e-5}}
   wider-longer: {reference: wider-smooth, patches: {count: 200000, steps: 300}, readout.dropout: 0.7}
+  wider-coarse: {reference: wider-smooth, layers.6.tap: 3, readout.rate: 1.4e-4}
