@@ -32,12 +32,14 @@ from hpca_mode.spec.settings import Settings
 from hpca_mode.support import console
 from hpca_mode.support.memory import keep_freed_memory
 from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
+from hpca_mode.support.products import onednn_operator, product
 from hpca_mode.upstream.choice import choose_backend
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "softhebb": {"benchmark": "softhebb"},
     "modular": {"benchmark": "modular", "augmentation": "flip", "readout.epochs": 20},  # As upstream runs it.
 }
+_ONEDNN_FLOPS = {onednn_operator(): lambda rows, weight, *_, **__: 2 * rows[0] * weight[0] * weight[1]}
 _steps: dict[str, Step] = {}
 
 
@@ -69,7 +71,7 @@ def matrix_rate(device: torch.device, precision: str) -> float:
         for shape in ((side // 96, 256, 18, 18), (384, 256, 3, 3))
     )
     products = {
-        2 * side**3: lambda: square @ square,
+        2 * side**3: lambda: product(square, square),
         2 * len(images) * 256 * kernels.numel(): lambda: torch.conv2d(images, kernels),
     }
     with arithmetic(precision, device):
@@ -87,7 +89,7 @@ def _start(contender: str, settings: Settings, device: torch.device, upstream: b
     )
     executed = {}
     for stage, step in _steps.items():
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False, custom_mapping=_ONEDNN_FLOPS) as counter:
             step.run()
         executed[stage] = counter.get_total_flops() / step.images
     return executed

@@ -15,6 +15,7 @@ from hpca_mode.learn.checkpoint import Checkpoint, moments_of, restore_moments
 from hpca_mode.learn.inputs import Inputs
 from hpca_mode.spec.settings import Readout
 from hpca_mode.support import console
+from hpca_mode.support.products import TrainedProduct, product
 from hpca_mode.support.seeding import stream
 
 #: (items, generator) → their features, in a tensor that the caller may overwrite.
@@ -57,12 +58,17 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """Dropout applies where there is a generator to draw it."""
+        multiply = product if generator is None else TrainedProduct.apply
+
+        def through(layer: nn.Linear, rows: Tensor) -> Tensor:
+            # With few outputs, W Xᵀ takes half the time of X Wᵀ on a CPU.
+            return multiply(layer.weight, rows.T).T.contiguous() + layer.bias
+
         if self.hidden is not None:
-            features = gelu(self.hidden(features))
+            features = gelu(through(self.hidden, features))
         if generator is not None and self.dropout:
             features = dropout_mask(features, self.dropout, generator).mul_(features)
-        # With so few outputs, W Xᵀ takes half the time of X Wᵀ on a CPU.
-        return torch.addmm(self.output.bias.unsqueeze(1), self.output.weight, features.T).T.contiguous()
+        return through(self.output, features)
 
 
 def rate_at(settings: Readout, epoch: float) -> float:

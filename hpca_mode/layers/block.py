@@ -21,6 +21,7 @@ from hpca_mode.rules.base import View
 from hpca_mode.rules.step import take_step
 from hpca_mode.spec import layers as spec
 from hpca_mode.spec.base import Shape
+from hpca_mode.support.products import product
 
 #: With fewer units, a frozen layer spends more on Winograd's transform of its input than it saves.
 _WINOGRAD_UNITS = 96
@@ -186,7 +187,8 @@ class Block(nn.Module):
             if winograd:
                 products = winograd(inputs)
             elif convolves and self.window == (1, 1):  # A quarter faster than the same work as a convolution.
-                products = F.linear(inputs[:, ::stride, ::stride], kernels.flatten(1))
+                products = product(inputs[:, ::stride, ::stride].flatten(0, 2), kernels.flatten(1).T)
+                products = products.view(len(inputs), *self.places, -1)
             elif convolves:
                 products = _channels_last(F.conv2d(_channels_first(inputs), _channels_first(kernels), stride=stride))
             else:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.layers.winograd import RowSpectrum
+from hpca_mode.support.products import product
 
 
 def suits_winograd(images: Tensor, window: tuple[int, int], stride: int) -> bool:
@@ -22,11 +23,11 @@ class PatchRows:
 
     def products(self, weight: Tensor) -> Tensor:
         """PWᵀ."""
-        return self.matrix @ weight.to(self.matrix.dtype).mT
+        return product(self.matrix, weight.to(self.matrix.dtype).mT)
 
     def correlate(self, activity: Tensor) -> Tensor:
         """ZᵀP."""
-        return (activity.to(self.matrix.dtype).mT @ self.matrix).to(activity.dtype)
+        return product(activity.to(self.matrix.dtype).mT, self.matrix).to(activity.dtype)
 
 
 class Patches(PatchRows):

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from hpca_mode.support.products import product
+
 # Reciprocal pairs keep the transforms well conditioned, and the rounding error near a direct sum's.
 _POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
 
@@ -45,7 +47,7 @@ class FrozenKernels:
         tiles = _extend(images, -height % 4, -width % 4).unfold(1, 6, 4).unfold(2, 6, 4)
         rows, columns = tiles.shape[1:3]
         spectrum = _both_axes(_BT, tiles.permute(4, 5, 0, 1, 2, 3)).view(36, -1, channels)
-        blocks = _both_axes(_A.T, torch.bmm(spectrum, self.kernels)).view(4, 4, batch, rows, columns, -1)
+        blocks = _both_axes(_A.T, product(spectrum, self.kernels)).view(4, 4, batch, rows, columns, -1)
         return blocks.permute(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width]
 
 
@@ -63,7 +65,7 @@ class RowSpectrum:
     def respond(self, weight: Tensor) -> Tensor:
         """PWᵀ, N×O."""
         products = [
-            torch.bmm(self.spectrum, (_G @ part.view(len(part), 3, -1)).permute(1, 2, 0))
+            product(self.spectrum, (_G @ part.view(len(part), 3, -1)).permute(1, 2, 0))
             for part in weight.split(self.block)
         ]
         rows = (_A.T @ torch.cat(products, 2).view(6, -1)).view(4, self.batch, -1, self.width, len(weight))
@@ -78,6 +80,6 @@ class RowSpectrum:
         spectrum = (_A @ rows).view(6, -1, units)
         result = activity.new_empty(units, 3, 3 * self.channels)
         for part, out in zip(spectrum.split(self.block, 2), result.split(self.block), strict=True):
-            products = torch.bmm(part.mT, self.spectrum).transpose(0, 1)
+            products = product(part.mT, self.spectrum).transpose(0, 1)
             torch.bmm(_G.T.expand(len(out), 3, 6), products, out=out)
         return result.view(units, -1)

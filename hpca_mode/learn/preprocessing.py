@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from hpca_mode.data.dataset import Split
 from hpca_mode.errors import HpcaError
+from hpca_mode.support.products import product
 
 ZCA_LIMIT = 32768
 
@@ -97,7 +98,7 @@ class Zca(Preprocessing):
         self.matrix = zca_matrix(((rows - mean) / scale for rows in _rows(images)), count, len(mean), self.epsilon)
 
     def transform(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean) / self.scale @ self.matrix
+        return product((rows - self.mean) / self.scale, self.matrix)
 
 
 def zca_matrix(chunks: Iterable[Tensor], count: int, size: int, epsilon: float) -> Tensor:

@@ -9,6 +9,7 @@ from torch.nn.functional import embedding_bag
 
 from hpca_mode.rules.activity import ActivityRule
 from hpca_mode.rules.base import State, View
+from hpca_mode.support.products import product
 
 
 def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: bool = False) -> Tensor:
@@ -36,9 +37,9 @@ def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: b
     mean_activity = activity.mT / n
     # Through ZᵀZ the reconstruction costs O²(N + D) products; directly, NOD.
     if ordered or o * (n + d) < n * d:
-        overlap = mean_activity @ activity
-        return mean_activity @ patches - (torch.tril(overlap) if ordered else overlap) @ weight
-    return mean_activity @ (activity @ weight).neg_().add_(patches)
+        overlap = product(mean_activity, activity)
+        return product(mean_activity, patches) - product(torch.tril(overlap) if ordered else overlap, weight)
+    return product(mean_activity, product(activity, weight).neg_().add_(patches))
 
 
 def _sparse_product(sparse: Tensor, dense: Tensor) -> Tensor:
