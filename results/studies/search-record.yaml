@@ -39,3 +39,4 @@ conditions:
   wider-smooth: {reference: wider, readout: {schedule: smooth, rate: 8e-5}}
   wider-longer: {reference: wider-smooth, patches: {count: 200000, steps: 300}, readout.dropout: 0.7}
   wider-coarse: {reference: wider-smooth, layers.6.tap: 3, readout.rate: 1.4e-4}
+  cropped-longer: {reference: cropped, readout: {epochs: 6, rate: 1.5e-4}}
