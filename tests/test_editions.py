@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from hpca_mode.spec.changes import changes
 from hpca_mode.spec.display import as_keys
 from hpca_mode.spec.resolve import resolve
 from hpca_mode.spec.study_file import bundled, load_study
-from tests.samples import condition
+from tests.samples import condition, stripes
 
 STORED = Path(__file__).with_name("stored")
 SPARSE = changes({"rule": "hpca-sparse"}, "a condition")
@@ -119,3 +120,12 @@ def test_a_list_for_three_layers_still_runs_the_conditions_that_it_fits():
 def test_a_copy_of_a_bundled_study_means_the_same(name):
     ours, copy = load_study(name), load_study(shutil.copy(bundled()[name], "copy.yaml"))
     assert all(copy.resolve(each, "cifar10", False) == ours.resolve(each, "cifar10", False) for each in ours.names())
+
+
+@pytest.mark.parametrize(("side", "image_size"), [(8, None), (12, 8)])
+def test_small_images_still_run_the_conditions_that_fit_them(side, image_size):
+    (train, labels), (test, test_labels) = stripes(30, side=side), stripes(9, seed=1, side=side)
+    np.savez("small.npz", x_train=train, y_train=labels, x_test=test, y_test=test_labels)
+    plan = make_plan(Request("beyond", "paper", data="small.npz", image_size=image_size))
+    assert "lc-sparse" in plan.names and "lc-sparse-two-layers" not in plan.names
+    assert "lc-sparse-two-layers is left out: images of 8×8 are too small" in "".join(plan.warnings())

@@ -14,6 +14,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.idle import idle_warnings
 from hpca_mode.spec.assemble import Assembled
+from hpca_mode.spec.base import Shape
 from hpca_mode.spec.changes import Changes, from_flags, from_mapping
 from hpca_mode.spec.rulebook import Rulebook
 from hpca_mode.spec.settings import Settings
@@ -82,6 +83,8 @@ class Plan:
     #: The size at which a folder's images are read for the run's digest.
     side: int | None = None
     protocol: str = "cifar10"
+    #: Of the user's own images, once they are read.
+    shape: Shape | None = None
     #: Tuned condition → its values. Until they are chosen, the first of each range stand in.
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The changes under which the folder was begun. An earlier release took even one without effect for a change.
@@ -114,14 +117,18 @@ class Plan:
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        """Newer bundled conditions that the user's changes do not fit, with the reason. The others still run."""
+        """Newer bundled conditions that the user's changes or images do not fit, with the reason. The others run."""
         reasons = {}
         for name in [] if self.request.only else self._listed:
-            try:
-                if name in NEWCOMERS and self.study.inherits(name):
-                    self.assemble(name, checked=False)
-            except HpcaError as error:
-                reasons[name] = str(error)
+            if name in NEWCOMERS and self.study.inherits(name):
+                try:
+                    settings = self.assemble(name, checked=False).settings
+                    if side := settings.data.image_size:
+                        settings.check_shape((1, side, side))
+                    elif self.shape:
+                        settings.check_shape(self.shape)
+                except HpcaError as error:
+                    reasons[name] = str(error)
         return reasons
 
     @cached_property
@@ -246,7 +253,8 @@ def make_plan(request: Request, edition: int = EDITION) -> Plan:
     else:
         sides = {settings.data.image_size for settings in plan.conditions.values()}
         side = sides.pop() if len(sides) == 1 else None
-        plan = replace(plan, side=side, protocol=plan.data(side).protocol)
+        data = plan.data(side)
+        plan = replace(plan, side=side, protocol=data.protocol, shape=data.train.shape)
     if not plan.variants:
         raise HpcaError(
             f"study {study.name} has nothing to run: all its conditions are recorded; add one, or use --only"
