@@ -187,8 +187,8 @@ class Block(nn.Module):
             if winograd:
                 products = winograd(inputs)
             elif convolves and self.window == (1, 1):  # A quarter faster than the same work as a convolution.
-                products = product(inputs[:, ::stride, ::stride].flatten(0, 2), kernels.flatten(1).T)
-                products = products.view(len(inputs), *self.places, -1)
+                pixels = inputs[:, ::stride, ::stride]
+                products = product(pixels.flatten(0, 2), kernels.flatten(1).T).unflatten(0, pixels.shape[:3])
             elif convolves:
                 products = _channels_last(F.conv2d(_channels_first(inputs), _channels_first(kernels), stride=stride))
             else:
