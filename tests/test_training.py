@@ -94,9 +94,11 @@ def test_conditions_share_their_start_and_their_order():
     assert control[1].weight_change == [0, 0] and control[0].network.parts[1].norm.running_mean.all()
 
 
-def test_a_control_skips_only_what_batchnorm_forgets(monkeypatch):
+@pytest.mark.parametrize("epochs", [1, 4])
+def test_a_control_skips_only_what_batchnorm_forgets(epochs, monkeypatch):
     def statistics():
-        encoder, _ = learn_encoder(tiny("softhebb-none", hebbian__batch_size=1), split(260), 0, Machine(), Checkpoint())
+        settings = tiny("softhebb-none", hebbian__batch_size=1, hebbian__epochs=epochs)
+        encoder, _ = learn_encoder(settings, split(260 // epochs), 0, Machine(), Checkpoint())
         return encoder.network.parts[1].norm
 
     monkeypatch.setattr("hpca_mode.learn.encoder.Encoder.chunk", 8)

@@ -70,7 +70,8 @@ class Feed:
             stream(inputs.seed, use, first, stage.epoch, device=inputs.device) for use in ("augmentation", "views")
         )
         below, number = chain(network.frozen(first)), 0
-        needed, views = (0, self.settings.views) if plastic else (self.steps - REMEMBERED_BATCHES, 1)
+        to_come = self.steps * (self.settings.hebbian.epochs - stage.epoch)
+        needed, views = (0, self.settings.views) if plastic else (to_come - REMEMBERED_BATCHES, 1)
         # The frozen layers below take several batches at a time, which is faster and changes nothing.
         for items in self._order(stage).split(size * max(1, self.chunk // size)):
             images = inputs.load(items, drawn)
