@@ -5,8 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpca_mode.learn.build import Machine
+from hpca_mode.learn.trial import learn_encoder
 from hpca_mode.support import products
 from hpca_mode.support.products import TrainedProduct, product
+from tests.samples import split, tiny
 
 pytestmark = pytest.mark.skipif(products.onednn_operator() is None, reason="this build of torch has no oneDNN")
 sizes, layouts = st.integers(1, 20), st.sampled_from(["rows", "columns", "gaps", "column gaps", "repeated"])
@@ -54,3 +57,14 @@ def test_gradients_are_those_of_torchs_own_product(multiply):
     sides = matrices((), 7, 5, "rows").requires_grad_(), matrices((), 5, 3, "columns").requires_grad_()
     ours, theirs = (torch.autograd.grad(one(*sides).sin().sum(), sides) for one in (multiply, torch.matmul))
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("rule", ["foldiak", "forward-forward", "hpca-online", "sanger", "similarity-matching"])
+def test_a_rule_with_products_of_its_own_learns_the_same_through_either_library(rule, monkeypatch):
+    def features():
+        settings, train = tiny("softhebb-hpca", rule=rule, hebbian__step="unit", hebbian__rate=0.01), split(20)
+        return learn_encoder(settings, train, 0, Machine())[0].embed(train.stored)
+
+    ours = features()
+    monkeypatch.setattr(products, "prefers_onednn", lambda: False)
+    assert (ours - features()).norm() < 1e-3 * (ours - ours.mean(0)).norm()

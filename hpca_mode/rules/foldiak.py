@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hpca_mode.rules.base import Rule, Shape, State, View
 from hpca_mode.rules.instar import instar_update
+from hpca_mode.support.products import product
 
 
 class Foldiak(Rule):
@@ -30,18 +31,19 @@ class Foldiak(Rule):
         return {"lateral": torch.zeros(*shape[:-1], shape.units), "threshold": torch.zeros(*shape[:-2], 1, shape.units)}
 
     def respond(self, patches: Tensor, weight: Tensor, state: State) -> Tensor:
-        drive = patches @ weight.mT - state["threshold"]
-        settled = self._rate(drive) / 2
+        drive = product(patches, weight.mT).sub_(state["threshold"])
+        settled = self._rate(drive.clone()) / 2
         for _ in range(self.settling - 1):
-            settled = (settled + self._rate(drive + settled @ state["lateral"])) / 2
+            settled = (settled + self._rate(product(settled, state["lateral"]).add_(drive))).div_(2)
         return settled
 
     def _rate(self, drive: Tensor) -> Tensor:
-        return torch.sigmoid((self.gain * drive).clamp_min(-30))  # The floor keeps denormal numbers out.
+        """It overwrites `drive`. The floor keeps denormal numbers out."""
+        return drive.mul_(self.gain).clamp_min_(-30).sigmoid_()
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         fired = (views[0].response > 0.5).to(weight.dtype)
-        together = fired.mT @ fired / fired.shape[-2]
+        together = product(fired.mT, fired) / fired.shape[-2]
         lateral = (state["lateral"] - self.lateral_rate * (together - self.firing**2)).clamp_max_(0)
         lateral.diagonal(dim1=-2, dim2=-1).zero_()
         threshold = state["threshold"] + self.threshold_rate * (fired.mean(-2, keepdim=True) - self.firing)

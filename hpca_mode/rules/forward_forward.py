@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
 from hpca_mode.rules.base import Rule, Shape, State, View
+from hpca_mode.support.products import TrainedProduct
 
 
 class ForwardForward(Rule):
@@ -31,7 +32,7 @@ class ForwardForward(Rule):
 
     def goodness(self, view: View, weight: Tensor, state: State, *labellings: Tensor) -> list[Tensor]:
         """Of each image, under each labelling of the images."""
-        drive = (normalize(view.patches, dim=-1) @ weight.mT).unflatten(-2, (view.images, -1))
+        drive = TrainedProduct.apply(normalize(view.patches, dim=-1), weight.mT).unflatten(-2, (view.images, -1))
         cues = (state["labels"].index_select(-2, labels).unsqueeze(-2) for labels in labellings)
         return [(drive + cue).relu().square().mean((-2, -1)) for cue in cues]
 

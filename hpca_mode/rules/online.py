@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hpca_mode.rules.activity import largest_few
 from hpca_mode.rules.base import Rule, Shape, State, View
+from hpca_mode.support.products import product
 
 
 class OnlineHpca(Rule):
@@ -35,18 +36,19 @@ class OnlineHpca(Rule):
         return {"lateral": start * torch.eye(shape.inputs).repeat(*shape[:-2], 1, 1), "energy": torch.zeros(shape[:-1])}
 
     def kernels(self, weight: Tensor, state: State) -> Tensor:
-        return weight @ state["lateral"]
+        return product(weight, state["lateral"])
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         view, patches, lateral = views[0], views[0].patches, state["lateral"]
         if patches.shape[-2] > self.patches:
             chosen = torch.randperm(patches.shape[-2], generator=view.generator, device=patches.device)
             patches = patches.index_select(-2, chosen[: self.patches])
-        whitened, count = patches @ lateral, patches.shape[-2]
-        change = (whitened.mT @ whitened).div_(-count).sub_(lateral, alpha=self.decay)
+        whitened, count = product(patches, lateral), patches.shape[-2]
+        change = product(whitened.mT, whitened).div_(-count).sub_(lateral, alpha=self.decay)
         change.diagonal(dim1=-2, dim2=-1).add_(1)
-        activity = largest_few(whitened @ weight.mT, self.sparsity)
+        activity = largest_few(product(whitened, weight.mT), self.sparsity)
         now = activity.square().mean(-2)
         energy = state["energy"].lerp(now, max(0.1, 1 / (1 + view.step)))
-        update = activity.mT @ (whitened - activity @ weight) / (count * torch.maximum(energy, now) + 1e-12)[..., None]
+        errors = whitened - product(activity, weight)
+        update = product(activity.mT, errors) / (count * torch.maximum(energy, now) + 1e-12)[..., None]
         return update * self.dictionary, {"lateral": change.mul_(self.lateral_rate).add_(lateral), "energy": energy}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.support.products import product
 
 
 class Sanger(Rule):
@@ -16,5 +17,5 @@ class Sanger(Rule):
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         response = views[0].response
-        explained = torch.tril(response.mT @ response) @ weight
+        explained = product(torch.tril(product(response.mT, response)), weight)
         return (views[0].correlate(response) - explained) / response.shape[-2], state

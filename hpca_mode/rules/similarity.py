@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hpca_mode.rules.base import Rule, Shape, State, View
+from hpca_mode.support.products import product
 
 
 class SimilarityMatching(Rule):
@@ -31,5 +32,5 @@ class SimilarityMatching(Rule):
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         response = views[0].response
         count = response.shape[-2]
-        lateral = state["lateral"].lerp(response.mT @ response / count, self.lateral_rate)
+        lateral = state["lateral"].lerp(product(response.mT, response) / count, self.lateral_rate)
         return views[0].correlate(response) / count - weight, {"lateral": lateral}
