@@ -151,9 +151,10 @@ def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca
     assert [one["condition"] for one in hpca("report", OUT, "--json").json()["verdicts"]] == ["oja", "mine"]
 
 
-def test_the_shipped_records_are_todays_league():
-    mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}")))
+@pytest.mark.parametrize("scale", ["quick", "paper"])
+def test_the_shipped_records_are_todays_league(scale):
+    mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}"), scale=scale))
     recorded = mine.beside.manifest()
-    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched"], "quick", "quick")
+    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched"], scale, scale)
     for name, values in recorded.chosen.items():
         assert mine.assemble(name, values).settings == recorded.conditions[name].settings

@@ -139,7 +139,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
             compare=plan.study.compare,
             useful_gain=plan.study.useful_gain,
             evaluate=list(launch.points),
-            beside=plan.study.recorded if plan.beside not in (None, folder) else None,
+            beside=plan.beside.path.name if plan.beside and plan.beside != folder else None,
             environment=describe_environment(device),
             **more,
         )

@@ -102,8 +102,10 @@ class Plan:
 
     @property
     def beside(self) -> RunFolder | None:
-        """The records of the bundled study that this one extends."""
-        return None if self.request.study in bundled() else recorded_folder(self.study.recorded)
+        """The records of the bundled study that this one extends: those at its own scale, if there are some."""
+        if self.request.study in bundled() or not (name := self.study.recorded):
+            return None
+        return recorded_folder(f"{name}-{self.request.scale}") or recorded_folder(name)
 
     def assemble(self, name: str, values: dict[str, Any] | None = None, checked: bool = True) -> Assembled:
         if values is None and (tuned := self.study.tuned_as(name)):
