@@ -118,3 +118,12 @@ def test_and_would_not_if_a_record_changed(tmp_path):
     for path in tmp_path.glob("results/*/trials/softhebb.seed0.json"):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"accuracy": 1}))
     assert all(path.read_text("utf-8") != text for path, text in evidence.pages(tmp_path).items())
+
+
+def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once(tmp_path):
+    shutil.copytree(PROJECT / "results/league", tmp_path / "league")
+    paths = sorted(tmp_path.glob("league/**/trials/*.json"))
+    for path in paths:
+        facts = {"seconds": {"hebbian": 2400, "readout": 1200}, "same_as": "oja" if path == paths[0] else None}
+        path.write_text(json.dumps(json.loads(path.read_text()) | facts))
+    assert evidence.Evidence(tmp_path).hours("league") == f"{len(paths) - 1}.0"

@@ -185,6 +185,12 @@ class Evidence:
     def seconds(self, folder: str, name: str) -> str:
         return f"{self._seconds(folder, name):,.0f}"
 
+    def hours(self, folder: str) -> str:
+        """Of all its trials together, those of its tuning too."""
+        runs = (RunFolder(file.parent) for file in (self.folder / folder).rglob("run.json"))
+        records = (record for run in runs for record in run.records() if not record.same_as)
+        return f"{sum(sum(record.seconds.values()) for record in records) / 3600:.1f}"
+
     def times(self, folder: str, a: str, b: str) -> str:
         """How many times as long A takes as B."""
         return f"{self._seconds(folder, a) / self._seconds(folder, b):.1f}"
