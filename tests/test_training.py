@@ -215,13 +215,6 @@ def test_the_readouts_gradient_is_the_cross_entropys(smoothing):
     torch.testing.assert_close(head.output.weight.grad, wanted, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1])
-def test_dropout_is_unbiased_in_every_column(share):
-    mask = readout.dropout_mask(torch.empty(4001, 64), share, torch.Generator().manual_seed(0))
-    assert mask.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
-    assert (mask.mean(0) - 1).abs().max() < 0.07 and (mask.T.corrcoef() - torch.eye(64)).abs().max() < 0.08
-
-
 @given(st.integers(1, 5), st.integers(1, 6))
 def test_stratified_batches_hold_every_class_equally(classes, each):
     labels = torch.arange(classes).repeat_interleave(each)

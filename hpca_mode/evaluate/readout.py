@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, gelu
 
 from hpca_mode.errors import Diverged
+from hpca_mode.evaluate.dropout import dropped, dropped_in_place
+from hpca_mode.layers.population import CPU_IMAGES
 from hpca_mode.learn.checkpoint import Checkpoint, moments_of, restore_moments
 from hpca_mode.learn.inputs import Inputs
 from hpca_mode.spec.settings import Readout
@@ -22,20 +23,16 @@ from hpca_mode.support.seeding import stream
 Source = Callable[[Tensor, torch.Generator], Tensor]
 _MODULAR_START = 0.110485
 _CURVE_POINTS = 10
+_LARGE_BATCH = 2**26
 
 
-@cache
-def _bit_masks() -> Tensor:
-    return (torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1) * 2.0
+def in_parts(settings: Readout, features: int, device: torch.device) -> bool:
+    """Whether a batch is so large, and its arithmetic so little, that memory and the dropout's draws take the time.
 
-
-def dropout_mask(like: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    """0 with probability `share`, else 1/(1 − share)."""
-    if share == 0.5 and like.is_cpu:
-        # One random bit a value, not one random number: drawing those costs more than the readout.
-        words = torch.empty(-(-like.numel() // 64), dtype=torch.int64).random_(-(2**63), None, generator=generator)
-        return _bit_masks().index_select(0, words.view(torch.uint8).int()).flatten()[: like.numel()].view(like.shape)
-    return torch.rand(like.shape, generator=generator, device=like.device).ge_(share).div_(1 - share)
+    Its gradient is then summed over parts that fit in the processor's cache.
+    """
+    large = settings.batch_size > CPU_IMAGES and settings.batch_size * features >= _LARGE_BATCH
+    return large and not settings.hidden and device.type == "cpu"
 
 
 class Head(nn.Module):
@@ -43,7 +40,7 @@ class Head(nn.Module):
 
     def __init__(self, settings: Readout, features: int, classes: int, seed: int) -> None:
         super().__init__()
-        self.dropout, generator = settings.dropout, stream(seed, "readout")
+        self.settings, generator = settings, stream(seed, "readout")
         self.hidden = self._linear(features, settings.hidden, generator) if settings.hidden else None
         self.output = self._linear(settings.hidden or features, classes, generator)
         if settings.start == "modular":
@@ -57,7 +54,7 @@ class Head(nn.Module):
         return layer
 
     def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Dropout applies where there is a generator to draw it."""
+        """Dropout applies where there is a generator to draw it, and may overwrite the features."""
         multiply = product if generator is None else TrainedProduct.apply
 
         def through(layer: nn.Linear, rows: Tensor) -> Tensor:
@@ -66,8 +63,9 @@ class Head(nn.Module):
 
         if self.hidden is not None:
             features = gelu(through(self.hidden, features))
-        if generator is not None and self.dropout:
-            features = dropout_mask(features, self.dropout, generator).mul_(features)
+        if generator is not None and self.settings.dropout:
+            drop = dropped_in_place if in_parts(self.settings, features.shape[1], features.device) else dropped
+            features = drop(features, self.settings.dropout, generator)
         return through(self.output, features)
 
 
@@ -127,20 +125,22 @@ def train_epoch(
     # One table for the epoch. A small tensor kept from each step would pin the large ones freed around it,
     # and the heap would grow by gigabytes.
     outputs = torch.empty(len(order), head.output.out_features, device=inputs.device)
+    part = CPU_IMAGES if in_parts(settings, head.output.in_features, inputs.device) else settings.batch_size
     batches = zip(*(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True)
-    for step, (items, targets, kept) in enumerate(batches):
+    for step, batch in enumerate(batches):
         if settings.schedule == "smooth":
             optimizer.param_groups[0]["lr"] = rate_at(settings, epoch + step * settings.batch_size / len(order))
-        logits = head(source(items, generator), generator)
-        kept.copy_(logits.detach())
-        # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
-        shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
-        shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - (1 - spread))
-        shares.sub_(spread / shares.shape[1])
         optimizer.zero_grad()
-        logits.backward(shares.div_(len(items)))
+        for items, targets, kept in zip(*(rows.split(part) for rows in batch), strict=True):
+            logits = head(source(items, generator), generator)
+            kept.copy_(logits.detach())
+            # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
+            shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
+            shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - (1 - spread))
+            shares.sub_(spread / shares.shape[1])
+            logits.backward(shares.div_(len(batch[0])))
         optimizer.step()
-        advance(len(items))
+        advance(len(batch[0]))
     loss = cross_entropy(outputs, labels, label_smoothing=spread)
     return float(loss), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
 

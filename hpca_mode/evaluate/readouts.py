@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from math import prod
 
 import torch
 from torch import Tensor
 
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.evaluate import probes
+from hpca_mode.evaluate.dropout import dropped, dropped_in_place
 from hpca_mode.evaluate.features import FeatureStores, Store
-from hpca_mode.evaluate.readout import Head, History, Source, dropout_mask, train_readout
+from hpca_mode.evaluate.readout import Head, History, Source, in_parts, train_readout
 from hpca_mode.learn.build import Machine
 from hpca_mode.learn.checkpoint import Checkpoint
 from hpca_mode.learn.encoder import Encoder, overall_scaling
@@ -76,18 +78,28 @@ class Readouts:
         scaling = overall_scaling(map(labelled[tap].take, labelled.inputs.sample().split(64)), self.encoder.device)
         return lambda rows: rows.sub_(scaling["mean"]).div_(scaling["scale"])
 
+    def _images(self, inputs: Inputs) -> Source:
+        """Fixed views are prepared once for all epochs, if they fit in what the features leave of their memory."""
+        shape = inputs.items, *self.encoder.shape
+        if not inputs.fixed or 4 * prod(shape) > self.stores.budget:
+            return inputs.load
+        views = torch.empty(shape, device=inputs.device)
+        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk):
+            views[items] = inputs.load(items)
+        return lambda items, generator: views.index_select(0, items)
+
     def source(self, settings: Readout, tap: Tap | None = None) -> tuple[Source, Inputs]:
         inputs = self.train.few(settings.labels_per_class)
         if inputs.fixed and not settings.input_dropout:
             store = self._labelled(settings.labels_per_class)[tap]
             return lambda items, generator: store.take(items), inputs
-        extract = self.encoder.extractor(tap)
+        extract, width = self.encoder.extractor(tap), self.encoder.settings.feature_count(self.encoder.shape, tap)
+        drop = dropped_in_place if in_parts(settings, width, inputs.device) else dropped
+        load = self._images(inputs)
 
         def recompute(items: Tensor, generator: torch.Generator) -> Tensor:
-            images = inputs.load(items, generator)
-            if settings.input_dropout:
-                images = images * dropout_mask(images, settings.input_dropout, generator)
-            return extract(images)
+            images = load(items, generator)
+            return extract(drop(images, settings.input_dropout, generator) if settings.input_dropout else images)
 
         return recompute, inputs
 
@@ -105,7 +117,7 @@ class Readouts:
             Head(settings, width, self.classes, self.seed).to(encoder.device),
             self._scaled(tap, settings.labels_per_class),
         )
-        (source, inputs), store = self.source(settings, tap), self._scored[tap]
+        store, (source, inputs) = self._scored[tap], self.source(settings, tap)
 
         @torch.no_grad()
         def score() -> float:
