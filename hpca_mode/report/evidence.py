@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from hpca_mode.data.sources import NAMED
-from hpca_mode.report import tables, wording
+from hpca_mode.report import table_three, tables, wording
 from hpca_mode.report.analysis import Result, Section, analyse, difference, find_folders, hardware_of, paper_figures
 from hpca_mode.report.verdicts import STUDY_SIZES, share_called_learns
 from hpca_mode.runs.folder import RunFolder
@@ -39,6 +39,11 @@ _INTRODUCTION = """\
 `make results` writes this page from the run folders beside it, and a test fails if the two disagree.
 [all.csv](all.csv) has every trial. Accuracy is in percent, as mean ± SD over n seeds, with 95% t intervals.
 `hpca report results` draws the plots. Giving a folder's command again skips the trials that it holds.
+"""
+_PAIRS = """\
+These are differences in points on CIFAR-10, paired by seed, with 95% intervals. Two runs make a pair if they differ in the
+settings in which the paper's two conditions differ, and in no other. The changes are those of A's run.
+[docs/paper.md](../docs/paper.md#fc-and-lc-have-a-short-small-readout) says what a reduced pair can show.
 """
 
 
@@ -81,10 +86,10 @@ class Evidence:
     def sections(self) -> list[Section]:
         return analyse(self.folders)
 
-    def _best(self, dataset: str, precision: str = "float32") -> dict[str, tuple[Result, Section]]:
-        """Each condition's run on all of the data: at the protocol if there is one, and with the most seeds."""
+    def _runs(self, dataset: str, precision: str = "float32") -> list[tuple[Result, Section]]:
+        """Those of full-size networks on all of the data."""
         wanted = dataset, "test", "paper", precision
-        found = [
+        return [
             (result, section)
             for section in self.sections
             for result in section.results.values()
@@ -92,6 +97,10 @@ class Evidence:
             and (result.condition.dataset, section.kind.split, section.kind.base_scale, section.kind.precision)
             == wanted
         ]
+
+    def _best(self, dataset: str, precision: str = "float32") -> dict[str, tuple[Result, Section]]:
+        """Each condition's run on all of the data: at the protocol if there is one, and with the most seeds."""
+        found = self._runs(dataset, precision)
         found.sort(key=lambda pair: (pair[1].kind.scale == "paper", len(pair[0].done)))
         return {result.name: (result, section) for result, section in found}
 
@@ -131,6 +140,9 @@ class Evidence:
                 }
             rows.append(row)
         return f"### {dataset}\n\n{tables.as_markdown(rows)}"
+
+    def paired(self) -> str:
+        return tables.as_markdown(table_three.rows(self._runs("cifar10")))
 
     def headline(self) -> str:
         def cell(result: Result | None) -> str:
@@ -222,6 +234,7 @@ class Evidence:
             _INTRODUCTION,
             "## Beside the paper\n",
             *map(self._beside_the_paper, paper_figures()),
+            f"### The paired rows of table 3\n\n{_PAIRS}\n{self.paired()}",
         ]
         parts += [
             "## The paper's figures\n",
