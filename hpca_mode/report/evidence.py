@@ -41,8 +41,8 @@ _INTRODUCTION = """\
 `hpca report results` draws the plots. Giving a folder's command again skips the trials that it holds.
 """
 _PAIRS = """\
-These are differences in points on CIFAR-10, paired by seed, with 95% intervals. Two runs make a pair if they differ in the
-settings in which the paper's two conditions differ, and in no other. The changes are those of A's run.
+These are differences in points on CIFAR-10, paired by seed, with 95% intervals. Two runs make a pair if they differ
+in the settings in which the paper's two conditions differ, and in no other. The changes are those of A's run.
 [docs/paper.md](../docs/paper.md#fc-and-lc-have-a-short-small-readout) says what a reduced pair can show.
 """
 
