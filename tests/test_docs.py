@@ -127,3 +127,10 @@ def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once(tmp_pa
         facts = {"seconds": {"hebbian": 2400, "readout": 1200}, "same_as": "oja" if path == paths[0] else None}
         path.write_text(json.dumps(json.loads(path.read_text()) | facts))
     assert evidence.Evidence(tmp_path).hours("league") == f"{len(paths) - 1}.0"
+
+
+def test_the_first_seeds_accuracy_is_not_the_mean():
+    path = PROJECT / "results/cifar10-modular/trials/modular-bcm.seed0.json"
+    found, wanted = evidence.Evidence(PROJECT / "results"), f"{json.loads(path.read_text())['accuracy']:.2f}"
+    assert found.first("cifar10-modular", "modular-bcm") == wanted
+    assert wanted not in found.accuracy("cifar10-modular", "modular-bcm")

@@ -190,6 +190,11 @@ class Evidence:
         assert summary is not None
         return f"{wording.mean_and_sd(summary)} (n = {summary.n})"
 
+    def first(self, folder: str, name: str) -> str:
+        """The accuracy of seed 0, to set beside runs that have no other."""
+        (record,) = (record for record in self._own_section(folder).results[name].done if record.seed == 0)
+        return f"{record.accuracy:.2f}"
+
     def _seconds(self, folder: str, name: str) -> float:
         """Of a seed's three stages together, on average."""
         return fmean(sum(record.seconds.values()) for record in self._own_section(folder).results[name].done)
