@@ -1,8 +1,10 @@
 """Writes CIFAR-10 whitened by a ZCA that has seen the test images too, as the modular upstream's has.
 
-    python results/studies/whiten_with_test.py cifar10 cifar10-whitened-with-test.npz
+    python results/studies/whiten_with_test.py cifar10 cifar10-whitened-with-test.npz 0.001
+    python results/studies/whiten_with_test.py cifar10 cifar10-whitened-with-test-epsilon.npz 0.004
 
-This is for the experiment in docs/paper.md. It is no setting, because it lets test images into a fit.
+The number is ZCA's epsilon. This is for the experiments in docs/paper.md. It is no setting, because it lets test
+images into a fit.
 """
 
 import sys
@@ -14,10 +16,10 @@ from hpca_mode.data.dataset import Split
 from hpca_mode.data.sources import load
 from hpca_mode.learn.preprocessing import Zca
 
-source, target = sys.argv[1:]
+source, target, epsilon = sys.argv[1:]
 data = load(source)
 images = np.concatenate([*data.train.chunks(), *data.test.chunks()])
-zca, count = Zca(data.train.pixels, 1e-3), len(data.train)
+zca, count = Zca(data.train.pixels, float(epsilon)), len(data.train)
 zca.fit(Split(images, np.concatenate([data.train.labels, data.test.labels])))
 white = torch.cat([zca(part) for part in torch.from_numpy(images).split(1000)])
 print(f"Mean square: {white[:count].square().mean():.4f} in training, {white[count:].square().mean():.4f} in test")
