@@ -30,7 +30,7 @@ class _Features:
         self.kept: dict[Tap | None, Store] = {}
         self.seconds = 0.0
 
-    def __getitem__(self, tap: Tap | None) -> Store:
+    def keep(self, tap: Tap | None) -> None:
         if tap not in self.kept:
             encoder, began = self.encoder, time.perf_counter()
             taps = [one for one in dict.fromkeys([tap, *self.taps]) if one not in self.kept]
@@ -38,6 +38,9 @@ class _Features:
             made = self.stores.compute(encoder.extractors(taps), self.inputs, widths, encoder.chunk)
             self.kept |= zip(taps, made, strict=True)
             self.seconds += time.perf_counter() - began
+
+    def __getitem__(self, tap: Tap | None) -> Store:
+        self.keep(tap)
         return self.kept[tap]
 
 
@@ -78,8 +81,9 @@ class Readouts:
         scaling = overall_scaling(map(labelled[tap].take, labelled.inputs.sample().split(64)), self.encoder.device)
         return lambda rows: rows.sub_(scaling["mean"]).div_(scaling["scale"])
 
-    def _images(self, inputs: Inputs) -> Source:
-        """Fixed views are prepared once for all epochs, if they fit in what the features leave of their memory."""
+    def _images(self, inputs: Inputs, tap: Tap | None) -> Source:
+        """Fixed views are prepared once for all epochs, if they fit in the memory that the scored features leave."""
+        self._scored.keep(tap)
         shape = inputs.items, *self.encoder.shape
         if not inputs.fixed or 4 * prod(shape) > self.stores.budget:
             return inputs.load
@@ -95,7 +99,7 @@ class Readouts:
             return lambda items, generator: store.take(items), inputs
         extract, width = self.encoder.extractor(tap), self.encoder.settings.feature_count(self.encoder.shape, tap)
         drop = dropped_in_place if in_parts(settings, width, inputs.device) else dropped
-        load = self._images(inputs)
+        load = self._images(inputs, tap)
 
         def recompute(items: Tensor, generator: torch.Generator) -> Tensor:
             images = load(items, generator)
@@ -117,7 +121,8 @@ class Readouts:
             Head(settings, width, self.classes, self.seed).to(encoder.device),
             self._scaled(tap, settings.labels_per_class),
         )
-        store, (source, inputs) = self._scored[tap], self.source(settings, tap)
+        # Stored training features are read in every epoch, so they have the first claim on memory.
+        (source, inputs), store = self.source(settings, tap), self._scored[tap]
 
         @torch.no_grad()
         def score() -> float:
