@@ -43,7 +43,7 @@ _INTRODUCTION = """\
 _PAIRS = """\
 These are differences in points on CIFAR-10, paired by seed, with 95% intervals. Two runs make a pair if they differ
 in the settings in which the paper's two conditions differ, and in no other. The changes are those of A's run.
-[docs/paper.md](../docs/paper.md#fc-and-lc-have-a-short-small-readout) says what a reduced pair can show.
+[docs/paper.md](../docs/paper.md#the-other-fc-and-lc-runs-have-a-short-small-readout) says what a reduced pair can show.
 """
 
 
