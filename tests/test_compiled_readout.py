@@ -17,7 +17,7 @@ SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "results/studies/compile
 
 def head(**changes):
     wanted = {"hidden": 0, "batch_size": 288, "epochs": 3, "dropout": 0.1, "input_dropout": 0.2, "schedule": "constant"}
-    settings = tiny("lc", **{f"readout__{name}": value for name, value in wanted.items()} | changes)
+    settings = tiny("lc", hebbian__epochs=1, **{f"readout__{name}": value for name, value in wanted.items()} | changes)
     return trial(settings, data=dataset(train=150))[2].state_dict()
 
 
