@@ -12,13 +12,13 @@ OPTIONS = $(call option,--scale,SCALE) $(call option,--data,DATA) $(call option,
 	$(call option,--backend,BACKEND) $(ARGS)
 
 .PHONY: help install vendor try-vendor check-patches diff-upstream reproduce reproduce-softhebb reproduce-modular \
-	reproduce-local beyond sharing league evidence results bench test test-slow test-install test-lowest test-slurm lint
+	reproduce-local beyond sharing league evidence results bench gpu-check test test-slow test-install test-lowest test-slurm lint
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' Makefile
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml hatch_build.py $(wildcard hpca_mode/kernels/c/*)
 	@$(PYTHON) -c 'import sys; sys.exit("hpca-mode needs Python 3.11 or later: make PYTHON=python3.11 ..." if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[dev]'
@@ -68,6 +68,9 @@ results: $(READY) ## Rewrite the pages of results/, its picture and the figures 
 
 bench: try-vendor ## Time the builtin networks against the upstreams
 	$(HPCA) bench $(ARGS)
+
+gpu-check: $(READY) ## On a GPU: its tests, the benchmark and a full seed (DATA=path to CIFAR-10), into results/gpu
+	$(BIN)/python -m tools.gpu_check $(call option,--data,DATA)
 
 test: try-vendor ## The tests
 	$(BIN)/python -m pytest $(ARGS)

@@ -6,9 +6,9 @@ import sys
 def main() -> None:
     try:
         from hpca_mode.cli import app
-        from hpca_mode.kernels.allocator import keep_freed_memory
+        from hpca_mode.kernels.process import prepare_process
 
-        keep_freed_memory()
+        prepare_process()
         app.main()
     except KeyboardInterrupt:
         sys.exit(130)

@@ -12,7 +12,7 @@ import torch
 
 from hpca_mode.config.study_file import load_study
 from hpca_mode.data import sources
-from hpca_mode.kernels.allocator import keep_freed_memory
+from hpca_mode.kernels.process import prepare_process
 from hpca_mode.runs.execute import execute
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
@@ -43,7 +43,7 @@ def measure(study, name, count):
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
+    prepare_process()
     torch.optim.Adam([torch.ones(1)])  # Its first use imports much of torch, which each process would do again.
     for study, _, only in (word.partition(":") for word in sys.argv[2:]):
         for name in [only] if only else [name for name, entry in load_study(study).entries.items() if entry]:

@@ -96,7 +96,7 @@ class _Placement(TorchFunctionMode):
 
 
 @contextmanager
-def pretend_gpu():
+def pretend_gpu(free=2**34):
     with (
         patch.object(torch, "Generator", _Generator),
         patch.object(torch.accelerator, "current_accelerator", lambda check_available=False: torch.device("cuda")),
@@ -106,7 +106,7 @@ def pretend_gpu():
             torch.cuda,
             get_rng_state=lambda device: torch.get_rng_state(),
             set_rng_state=lambda state, device: None,
-            mem_get_info=lambda device: (2**34, 2**34),
+            mem_get_info=lambda device: (free, 2**34),
             get_device_name=lambda device: "a pretend GPU",
             is_bf16_supported=lambda including_emulation: True,
         ),

@@ -1,19 +1,30 @@
 """Device placement, without a GPU; and torch's global state."""
 
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import adaptive_avg_pool2d
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from hpca_mode import HebbianConv2d, HebbianFeatures, HpcaError, load_model
 from hpca_mode.data import inputs
+from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.learners import outline
 from hpca_mode.rules import BUILTIN
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support import devices
 from hpca_mode.support.precision import arithmetic
-from hpca_mode.training import checkpoint
+from hpca_mode.training import capacity, checkpoint
+from hpca_mode.training.machine import Machine
+from hpca_mode.training.trainer import Trainer, learn_encoder
 from tests.placement import CUDA, Misplaced, is_there, pretend_gpu
-from tests.samples import CPU, stripes, written
+from tests.samples import CPU, condition, layered, randn, split, stripes, tiny, written
 
 LAYERS = """[{channels: 4, stride: 2}, {kind: local, channels: 4, stride: 3}, {kind: dense, channels: 6},
   {kind: population, channels: 32, kernel: 1, grid: 1}]"""
@@ -24,8 +35,8 @@ FEW = "--set=data.train_images=12", "--set=readout.epochs=1"
 def on_gpu(hpca, npz, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
 
-    def run(study, *flags):
-        with pretend_gpu():
+    def run(study, *flags, free=2**34):
+        with pretend_gpu(free):
             outcome = hpca("run", study, "--data", npz, "--out=out", "--seeds=1", "--backend=builtin", *FEW, *flags)
         assert outcome.status == 0, [outcome.err, *map(Path.read_text, Path("out").glob("work/*.log"))]
         assert {record.environment["hardware"] for record in RunFolder(Path("out")).records()} == {"a pretend GPU"}
@@ -100,6 +111,78 @@ def test_two_transformers_on_two_devices_are_independent():
 def test_the_feature_memory_flag_holds_on_a_gpu(on_gpu, monkeypatch):
     monkeypatch.setattr("hpca_mode.measures.features.InMemory", pytest.fail)
     on_gpu("softhebb", "--only=softhebb", "--set=network.channels=[4]", "--feature-memory=0")
+
+
+@pytest.mark.parametrize("gib", [3, 7.5, 24, 80])
+@pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "hpca-fast"])
+def test_a_pass_follows_the_free_memory_of_a_gpu(name, gib):
+    images = Split(np.broadcast_to(np.uint8(0), (50_000, 3, 32, 32)), np.arange(50_000) % 10)
+    data, settings = Dataset("large", tuple("0123456789"), images, images), condition(name)
+    machine = Machine(device="cuda", room=capacity.room_in(gib * 2**30))
+    capacity.check_memory(name, capacity.estimate(settings, data, machine), gib * 2**30)
+    outline = machine.outline(settings, images.shape)
+    assert gib / 13 < outline.chunk(CUDA, machine.room) * outline.bytes_an_image / 2**30 < gib / 6
+
+
+def test_the_free_memory_changes_nothing_that_is_learned():
+    def learned(room):
+        settings = tiny("softhebb", augmentation="crop-flip", network__whiten=True)
+        with pretend_gpu():
+            encoder, _ = learn_encoder(settings, split(60), 0, Machine(device="cuda", room=room))
+            return encoder.chunk, encoder.learner.weight_matrices()[-1].cpu()
+
+    (few, tight), (many, ample) = learned(1), learned(2**33)
+    assert few == 1 < many and torch.equal(tight, ample)
+
+
+def test_a_resumed_job_keeps_its_passes_when_more_memory_is_free(on_gpu, monkeypatch):
+    rooms, train = [], Trainer.run
+
+    def stopped_once(trainer, *arguments):
+        rooms.append(trainer.encoder.room)
+        if len(rooms) == 1:
+            raise OSError("preempted")
+        return train(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "run", stopped_once)
+    flags = "softhebb", "--only=softhebb", "--set=network.channels=[4]"
+    with pytest.raises(AssertionError):
+        on_gpu(*flags, free=2**32)
+    on_gpu(*flags)
+    assert rooms == [2**29, 2**29]
+
+
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 5), st.integers(1, 5))
+def test_a_tap_needs_no_adaptive_pooling_on_an_accelerator_where_its_grid_does_not_divide(height, width, rows, columns):
+    def as_on_mps(images, size):
+        assert height % size[0] == width % size[1] == 0
+        return adaptive_avg_pool2d(images, size)
+
+    images = randn(2, 3, height, width, dtype=torch.float32)
+    with pretend_gpu(), patch.object(outline, "adaptive_avg_pool2d", as_on_mps):
+        found = outline.averaged(images.to(CUDA), rows, columns).cpu()
+    torch.testing.assert_close(found, adaptive_avg_pool2d(images, (rows, columns)))
+
+
+def test_bfloat16_is_summed_in_float32_on_cuda_as_it_is_in_the_emulation():
+    with arithmetic("bfloat16", CPU):
+        assert not torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
+    assert torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
+
+
+@pytest.mark.parametrize("rule", BUILTIN)
+def test_no_rule_sums_in_an_order_that_varies_on_cuda(rule):
+    """These operators add into shared places from many threads, as `torch.use_deterministic_algorithms` lists."""
+    varying = {"index_add", "scatter_add", "scatter_reduce", "index_reduce", "put"}
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            assert func.overloadpacket.__name__.strip("_") not in varying
+            return func(*args, **(kwargs or {}))
+
+    settings = layered(*yaml.safe_load(LAYERS), rule=rule, hebbian__epochs=1, hebbian__batch_size=6)
+    with Watch():
+        learn_encoder(settings, split(6), 0, Machine())
 
 
 def test_a_mac(monkeypatch):

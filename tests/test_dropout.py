@@ -55,9 +55,9 @@ def weights(settings, **options):
 
 def test_a_batch_in_parts_learns_what_it_does_whole(monkeypatch):
     settings = linear_lc(readout__dropout=0, readout__input_dropout=0)
-    whole, sizes, forward = weights(settings), set(), readout.Head.forward
+    whole, sizes, forward = weights(settings), set(), readout.Head.logits
     take_parts(monkeypatch)
-    monkeypatch.setattr(readout.Head, "forward", lambda *given: sizes.add(len(given[1])) or forward(*given))
+    monkeypatch.setattr(readout.Head, "logits", lambda *given: sizes.add(given[1].shape[0]) or forward(*given))
     torch.testing.assert_close(weights(settings), whole, rtol=1e-4, atol=1e-5)
     assert {16, 2} <= sizes and 50 not in sizes
 

@@ -1,5 +1,6 @@
 """`make test-install`: the package as users install it, with no way to GitHub, and this environment's dependencies."""
 
+import json
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ def pip(*arguments):
     subprocess.run(
         [sys.executable, "-m", "pip", "-q", *arguments, "--no-deps"],
         check=True,
-        env=os.environ | {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_GLOBAL": os.devnull},
+        env=os.environ | {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_GLOBAL": os.devnull, "CC": "false"},
     )
 
 
@@ -41,6 +42,8 @@ def run_from(site):
     )
     assert done.returncode == 0, done.stderr
     assert f"Using the builtin backend: {os.environ['HPCA_CACHE']}" in done.stderr
+    (trial,) = Path("runs").glob("*/trials/softhebb.seed0.json")
+    assert "convolution" in json.loads(trial.read_bytes())["fast_paths"]
     assert len(list(Path("runs").glob("*/report/index.html"))) == 1
     for command in (["run", "softhebb", "--backend=vendor"], ["patches", "check"]):
         refused = hpca(*command)

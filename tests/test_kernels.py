@@ -17,6 +17,6 @@ def test_the_plain_equations_give_the_same_record(study, name, tiny, fast, tiny_
         monkeypatch.setenv("HPCA_PLAIN", plain)
         tiny_run(study, "--only", name, "--set=network.channels=[64,96]", "--out", plain, tiny=tiny)
         records[plain] = RunFolder(Path(plain)).record(name, 0)
-    assert {fast, "power"} <= set(records["0"].fast_paths) and records["1"].fast_paths == []
+    assert {fast, "convolution"} <= set(records["0"].fast_paths) and records["1"].fast_paths == []
     assert records["0"].weight_change == pytest.approx(records["1"].weight_change, rel=1e-3)
     assert records["0"].curves["loss"][0] == pytest.approx(records["1"].curves["loss"][0], rel=1e-2)

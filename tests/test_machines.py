@@ -1,6 +1,7 @@
 """Memory limits, Slurm's options, and large folders."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from hpca_mode.errors import HpcaError
 from hpca_mode.measures import readout
-from hpca_mode.runs import slurm
+from hpca_mode.runs import cost, slurm
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support import memory
 from tests.samples import written
@@ -100,6 +101,25 @@ main()"""
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, preexec_fn=restore)
     assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.parametrize(("given", "wanted"), [({}, "PASSIVE"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE")])
+def test_threads_are_told_to_sleep_while_they_wait_before_torch_loads(given, wanted):
+    script = """import os, sys
+report = lambda: print(os.environ.get("OMP_WAIT_POLICY"), flush=True) or os._exit(0)
+sys.addaudithook(lambda event, names: event == "import" and names[0] == "torch" and report())
+from hpca_mode.__main__ import main
+main()"""
+    others = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    done = subprocess.run([sys.executable, "-c", script, "run", "softhebb"], capture_output=True, env=others | given)
+    assert done.stdout.decode().split() == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(0.9, "a second"), (20, "20 seconds"), (100, "2 minutes"), (7200, "2.0 hours")]
+)
+def test_a_short_run_is_not_announced_as_minutes(seconds, words):
+    assert cost.in_words(seconds) == words
 
 
 def measured(study, name, train):

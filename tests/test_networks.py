@@ -9,10 +9,8 @@ from hpca_mode import hpca_update
 from hpca_mode.bench.literal import MaskedDense, literal_network
 from hpca_mode.errors import HpcaError
 from hpca_mode.kernels.power import rectified_power
-from hpca_mode.kernels.winograd import FrozenKernels, RowSpectrum
 from hpca_mode.layers import whitening
 from hpca_mode.layers.interface import Step, chain, feature_rows
-from hpca_mode.layers.patches import Patches
 from hpca_mode.layers.population import receptive_fields
 from hpca_mode.measures.readout import Head
 from hpca_mode.support import precision
@@ -39,20 +37,9 @@ def test_rectified_power_is_the_plain_one_and_keeps_its_zeros(power):
     assert_close(rectified_power(values, power), values.relu() ** power, rtol=1e-4, atol=0)
 
 
-@given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9), st.integers(1, 5), st.sampled_from([1, 7, 70]))
-def test_winograd_is_the_plain_product(batch, height, width, channels, units):
-    padded, kernels = images(batch, (height + 2, width + 2, channels)), images(units, (3, 3, channels), seed=1)
-    patches, spectrum = Patches(padded, (3, 3)).matrix, RowSpectrum(padded)
-    spectrum.block = 32
-    response = patches @ kernels.flatten(1).T
-    assert relative(FrozenKernels(kernels)(padded).flatten(0, 2), response) < 2e-5
-    assert relative(spectrum.respond(kernels.flatten(1)), response) < 2e-5
-    assert relative(spectrum.correlate(response), response.T @ patches) < 2e-5
-
-
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
 def test_tuned_blocks_are_the_literal_equations(name):
-    """64 inputs and 96 units bring in Winograd's paths."""
+    """The wide layers take Winograd's path."""
     settings = condition(name, network__channels="[64,96,8]", network__pool="[max4,avg4,avg2]")
     ours, literal = layerwise(settings, SMALL, 3), literal_network(settings, SMALL, 3).train()
     start = [block.weight.clone() for block in literal]

@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hpca_mode import hpca_update
+from hpca_mode.layers.patches import PatchRows
 from hpca_mode.rules.activity import largest_few, signed_softmax, winner_only
+from hpca_mode.rules.base import View
 from hpca_mode.rules.bcm import bcm_update
 from hpca_mode.rules.hpca import sparse_hpca_update
-from hpca_mode.rules.softhebb import softhebb_update
+from hpca_mode.rules.softhebb import SoftHebb
 from hpca_mode.rules.step import take_step
 from tests.samples import randn
 
@@ -66,8 +68,8 @@ def test_softhebb_is_its_per_sample_sum(n, o, d):
     for p, u in zip(patches, response, strict=True):
         for j, share in enumerate((0.65 * u).softmax(0)):
             literal[j] += (share if j == u.argmax() else -share) * (p - u[j] * weight[j])
-    activity = signed_softmax(response, 0.65)
-    assert_close(softhebb_update(activity.T @ patches, activity, response, weight), literal)
+    view = View(PatchRows(patches), lambda: response, None, None, None, step=0, rate=1, images=n)
+    assert_close(SoftHebb(temperature=0.65).update([view], weight, {})[0], literal)
 
 
 @given(sizes, sizes, sizes)

@@ -119,7 +119,7 @@ def test_the_speed_table_shows_the_parts_that_were_measured():
     Path("results/calibration").mkdir(parents=True)
     Path("results/calibration/speed.json").write_text(json.dumps(bench))
     text = slot("speed")
-    assert "3 rounds on an abacus" in text and "SoftHebb" not in text and "| 9.4 times as long |" in text
+    assert "on an abacus" in text and "3 rounds" in text and "SoftHebb" not in text and "| 9.4 times as long |" in text
     assert "| Modular, whole seed, float32 | 500 | 12,000 | 24.0 | upstream |" in text
 
 

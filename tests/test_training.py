@@ -102,7 +102,7 @@ def test_a_control_skips_only_what_batchnorm_forgets(epochs, monkeypatch):
         encoder, _ = learn_encoder(settings, split(260 // epochs), 0, Machine(), Checkpoint())
         return encoder.learner.parts[1].norm
 
-    monkeypatch.setattr("hpca_mode.training.encoder.Encoder.chunk", 8)
+    monkeypatch.setattr("hpca_mode.learners.outline.Outline.cpu_chunk", 8)
     short = statistics()
     monkeypatch.setattr(LayerList, "remembered_batches", 10**9)
     whole = statistics()

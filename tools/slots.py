@@ -34,6 +34,8 @@ _FUNCTIONS: list[Callable[..., str | Rows]] = [
     paper_rows.not_run,
     published.published_learners,
     speed.speed,
+    speed.against_release,
+    speed.gpus,
     tables.against_control,
     tables.error_rates,
     tables.scores,

@@ -1,5 +1,6 @@
-"""The timings of docs/performance.md, from what `hpca bench --json` printed."""
+"""The timings of docs/performance.md, from the records of `hpca bench`, tools/against.py and tools/gpu_check.py."""
 
+import json
 from typing import Any
 
 from hpca_mode.report.tables import Rows, as_markdown
@@ -49,6 +50,56 @@ def _other_work(bench: dict[str, Any]) -> Rows:
 def speed(records: Records) -> str:
     bench = records.benchmark("speed")
     machine = f"{bench['environment']['hardware']}, with torch {bench['environment']['torch']}"
-    method = f"These are medians of {bench['rounds']} rounds on {machine}."
+    method = f"This is one run on {machine}. Short work counts with the median of {bench['rounds']} rounds."
     tables = [as_markdown(rows) for rows in (_against_the_peer(bench), _other_work(bench)) if rows]
     return "\n\n" + "\n".join([f"{method}\n", *tables]) + "\n"
+
+
+_SEED = "hebbian", "features", "readout"
+#: The title of a row → the work, and the stages of it that count.
+_AGAINST = {
+    "A SoftHebb seed": ("softhebb", _SEED),
+    "Its Hebbian stage": ("softhebb", ("hebbian",)),
+    "Its features": ("softhebb", ("features",)),
+    "Its readout": ("softhebb", ("readout",)),
+    "Its whole command": ("softhebb", ("command",)),
+    "A modular seed with crops, on 1,000 images": ("modular", _SEED),
+    "Five epochs of `lc-linear-readout`": ("local", ("readout",)),
+    "The whole command for a seed at the quick scale": ("first", ("command",)),
+}
+
+
+def against_release(records: Records) -> str:
+    record, rows, shown = records.benchmark("release"), [], set()
+    for title, (work, stages) in _AGAINST.items():
+        then, now = (record[work][version] for version in ("then", "now"))
+        before, after = (sum(version[stage] for stage in stages) for version in (then, now))
+        row = {"Work": title, "Then (s)": f"{before:,.1f}", "Now (s)": f"{after:,.1f}"}
+        memory = "" if work in shown else f"{then['peak_gib']:.2f} → {now['peak_gib']:.2f}"
+        rows.append(row | {"Times as fast": f"{before / after:.2f}", "Peak memory of the command (GiB)": memory})
+        shown.add(work)
+    method = f"This is release {record['commit']} against today's code, on {record['environment']['hardware']}."
+    return f"\n\n{method}\n\n{as_markdown(rows)}\n"
+
+
+def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
+    tests, seed, bench = (record[step] for step in ("tests", "seed", "bench"))
+    ratios = (
+        f"{name} {bench[key]['float32']['ratio']['whole']:.1f}× {bench[key]['peer_is']}"
+        for key, name in _NETWORKS.items()
+        if key in bench
+    )
+    return {
+        "GPU": record["environment"]["hardware"],
+        "CUDA tests": tests.get("unfinished")
+        or f"{tests['passed']} passed, {len(tests['failed'])} failed, {tests['skipped']} skipped",
+        "A seed of `softhebb`": seed.get("unfinished")
+        or f"{seed['accuracy']:.2f}% on {seed['data']}, in {sum(seed['seconds'].values()):,.0f} s",
+        "Benchmark, float32": bench.get("unfinished") or "; ".join(ratios),
+    }
+
+
+def gpus(records: Records) -> str:
+    rows = [_gpu_row(json.loads(path.read_bytes())) for path in sorted(records.path.glob("gpu/*.json"))]
+    none = "**No line of the CUDA path has run yet**, so neither its speed nor `tf32` is measured.\n"
+    return f"\n\n{as_markdown(rows) if rows else none}\n"

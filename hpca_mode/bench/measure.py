@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from hpca_mode.bench import workloads
 from hpca_mode.bench.literal import MaskedDense
@@ -22,8 +21,8 @@ from hpca_mode.config.changes import changes
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.kernels.allocator import keep_freed_memory
-from hpca_mode.kernels.products import onednn_operator, product
+from hpca_mode.kernels.process import prepare_process
+from hpca_mode.kernels.products import product
 from hpca_mode.layers.interface import Forward
 from hpca_mode.layers.population import CPU_IMAGES, Population
 from hpca_mode.learners.base import Setup
@@ -35,13 +34,13 @@ from hpca_mode.support import console
 from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.machine import Machine
+from hpca_mode.training.tally import Tally
 from hpca_mode.training.trainer import learn_encoder
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "softhebb": {"benchmark": "softhebb"},
     "modular": {"benchmark": "modular", "augmentation": "flip", "readout.epochs": 20},  # As upstream runs it.
 }
-_ONEDNN_FLOPS = {onednn_operator(): lambda rows, weight, *_, **__: 2 * rows[0] * weight[0] * weight[1]}
 _steps: dict[str, Step] = {}
 
 
@@ -80,26 +79,30 @@ def matrix_rate(device: torch.device, precision: str) -> float:
         return max(count / _seconds(run, device) for count, run in products.items() for _ in range(4))
 
 
-def _start(contender: str, settings: Settings, device: torch.device, upstream: bool) -> dict[str, float]:
-    """In the contender's process: set up, warm up, and count the FLOP that each stage really executes for an image."""
-    if contender != "peer":
-        keep_freed_memory()  # As the command does.
-    _steps.update(
-        workloads.peer(settings, device, upstream)
-        if contender == "peer"
-        else workloads.ours(settings, device, contender)
-    )
-    executed = {}
-    for stage, step in _steps.items():
-        with FlopCounterMode(display=False, custom_mapping=_ONEDNN_FLOPS) as counter:
+def _start_ours(settings: Settings, device: torch.device, precision: str, images: int) -> dict[str, float]:
+    """In its own process. A tiny trial warms it up, and counts the FLOP that each stage executes for an image."""
+    prepare_process()  # As the command does.
+    executed, short = {}, settings.readout.model_copy(update={"epochs": 1})
+    for stage, step in workloads.ours(settings.model_copy(update={"readout": short}), device, precision, 320).items():
+        with Tally() as counter:
             step.run()
-        executed[stage] = counter.get_total_flops() / step.images
+        executed[stage] = counter.operations / step.images
+    _steps.update(workloads.ours(settings, device, precision, images))
     return executed
 
 
-def _time(stage: str, device: torch.device) -> tuple[float, int] | None:
-    step = _steps.get(stage)
-    return (_seconds(step.run, device) / step.images, step.in_protocol) if step else None
+def _start_peer(settings: Settings, device: torch.device, upstream: bool) -> None:
+    _steps.update(workloads.peer(settings, device, upstream))
+    for step in _steps.values():
+        step.run()
+
+
+def _time(stage: str, device: torch.device, rounds: int) -> tuple[float, float] | None:
+    """Seconds for an image, and for the whole protocol."""
+    if (step := _steps.get(stage)) is None:
+        return None
+    each = median(_seconds(step.run, device) for _ in range(rounds)) / step.images
+    return each, each * step.in_protocol
 
 
 def _peak_gib(device: torch.device) -> float:
@@ -123,34 +126,32 @@ def equation_flops(settings: Settings) -> dict[str, float]:
     }
 
 
-def protocol(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
-    """Seconds for one full CIFAR-10 seed, projected from the median of timed steps."""
+def protocol(name: str, rounds: int, device: torch.device, images: int = workloads.TRAIN) -> dict[str, Any]:
+    """Seconds for one full CIFAR-10 seed. The peer would take hours, so it is projected from `rounds` of steps."""
     settings = settings_of(PROTOCOLS[name])
     upstream = choose_backend("auto", [settings], "float32") == "vendor"
     precisions = ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
     contenders, spawn = [*precisions, "peer"], multiprocessing.get_context("spawn")
-    times: dict[str, dict[str, list[tuple[float, int]]]] = {contender: {} for contender in contenders}
+    times: dict[str, dict[str, tuple[float, float]]] = {contender: {} for contender in contenders}
     rates = dict.fromkeys(precisions, 0.0)
-    with ExitStack() as stack, console.task(name, rounds + 1) as advance:
+    with ExitStack() as stack, console.task(name, 4) as advance:
         pools = {contender: stack.enter_context(ProcessPoolExecutor(1, spawn)) for contender in contenders}
-        executed = {who: pool.submit(_start, who, settings, device, upstream).result() for who, pool in pools.items()}
+        executed = {who: pools[who].submit(_start_ours, settings, device, who, images).result() for who in precisions}
+        pools["peer"].submit(_start_peer, settings, device, upstream).result()
         advance(1)
-        for _ in range(rounds):
+        for stage in ("hebbian", "features", "readout"):
             rates = {precision: max(rate, matrix_rate(device, precision)) for precision, rate in rates.items()}
-            for stage in ("hebbian", "features", "readout"):
-                for contender, pool in pools.items():
-                    if timed := pool.submit(_time, stage, device).result():
-                        times[contender].setdefault(stage, []).append(timed)
+            for contender, pool in pools.items():
+                if timed := pool.submit(_time, stage, device, rounds if contender == "peer" else 1).result():
+                    times[contender][stage] = timed
             advance(1)
         peaks = {contender: pool.submit(_peak_gib, device).result() for contender, pool in pools.items()}
-    result: dict[str, Any] = {"peer_is": "upstream" if upstream else "the literal equation", "projected": True}
+    result: dict[str, Any] = {"peer_is": "upstream" if upstream else "the literal equation", "images": images}
     for contender, stages in times.items():
-        each = {stage: median(seconds for seconds, _ in samples) for stage, samples in stages.items()}
-        seconds = {stage: each[stage] * samples[0][1] for stage, samples in stages.items()}
+        each, seconds = ({stage: pair[n] for stage, pair in stages.items()} for n in range(2))
         result[contender] = {"seconds": seconds | {"whole": sum(seconds.values())}, "peak_gib": peaks[contender]}
         if contender != "peer":
             result[contender] |= {
-                "training_features_gib": workloads.stored_bytes(settings, contender) / 2**30,
                 "best_gflops": rates[contender] / 1e9,
                 "share_of_best": {
                     stage: flops / each[stage] / rates[contender] for stage, flops in equation_flops(settings).items()
@@ -171,13 +172,12 @@ def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
     assert isinstance(layer, Population)
     dense = MaskedDense(layer, int(np.prod(SHAPE)))
     images = torch.from_numpy(workloads.pictures(4000 if device.type == "cuda" else 1024).images).to(device) / 255
-    groups = layer.batches()
 
     def over_batch(forward: Forward) -> Callable[[], object]:
         return lambda: [len(forward(part)) for part in images.split(CPU_IMAGES if images.is_cpu else len(images))]
 
     runs = {
-        "ours": over_batch(lambda part: layer.features(part, groups, pool=0)),
+        "ours": over_batch(layer.frozen_features(pool=0)),
         "masked_dense": over_batch(dense.activity),
         "ours_pooled": over_batch(layer.frozen()),
         "masked_dense_pooled": over_batch(dense.features),

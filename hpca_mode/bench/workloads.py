@@ -1,6 +1,7 @@
-"""A few steps of each stage of a convolutional protocol, ours and the peer's, on the same images."""
+"""The stages of a convolutional protocol on the same images: ours whole, and a few steps of the peer's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,27 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from hpca_mode.bench.literal import literal_network
+from hpca_mode.config.evaluations import Point
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.dataset import Split
+from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.inputs import VIEWS
 from hpca_mode.data.named import embedded
 from hpca_mode.data.pixels import resize
-from hpca_mode.data.views import Views
 from hpca_mode.learners import modular, softhebb
-from hpca_mode.learners.batches import Batches
 from hpca_mode.learners.layer_list import layer_groups
 from hpca_mode.learners.upstream import WholeModel
-from hpca_mode.measures.features import FeatureStores
-from hpca_mode.measures.readout import Head, train_epoch
-from hpca_mode.support.precision import DTYPES, arithmetic
+from hpca_mode.measures.readouts import Readouts
 from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.loop import train_stage
 from hpca_mode.training.machine import Machine
-from hpca_mode.training.trainer import learn_encoder
+from hpca_mode.training.trainer import Trainer
 
 SHAPE, TRAIN, TEST = (3, 32, 32), 50_000, 10_000
-#: Stored rows to draw readout batches from: far more than a processor's cache holds.
-_READOUT_ROWS = 2048
 
 
 class Step(NamedTuple):
@@ -57,51 +52,27 @@ def width(settings: Settings) -> int:
     return Machine().outline(settings, SHAPE).width()
 
 
-def stored_bytes(settings: Settings, precision: str) -> int:
-    """Of the training features, in the whole protocol."""
-    return TRAIN * VIEWS[settings.augmentation] * width(settings) * DTYPES[precision].itemsize
-
-
-def ours(settings: Settings, device: torch.device, precision: str) -> dict[str, Step]:
-    """The product's own loops. The features go to disk if the whole protocol's would."""
-    data, machine, views = (
-        pictures(_READOUT_ROWS),
-        Machine(device=str(device), precision=precision),
-        VIEWS[settings.augmentation],
-    )
-    count = _hebbian_images(settings, device)
-    encoder, _ = learn_encoder(settings, data[np.arange(count)], 0, machine, Checkpoint())
-    few, some, many = (
-        encoder.inputs(data[np.arange(n)], "all", 0, True) for n in (count, max(count, 128) // views, len(data))
-    )
-    extract, dtype = encoder.extractors([None]), DTYPES[precision]
-    on_disk = device.type == "cpu" and stored_bytes(settings, precision) > machine.feature_bytes
-    stores = FeatureStores(0 if on_disk else float("inf"), dtype, None)
-    row = extract(few.load(torch.arange(1, device=device)))[0]
-    (store,) = stores.compute(lambda images: [row.expand(len(images), -1)], many, [encoder.width], encoder.chunk)
-    head = Head(settings.readout, encoder.width, 10, 0).to(device)
-    optimizer = torch.optim.Adam(head.parameters(), settings.readout.rate, fused=True)
-
-    batches = Batches(few, settings, encoder.chunk, Views(settings, SHAPE[1:], machine.library))
-
-    @torch.no_grad()
-    def hebbian() -> None:
-        with arithmetic(precision, device):
-            for stage in encoder.learner.training_stages(settings):
-                with train_stage(encoder.learner, encoder.learner, batches, stage):
-                    pass
+def ours(settings: Settings, device: torch.device, precision: str, images: int) -> dict[str, Step]:
+    """A real trial on this many images. Each stage runs once, in order."""
+    data = Dataset("bench", tuple("0123456789"), pictures(images), pictures(-(-images * TEST // TRAIN)))
+    # The features go to disk if the whole protocol's would.
+    machine = Machine(device=str(device), precision=precision)
+    machine = replace(machine, feature_bytes=machine.feature_bytes * images / TRAIN)
+    trainer = Trainer(settings, data.train, 0, machine)
+    readouts, views = Readouts(trainer.encoder, data, 0, machine), VIEWS[settings.augmentation]
 
     def features() -> None:
-        with FeatureStores(stores.budget, dtype, None) as fresh:
-            fresh.compute(extract, some, [encoder.width], encoder.chunk)
+        readouts.source(settings.readout)
+        readouts.problem(Point(evaluation="bench"))
 
     def readout() -> None:
-        train_epoch(head, optimizer, lambda items, _: store.take(items), many, settings.readout, 0, lambda amount: None)
+        with readouts.stores:
+            readouts.fit(settings.readout, Checkpoint())
 
     return {
-        "hebbian": Step(hebbian, count, TRAIN),
-        "features": Step(features, some.items, TRAIN * views + TEST),
-        "readout": Step(readout, many.count, TRAIN * settings.readout.epochs),
+        "hebbian": Step(trainer.run, images, TRAIN),
+        "features": Step(features, images * views + len(data.test), TRAIN * views + TEST),
+        "readout": Step(readout, images * settings.readout.epochs, TRAIN * settings.readout.epochs),
     }
 
 
@@ -126,9 +97,9 @@ def peer(settings: Settings, device: torch.device, upstream: bool) -> dict[str, 
     """As upstream's loop drives its model: the whole network at every step of every stage."""
     whole = {"softhebb": softhebb.whole_model, "modular": modular.whole_model}[settings.benchmark]
     model, learn, start_readout = whole(device) if upstream else _literal(settings, device)
-    data, size = pictures(_READOUT_ROWS), settings.readout.batch_size
+    count, size = _hebbian_images(settings, device), settings.readout.batch_size
+    data = pictures(max(count, size))
     images, labels = torch.from_numpy(data.images).to(device) / 255, torch.from_numpy(data.labels).to(device)
-    count = _hebbian_images(settings, device)
     batches = count // size or 1
     optimizer = torch.optim.Adam(start_readout().parameters(), settings.readout.rate)
 

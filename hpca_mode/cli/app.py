@@ -245,7 +245,10 @@ def bench(
             help="What to measure; repeatable. The default, `all`, leaves out the last two.",
         ),
     ] = None,
-    rounds: Annotated[int, Option(min=1, max=100, help="Times that each stage is timed; the median counts.")] = 5,
+    rounds: Annotated[int, Option(min=1, max=100, help="Times that short work is timed; the median counts.")] = 5,
+    images: Annotated[
+        int, Option(min=100, max=50_000, help="Of our seeds of softhebb and modular; fewer are scaled up.")
+    ] = 50_000,
     device: Device = "auto",
     data: Annotated[str, Option(metavar="NAME|PATH", help="The images of `verdicts`.")] = "cifar10",
     as_json: Json = False,
@@ -253,7 +256,7 @@ def bench(
     """Time the builtin networks against the upstreams, interleaved in one run."""
     from hpca_mode.cli.bench import bench
 
-    bench(only or ["all"], rounds, device, data, as_json)
+    bench(only or ["all"], rounds, images, device, data, as_json)
 
 
 def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from hpca_mode.bench import calibration, growth, measure
+from hpca_mode.bench.workloads import TRAIN
 from hpca_mode.report.tables import error_rate_text
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.support import console
@@ -13,7 +14,8 @@ from hpca_mode.support.devices import choose_device
 
 
 def _print_protocol(name: str, result: dict[str, Any]) -> None:
-    print(f"\n{name}: one full CIFAR-10 seed, projected from timed steps. The peer is {result['peer_is']}.\n")
+    timed = "timed whole" if result["images"] == TRAIN else f"scaled up from {result['images']:,} images"
+    print(f"\n{name}: a seed of CIFAR-10's size, {timed}. The peer is {result['peer_is']}, projected from steps.\n")
     peer, rows = result["peer"], []
     precisions = [precision for precision in ("float32", "bfloat16") if precision in result]
     for precision in precisions:
@@ -36,8 +38,7 @@ def _print_protocol(name: str, result: dict[str, Any]) -> None:
     for precision in precisions:
         ours = result[precision]
         print(f"Best {precision} matrix rate: {ours['best_gflops']:.0f} GFLOP/s.")
-        print(f"Peak memory in these steps: ours {ours['peak_gib']:.1f} GiB, the peer's {peer['peak_gib']:.1f} GiB.")
-        print(f"A whole run adds {ours['training_features_gib']:.1f} GiB of features (on disk, past the budget).")
+        print(f"Peak memory: ours {ours['peak_gib']:.1f} GiB with its features, the peer's {peer['peak_gib']:.1f} GiB.")
 
 
 def _lines(results: dict[str, Any]) -> Iterator[str]:
@@ -57,10 +58,10 @@ def _lines(results: dict[str, Any]) -> Iterator[str]:
         yield f"Start-up, {name.replace('_', ' ')}: {seconds:.2f} s."
 
 
-def bench(only: list[str], rounds: int, wanted_device: str, data: str, as_json: bool) -> None:
+def bench(only: list[str], rounds: int, images: int, wanted_device: str, data: str, as_json: bool) -> None:
     device = choose_device(wanted_device)
     parts: dict[str, Callable[..., dict[str, Any]]] = {
-        name: partial(measure.protocol, name) for name in measure.PROTOCOLS
+        name: partial(measure.protocol, name, images=images) for name in measure.PROTOCOLS
     }
     parts |= {"local": measure.local_layer, "scaling": measure.scaling, "start-up": measure.start_up}
     parts["evaluation"], quick = growth.evaluation, [*parts, "evaluation"]

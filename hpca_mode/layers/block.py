@@ -14,9 +14,9 @@ from torch.nn import functional as F
 
 from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
+from hpca_mode.kernels import compiled
+from hpca_mode.kernels.convolution import Convolution, Finish
 from hpca_mode.kernels.power import rectified_power
-from hpca_mode.kernels.products import product
-from hpca_mode.kernels.winograd import FrozenKernels, suits_winograd
 from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import Patches, PatchRows, Whitened, WithOne, at_unit_length
 from hpca_mode.layers.plasticity import Plasticity
@@ -24,9 +24,6 @@ from hpca_mode.layers.stepping import Stepper
 from hpca_mode.layers.wiring import coupled, prune
 from hpca_mode.rules.base import Equations, State, View
 from hpca_mode.rules.base import Shape as WeightShape
-
-#: With fewer units, a frozen layer spends more on Winograd's transform of its input than it saves.
-_WINOGRAD_UNITS = 96
 
 
 def initial_weight(shape: tuple[int, ...], start: str, generator: torch.Generator | None) -> Tensor:
@@ -191,12 +188,16 @@ class Block(nn.Module):
             return torch.stack([self.plasticity.respond(PatchRows(patches.matrix[n]), rows[n], n) for n in self.apart])
         return self.plasticity.respond(patches, rows)
 
+    def _lengths(self, padded: Tensor) -> Tensor:
+        """Of the patches, B×H×W×1."""
+        energy = padded.square().sum(3).unsqueeze(1)
+        energy = F.avg_pool2d(energy, self.window, stride=self.settings.stride, divisor_override=1)
+        return (_channels_last(energy) + 1e-8).sqrt()
+
     def _response(self, products: Tensor, padded: Tensor) -> Tensor:
         products = products.float()
         if self.settings.response == "cosine":
-            energy = padded.square().sum(3).unsqueeze(1)
-            energy = F.avg_pool2d(energy, self.window, stride=self.settings.stride, divisor_override=1)
-            products = products / (_channels_last(energy) + 1e-8).sqrt()
+            products = products / self._lengths(padded)
         if self.lateral is not None:
             kernel = self.lateral.expand(products.shape[3], 1, -1, -1)
             filtered = F.conv2d(_channels_first(products), kernel, padding=kernel.shape[2] // 2, groups=len(kernel))
@@ -220,6 +221,9 @@ class Block(nn.Module):
         images = self._rectified(images)
         if kind == "avg":
             images = F.avg_pool2d(images, side, stride, padding)
+        return self._contrasted(images)
+
+    def _contrasted(self, images: Tensor) -> Tensor:
         if contrast := self.settings.contrast:
             images = images * (torch.linalg.vector_norm(images, dim=1, keepdim=True) + 1e-6) ** -contrast
         return images
@@ -239,6 +243,20 @@ class Block(nn.Module):
     def forward(self, images: Tensor, training: bool = False) -> Tensor:
         return self._pooled(self._signed(self.respond(images, training=training)))
 
+    def _fused(self, padded: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
+        """A `conv` layer in one pass. The triangle's mean is already off the kernels and the bias."""
+        settings = self.settings
+        finish = Finish(
+            bias=bias,
+            divisors=self._lengths(padded) if settings.response == "cosine" else None,
+            lateral=self.lateral,
+            absolute=settings.activation == "abs",
+            power=0 if settings.activation == "none" else settings.power,
+            pool=config.POOLS.get(settings.pool),
+        )
+        pooled = Convolution(padded, settings.kernel, settings.stride).respond(kernels, finish)
+        return self._contrasted(_channels_first(pooled))
+
     def frozen(self) -> Forward:
         """`forward`, faster, for as long as the weights stay as they are."""
         if not self.plasticity.linear:
@@ -249,18 +267,13 @@ class Block(nn.Module):
         if triangle and bias is not None:
             bias = bias - bias.mean(-1, keepdim=True)
         convolves = self.settings.kind == "conv"
-        pays = convolves and len(kernels) >= _WINOGRAD_UNITS and suits_winograd(kernels, self.window, stride)
-        winograd = FrozenKernels(kernels) if pays else None
 
         def forward(images: Tensor) -> Tensor:
             padded = self.padded(images)
             inputs = padded.to(self.dtype)
-            if winograd:
-                products = winograd(inputs)
-            elif convolves and self.window == (1, 1):  # A quarter faster than the same work as a convolution.
-                pixels = inputs[:, ::stride, ::stride]
-                products = product(pixels.flatten(0, 2), kernels.flatten(1).T).unflatten(0, pixels.shape[:3])
-            elif convolves:
+            if convolves and compiled.take("convolution", inputs, kernels):
+                return self._fused(padded, kernels, bias)
+            if convolves:
                 products = _channels_last(F.conv2d(_channels_first(inputs), _channels_first(kernels), stride=stride))
             else:
                 patches = self.patches(inputs)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from hpca_mode.kernels import compiled
+from hpca_mode.kernels.convolution import Convolution
 from hpca_mode.kernels.products import product
-from hpca_mode.kernels.winograd import RowSpectrum, suits_winograd
 
 
 class PatchRows:
@@ -24,6 +25,10 @@ class PatchRows:
         """ZᵀP."""
         return product(activity.to(self.matrix.dtype).mT, self.matrix).to(activity.dtype)
 
+    def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
+        """ZᵀP, less each unit's `decay` times its weights."""
+        return self.correlate(activity).addcmul_(decay.unsqueeze(-1), weight, value=-1)
+
 
 class Patches(PatchRows):
     """From padded B×H×W×C images. A patch's D values run over row, column and then channel.
@@ -35,11 +40,16 @@ class Patches(PatchRows):
         self.images, self.shared = images, shared
         #: A B×H×W×k×k×C view.
         self.windows = images.unfold(1, window[0], stride).unfold(2, window[1], stride).permute(0, 1, 2, 4, 5, 3)
-        self._winograd = shared and self.windows.shape[1] > 1 and suits_winograd(images, window, stride)
+        self.stride = stride
+
+    def _is_fused(self, *others: Tensor) -> bool:
+        _, rows, columns, height, width, _ = self.windows.shape
+        slides = self.shared and rows * columns > 1 and height == width
+        return slides and compiled.take("convolution", self.images, *others)
 
     @cached_property
-    def _spectrum(self) -> RowSpectrum:
-        return RowSpectrum(self.images)
+    def _convolution(self) -> Convolution:
+        return Convolution(self.images, self.windows.shape[3], self.stride)
 
     @cached_property
     def matrix(self) -> Tensor:  # type: ignore[override]
@@ -52,12 +62,17 @@ class Patches(PatchRows):
         return (rows if self.shared else rows.transpose(0, 1)).reshape(*self.windows.shape[:3], -1)
 
     def products(self, weight: Tensor) -> Tensor:
-        return self._spectrum.respond(weight) if self._winograd else super().products(weight)
+        return self._convolution.respond(weight).flatten(0, 2) if self._is_fused(weight) else super().products(weight)
 
     def correlate(self, activity: Tensor) -> Tensor:
-        if self._winograd and not activity.requires_grad:  # No gradient passes through Winograd's form of it.
-            return self._spectrum.correlate(activity.contiguous())
+        if activity.ndim == 2 and self._is_fused(activity) and self._convolution.winograd:
+            return self._convolution.correlate(activity)
         return super().correlate(activity)
+
+    def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
+        if self._is_fused(activity, decay, weight) and self._convolution.winograd:
+            return self._convolution.correlate(activity, decay, weight)
+        return super().decayed(activity, decay, weight)
 
 
 class Whitened(PatchRows):

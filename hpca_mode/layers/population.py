@@ -14,6 +14,8 @@ from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
 from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
+from hpca_mode.kernels import compiled
+from hpca_mode.kernels.population import Places
 from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import PatchRows
 from hpca_mode.layers.plasticity import Plasticity
@@ -128,9 +130,8 @@ class Population(nn.Module):
         for place, units in self._learning_sets():
             self.plasticity.set_gain(factors[units], place)
 
-    def batches(self) -> list[_Group]:
-        """The weights, arranged for batched products. Valid until the layer learns."""
-        weight = self.kernels().to(self.dtype)
+    def _batches(self, weight: Tensor) -> list[_Group]:
+        """The weights, arranged for batched products."""
         if self.full:
             return [_Group(torch.arange(len(weight), device=weight.device)[None], None, weight[None])]
         weight = pad(weight, (0, 0, 0, 1))
@@ -165,8 +166,7 @@ class Population(nn.Module):
                 energy = response.square().sum(1, keepdim=True)
             yield group, inputs, response, (energy + self.settings.beta).rsqrt_()
 
-    def features(self, images: Tensor, groups: list[_Group], pool: int) -> Tensor:
-        """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
+    def _features(self, images: Tensor, groups: list[_Group], pool: int) -> Tensor:
         units = len(self.weight)
         width = units + (units // pool if pool else 0)
         sizes = [group.units.numel() for group in groups]
@@ -179,6 +179,14 @@ class Population(nn.Module):
         if width > units:
             table[units:] = energy_pool(table[:units], pool, self.settings.pool_epsilon)
         return table.T
+
+    def frozen_features(self, pool: int) -> Forward:
+        """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
+        settings, kernels = self.settings, self.kernels().to(self.dtype)
+        if not self.full and settings.populations == "places" and compiled.take("population", kernels):
+            places = Places(kernels, self.place, self.fields, settings.beta)
+            return partial(places.features, group=pool, epsilon=settings.pool_epsilon)
+        return partial(self._features, groups=self._batches(kernels), pool=pool)
 
     def _learning_sets(self) -> list[tuple[int | None, Tensor | slice]]:
         if self.full:
@@ -233,12 +241,12 @@ class Population(nn.Module):
     def frozen(self) -> Forward:
         if not self.plasticity.linear:
             return self
-        groups = self.batches()
+        features = self.frozen_features(self.settings.group)
 
         def forward(images: Tensor) -> Tensor:
-            if images.requires_grad:  # `features` writes into its table, which passes no gradient.
+            if images.requires_grad:  # The features are written into a table, which passes no gradient.
                 return self(images)
-            return self.features(images, groups, self.settings.group)[:, :, None, None]
+            return features(images)[:, :, None, None]
 
         return forward
 

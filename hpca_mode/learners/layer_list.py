@@ -84,7 +84,7 @@ class LayerList(Learner):
             responses=[cost.responses for cost in costs],
             matrices=[cost.weights for cost in costs],
             passing=max(map(_passing, layers, costs)),
-            # An update holds four copies of the weights, and Winograd's kernels are six.
+            # An update holds four copies of the weights. A convolution's library may keep transformed ones too.
             copies=6 if populations else 9,
             size_key="local.units" if layers[0].kind == "population" else "network.channels",
             cpu_images=CPU_IMAGES if populations else None,

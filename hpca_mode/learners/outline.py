@@ -8,12 +8,23 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 from torch.utils.flop_counter import FlopCounterMode
 
 from hpca_mode.config.base import Shape
 from hpca_mode.layers.interface import feature_rows
 from hpca_mode.support.seeding import global_streams
+
+
+def averaged(images: Tensor, rows: int, columns: int) -> Tensor:
+    """To a grid, by torch's adaptive pooling. Apple's GPUs lack that where the grid does not divide the sides."""
+    height, width = images.shape[2:]
+    if images.is_cpu or not (height % rows or width % columns):
+        return adaptive_avg_pool2d(images, (rows, columns))
+    down, across = (
+        adaptive_avg_pool1d(torch.eye(side), cells).to(images) for side, cells in ((height, rows), (width, columns))
+    )
+    return down.T @ images @ across
 
 
 class Tap(NamedTuple):
@@ -57,11 +68,19 @@ class Outline:
     def depth(self) -> int:
         return len(self.outputs)
 
-    def chunk(self, on_cpu: bool) -> int:
-        """Images to a frozen pass. On a CPU, few enough that the allocator reuses their buffers."""
-        if on_cpu and self.cpu_images:
-            return self.cpu_images
-        return min(4096, max(1, (3 * 2**20 if on_cpu else 2**27) // max(self.responses)))
+    @property
+    def bytes_an_image(self) -> int:
+        """In a frozen pass, with its features on their way to a store."""
+        return 4 * (self.passing + 6 * self.width())
+
+    @property
+    def cpu_chunk(self) -> int:
+        """Images to a frozen pass on a CPU: few enough that the allocator reuses their buffers."""
+        return self.cpu_images or min(4096, max(1, 3 * 2**20 // max(self.responses)))
+
+    def chunk(self, device: torch.device, room: int) -> int:
+        """Images to a frozen pass. On an accelerator, as many as `room` bytes hold."""
+        return self.cpu_chunk if device.type == "cpu" else min(4096, max(1, room // self.bytes_an_image))
 
     def tap(self, layer: int | None, grid: int) -> Tap | None:
         """None where the layer is just what the condition's own readout takes."""
@@ -74,8 +93,8 @@ class Outline:
         if tap:
             channels, *sides = self.outputs[tap.layer - 1]
             return channels * prod(min(side, tap.grid) for side in sides)
-        averaged = sum(output[0] * grid**2 for output, grid in zip(self.outputs, self.grids, strict=True))
-        return averaged if self.grids[-1] else averaged + prod(self.outputs[-1])
+        tapped = sum(output[0] * grid**2 for output, grid in zip(self.outputs, self.grids, strict=True))
+        return tapped if self.grids[-1] else tapped + prod(self.outputs[-1])
 
     def read(self, outputs: Iterable[Tensor], taps: Sequence[Tap | None]) -> list[Tensor]:
         """The layers' outputs → a row of features an image, at each tap. No layer above the highest is asked for."""
@@ -84,11 +103,11 @@ class Outline:
         highest = max(self.depth if tap is None else tap.layer for tap in taps)
         for number, (output, grid) in enumerate(zip(islice(outputs, highest), self.grids, strict=False), 1):
             if None in taps and (grid or number == self.depth):
-                own.append(feature_rows(adaptive_avg_pool2d(output, grid) if grid else output))
+                own.append(feature_rows(averaged(output, grid, grid) if grid else output))
             for tap in taps:
                 if tap is not None and tap.layer == number:
                     rows, columns = (min(side, tap.grid) for side in output.shape[2:])
-                    found[tap] = feature_rows(adaptive_avg_pool2d(output, (rows, columns)))
+                    found[tap] = feature_rows(averaged(output, rows, columns))
         if own:
             found[None] = own[0] if len(own) == 1 else torch.cat(own, 1)
         return [found[tap] for tap in taps]

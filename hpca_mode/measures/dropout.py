@@ -1,30 +1,25 @@
 """Dropout from a given generator. On a CPU, drawing a random number for each value costs more than a linear readout."""
 
-from functools import cache
-
 import numpy as np
 import torch
 from torch import Tensor
+
+from hpca_mode.kernels.rows import Rows
 
 #: Values whose random bits and mask stay in the processor's cache.
 _BLOCK = 2**17
 
 
-@cache
-def _bit_masks() -> Tensor:
-    return (torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1) * 2.0
-
-
-def dropout_mask(like: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    """0 with probability `share`, else 1/(1 − share)."""
-    if share == 0.5 and like.is_cpu:  # One random bit a value.
-        words = torch.empty(-(-like.numel() // 64), dtype=torch.int64).random_(-(2**63), None, generator=generator)
-        return _bit_masks().index_select(0, words.view(torch.uint8).int()).flatten()[: like.numel()].view(like.shape)
-    return torch.rand(like.shape, generator=generator, device=like.device).ge_(share).div_(1 - share)
+def is_one_bit(share: float, values: Tensor) -> bool:
+    """Whether each value takes one random bit, as `Rows.halved` draws them."""
+    return share == 0.5 and values.is_cpu
 
 
 def dropped(values: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    return dropout_mask(values, share, generator).mul_(values)
+    """Each value is 0 with probability `share`, and else divided by 1 − share."""
+    if is_one_bit(share, values):
+        return Rows(values.flatten(1)).halved(generator).written().view(values.shape)
+    return torch.rand(values.shape, generator=generator, device=values.device).ge_(share).div_(1 - share).mul_(values)
 
 
 def dropped_in_place(values: Tensor, share: float, generator: torch.Generator) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.errors import Diverged
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.support import console
 
 
@@ -22,7 +23,10 @@ class InMemory:
         self.filled += len(rows)
 
     def take(self, items: Tensor) -> Tensor:
-        return self.table.index_select(0, items).float()
+        return self.rows(items).written()
+
+    def rows(self, items: Tensor) -> Rows:
+        return Rows(self.table, items)
 
 
 class OnDisk:
@@ -44,6 +48,9 @@ class OnDisk:
             self.file.seek(item * len(row))
             self.file.readinto(row.data)
         return rows.to(items.device).float()
+
+    def rows(self, items: Tensor) -> Rows:
+        return Rows(self.take(items))
 
 
 Store = InMemory | OnDisk

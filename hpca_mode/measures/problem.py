@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hpca_mode.data.preprocessing import moments
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.layers.interface import Forward
 from hpca_mode.measures.features import Store
 
@@ -71,6 +72,10 @@ class Problem:
 
     def take(self, items: Tensor) -> Tensor:
         return self.standard(self.train.take(items))
+
+    def unwritten(self, items: Tensor) -> Rows:
+        """What `take` gives, for `product` to read where it lies."""
+        return self.train.rows(items)._replace(scaling=self._scaling)
 
     @property
     def width(self) -> int:

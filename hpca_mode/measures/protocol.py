@@ -2,6 +2,7 @@
 
 from hpca_mode.config.evaluations import Point
 from hpca_mode.config.settings import Readout
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.measures.problem import Classifier
 from hpca_mode.measures.readouts import Readouts
 from hpca_mode.training.checkpoint import Checkpoint
@@ -11,4 +12,4 @@ def fit(features: Readouts, point: Point, readout: Readout) -> Classifier:
     settings = readout.model_copy(update={"labels_per_class": point.labels_per_class})
     head, _ = features.fit(settings, Checkpoint(), features.tap(point))
     scaled = features.scaled(features.tap(point), point.labels_per_class)
-    return Classifier(lambda rows: head(scaled(rows)))
+    return Classifier(lambda rows: head(scaled(Rows(rows))))

@@ -13,19 +13,23 @@ from torch.nn.functional import cross_entropy, gelu
 from hpca_mode.config.settings import Readout
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.errors import Diverged
+from hpca_mode.kernels import readout as fused
 from hpca_mode.kernels.products import TrainedProduct, product
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.layers.population import CPU_IMAGES
-from hpca_mode.measures.dropout import dropped, dropped_in_place
+from hpca_mode.measures.dropout import dropped, dropped_in_place, is_one_bit
 from hpca_mode.support import console
 from hpca_mode.support.seeding import stream
 from hpca_mode.support.tensors import moments_of, restore_moments
 from hpca_mode.training.checkpoint import Checkpoint
 
-#: (items, generator) → their features, in a tensor that the caller may overwrite.
-Source = Callable[[Tensor, torch.Generator], Tensor]
+#: (items, generator) → their features. Once those are written out, the caller may overwrite them.
+Source = Callable[[Tensor, torch.Generator], Rows]
 _MODULAR_START = 0.110485
 _CURVE_POINTS = 10
 _LARGE_BATCH = 2**26
+#: Logits further below the largest count as this far, so that the gradient's vanishing tails never go denormal.
+_FLOOR = -30
 
 
 def in_parts(settings: Readout, features: int, device: torch.device) -> bool:
@@ -59,20 +63,28 @@ class Head(nn.Module):
             nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator)
         return layer
 
-    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Dropout applies where there is a generator to draw it, and may overwrite the features."""
-        multiply = product if generator is None else TrainedProduct.apply
+    def _through(self, layer: nn.Linear, rows: Rows) -> Tensor:
+        multiply = TrainedProduct.apply if torch.is_grad_enabled() else product
+        return multiply(rows.for_products(layer.out_features), layer.weight.T) + layer.bias
 
-        def through(layer: nn.Linear, rows: Tensor) -> Tensor:
-            # With few outputs, W Xᵀ takes half the time of X Wᵀ on a CPU.
-            return multiply(layer.weight, rows.T).T.contiguous() + layer.bias
-
+    def last_inputs(self, rows: Rows, generator: torch.Generator | None = None) -> Rows:
+        """What the output layer reads. Dropout applies where there is a generator, and may overwrite the rows."""
+        share = self.settings.dropout
         if self.hidden is not None:
-            features = gelu(through(self.hidden, features))
-        if generator is not None and self.settings.dropout:
-            drop = dropped_in_place if in_parts(self.settings, features.shape[1], features.device) else dropped
-            features = drop(features, self.settings.dropout, generator)
-        return through(self.output, features)
+            rows = Rows(gelu(self._through(self.hidden, rows)))
+        if generator is None or not share:
+            return rows
+        if in_parts(self.settings, rows.shape[1], rows.table.device):
+            return Rows(dropped_in_place(rows.written(), share, generator))
+        return (
+            rows.halved(generator) if is_one_bit(share, rows.table) else Rows(dropped(rows.written(), share, generator))
+        )
+
+    def logits(self, last_inputs: Rows) -> Tensor:
+        return self._through(self.output, last_inputs)
+
+    def forward(self, features: Tensor | Rows) -> Tensor:
+        return self.logits(self.last_inputs(features if isinstance(features, Rows) else Rows(features)))
 
 
 def rate_at(settings: Readout, epoch: float) -> float:
@@ -115,6 +127,31 @@ def _optimizer(head: Head, settings: Readout, switched: bool) -> torch.optim.Opt
     return torch.optim.Adam(head.parameters(), settings.rate, fused=True)
 
 
+def _step(
+    head: Head,
+    optimizer: torch.optim.Optimizer,
+    read: Callable[[Tensor], Rows],
+    items: Tensor,
+    labels: Tensor,
+    outputs: Tensor,
+    part: int,
+) -> None:
+    """Fills `outputs` with the batch's logits."""
+    spread, count = head.settings.smoothing or 0, len(items)
+    for start in range(0, count, part):
+        rows = read(items[start : start + part])
+        if count <= part and head.hidden is None and fused.suits(rows, head.output, optimizer):
+            return fused.step(rows, labels, head.output, optimizer, outputs, spread, _FLOOR)
+        if not start:
+            optimizer.zero_grad()
+        logits, targets = head.logits(rows), labels[start : start + part].unsqueeze(1)
+        kept = outputs[start : start + part].copy_(logits.detach())
+        shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(_FLOOR).softmax(1)
+        shares.scatter_(1, targets, shares.gather(1, targets) - (1 - spread))
+        logits.backward(shares.sub_(spread / shares.shape[1]).div_(count))  # The cross-entropy's gradient.
+    optimizer.step()
+
+
 def train_epoch(
     head: Head,
     optimizer: torch.optim.Optimizer,
@@ -132,21 +169,16 @@ def train_epoch(
     # and the heap would grow by gigabytes.
     outputs = torch.empty(len(order), head.output.out_features, device=inputs.device)
     part = CPU_IMAGES if in_parts(settings, head.output.in_features, inputs.device) else settings.batch_size
+
+    def read(items: Tensor) -> Rows:
+        return head.last_inputs(source(items, generator), generator)
+
     batches = zip(*(rows.split(settings.batch_size) for rows in (order, labels, outputs)), strict=True)
-    for step, batch in enumerate(batches):
+    for step, (items, targets, logits) in enumerate(batches):
         if settings.schedule == "smooth":
             optimizer.param_groups[0]["lr"] = rate_at(settings, epoch + step * settings.batch_size / len(order))
-        optimizer.zero_grad()
-        for items, targets, kept in zip(*(rows.split(part) for rows in batch), strict=True):
-            logits = head(source(items, generator), generator)
-            kept.copy_(logits.detach())
-            # The cross-entropy's gradient, written out so that its vanishing tails can be kept from going denormal.
-            shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(-30).softmax(1)
-            shares.scatter_(1, targets.unsqueeze(1), shares.gather(1, targets.unsqueeze(1)) - (1 - spread))
-            shares.sub_(spread / shares.shape[1])
-            logits.backward(shares.div_(len(batch[0])))
-        optimizer.step()
-        advance(len(batch[0]))
+        _step(head, optimizer, read, items, targets, logits, part)
+        advance(len(items))
     loss = cross_entropy(outputs, labels, label_smoothing=spread)
     return float(loss), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
 

@@ -15,6 +15,7 @@ from hpca_mode.config.library import builtin
 from hpca_mode.config.settings import Readout
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import Inputs
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.learners.outline import Tap
 from hpca_mode.measures.accuracy import Scoring
 from hpca_mode.measures.dropout import dropped, dropped_in_place
@@ -90,15 +91,15 @@ class Readouts:
             kept[per_class, views] = _Features(self, inputs, self.stores if per_class is None else self._few_stores)
         return kept[per_class, views]
 
-    def scaled(self, tap: Tap | None, per_class: int | None) -> Callable[[Tensor], Tensor]:
+    def scaled(self, tap: Tap | None, per_class: int | None) -> Callable[[Rows], Rows]:
         """`network.standardise` for a tap. The encoder has done it for the usual features."""
         if tap is None or not self.encoder.settings.network.standardise:
             return lambda rows: rows
         labelled = self._labelled(per_class, tap)
         scaling = overall_scaling(map(labelled[tap].take, labelled.inputs.sample().split(64)), self.encoder.device)
-        return lambda rows: rows.sub_(scaling["mean"]).div_(scaling["scale"])
+        return lambda rows: rows._replace(scaling=(scaling["mean"], 1 / scaling["scale"]))
 
-    def _images(self, inputs: Inputs, tap: Tap | None) -> Source:
+    def _images(self, inputs: Inputs, tap: Tap | None) -> Callable[[Tensor, torch.Generator], Tensor]:
         """Fixed views are prepared once for all epochs, if they fit in the memory that the scored features leave."""
         self._scored.keep(tap)
         shape = inputs.items, *self.encoder.shape
@@ -113,14 +114,14 @@ class Readouts:
         inputs = self.train.few(settings.labels_per_class)
         if inputs.fixed and not settings.input_dropout:
             store = self._labelled(settings.labels_per_class, tap, views=True)[tap]
-            return lambda items, generator: store.take(items), inputs
+            return lambda items, generator: store.rows(items), inputs
         extract, width = self.encoder.extractor(tap), self.encoder.outline.width(tap)
         drop = dropped_in_place if in_parts(settings, width, inputs.device) else dropped
         load = self._images(inputs, tap)
 
-        def recompute(items: Tensor, generator: torch.Generator) -> Tensor:
+        def recompute(items: Tensor, generator: torch.Generator) -> Rows:
             images = load(items, generator)
-            return extract(drop(images, settings.input_dropout, generator) if settings.input_dropout else images)
+            return Rows(extract(drop(images, settings.input_dropout, generator) if settings.input_dropout else images))
 
         return recompute, inputs
 
@@ -143,7 +144,7 @@ class Readouts:
         def score() -> float:
             predicted = torch.empty_like(items)  # Filled in place, for the reason given in `train_epoch`.
             for part in items.split(256):
-                predicted[part] = head(scaled(store.take(part))).argmax(1)
+                predicted[part] = head(scaled(store.rows(part))).argmax(1)
             return self.accuracy(predicted)
 
         with arithmetic(of_readout(encoder.precision), encoder.device), torch.enable_grad():

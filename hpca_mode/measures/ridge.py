@@ -14,6 +14,7 @@ from hpca_mode.config.evaluations import Point
 from hpca_mode.config.settings import Readout
 from hpca_mode.data.inputs import stratified_order
 from hpca_mode.kernels.products import product
+from hpca_mode.kernels.rows import Rows
 from hpca_mode.measures.problem import Classifier, Problem
 from hpca_mode.measures.readouts import Readouts
 from hpca_mode.support import console
@@ -30,7 +31,7 @@ MOST_DIRECTIONS = 8192
 #: Directions a step, at least. A pass over the features costs no less with fewer.
 _LEAST_BLOCK = 16
 #: Feature values that stay in a processor's cache between two products, and that keep a GPU busy.
-_CPU_VALUES, _GPU_VALUES = 2**21, 2**27
+_CPU_VALUES, _GPU_VALUES = 2**21, 2**25
 
 
 class Fit(NamedTuple):
@@ -49,13 +50,15 @@ class _Regression:
         self.targets -= self.offset
         values = _CPU_VALUES if items.is_cpu else _GPU_VALUES
         self.chunk = max(64, values // problem.width)
-        self.centre = torch.stack([weights @ rows for rows, weights, _ in self.parts()]).sum(0)
+        self.centre = torch.zeros(problem.width, device=items.device)
+        for rows, weights, _ in self.parts():
+            self.centre += product(weights.unsqueeze(0), rows)[0]
 
-    def parts(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def parts(self) -> Iterator[tuple[Tensor | Rows, Tensor, Tensor]]:
         """The standardised rows, not yet centred, with their weights and targets."""
         split = (values.split(self.chunk) for values in (self.items, self.weights, self.targets))
         for items, weights, targets in zip(*split, strict=True):
-            yield self.problem.take(items), weights, targets
+            yield self.problem.unwritten(items).for_products(_LEAST_BLOCK), weights, targets
 
     def correlations(self) -> Tensor:
         """Yᵀ w X, a row for each class. Y's weighted sum is 0, so X needs no centring."""
@@ -66,13 +69,14 @@ class _Regression:
 
     def times_covariance(self, directions: Tensor) -> Tensor:
         """V Xᵀ w X, in one pass over the features. The responses' weighted sum is 0 too."""
-        total, shift = torch.zeros_like(directions), (directions @ self.centre).unsqueeze(1)
+        total, shift = torch.zeros_like(directions), directions @ self.centre
+        directions = directions.contiguous()
         for rows, weights, _ in self.parts():
-            total += product(product(directions, rows.T).sub_(shift).mul_(weights), rows)
+            total += product(product(rows, directions.T).sub_(shift).T * weights, rows)
         return total
 
-    def scores(self, rows: Tensor, solution: Tensor) -> Tensor:
-        return product(solution, rows.sub_(self.centre).T).T
+    def scores(self, rows: Tensor | Rows, solution: Tensor) -> Tensor:
+        return product(rows, solution.T) - solution @ self.centre
 
 
 def _weights(labels: Tensor, balanced: bool) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, PrivateAttr
 from torch import Tensor
 
+from hpca_mode.kernels import compiled, learning
 from hpca_mode.rules.base import Rule, State, View
 
 # exp(−50) is far below float32's resolution beside the winner's 1, yet its products stay clear of
@@ -16,6 +17,8 @@ SOFTMAX_FLOOR = -50.0
 
 def signed_softmax(response: Tensor, temperature: float) -> Tensor:
     """softmax(tU) over channels, negated everywhere but at the winner."""
+    if compiled.take("softmax", response):
+        return learning.signed_softmax(response, temperature, SOFTMAX_FLOOR)
     peak, winner = response.max(-1, keepdim=True)
     share = (response - peak).mul_(temperature).clamp_min_(SOFTMAX_FLOOR).exp_()
     total = share.sum(-1, keepdim=True)

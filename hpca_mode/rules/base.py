@@ -42,6 +42,8 @@ class PatchSource(Protocol):
 
     def correlate(self, activity: Tensor) -> Tensor: ...
 
+    def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor: ...
+
 
 class Equations(NamedTuple):
     """How a layer computes the response and the output of one view, in a form that gradients pass through."""
@@ -106,6 +108,10 @@ class View:
     def correlate(self, activity: Tensor) -> Tensor:
         """ZᵀP, which a convolution can form without writing P out."""
         return self._source.correlate(activity)
+
+    def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
+        """ZᵀP, less each unit's `decay` times its weights, which a convolution can take off in the same pass."""
+        return self._source.decayed(activity, decay, weight)
 
     def as_function_of(self, weight: Tensor, state: State) -> Self:
         """The same view, with a `response` and an `output` whose gradients reach these tensors."""

@@ -9,15 +9,6 @@ from hpca_mode.rules.activity import signed_softmax
 from hpca_mode.rules.base import Rule, State, View
 
 
-def softhebb_update(correlation: Tensor, activity: Tensor, response: Tensor, weight: Tensor) -> Tensor:
-    """G[j] = Σₙ Z[n,j] (P[n] − U[n,j] W[j]), given `correlation` = ZᵀP.
-
-    The caller forms ZᵀP, since a convolution can do so without writing P out. G takes its memory.
-    """
-    decay = (activity * response).sum(-2).unsqueeze(-1)
-    return correlation.addcmul_(decay, weight, value=-1)
-
-
 class SoftHebb(Rule):
     """Soft winner-take-all: the winner is Hebbian, and every other unit anti-Hebbian."""
 
@@ -28,6 +19,7 @@ class SoftHebb(Rule):
     temperature: float = Field(1.0, gt=0, description="The inverse temperature of the softmax")
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
+        """G[j] = Σₙ Z[n,j] (P[n] − U[n,j] W[j])."""
         view = views[0]
         activity = signed_softmax(view.response, self.temperature)
-        return softhebb_update(view.correlate(activity), activity, view.response, weight), state
+        return view.decayed(activity, (activity * view.response).sum(-2), weight), state

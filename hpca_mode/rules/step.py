@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from hpca_mode.kernels import compiled, learning
+
 
 def peak(update: Tensor) -> Tensor:
     """The divisor of S(G) = G / (max|G| + 1e-30): one number for the layer."""
@@ -21,6 +23,8 @@ def take_step(step: str, rate: float, update: Tensor, weight: Tensor) -> None:
         weight.add_(update, alpha=rate)
     elif step == "unit":
         weight.copy_(normalize(weight.add(normalize(update, dim=-1), alpha=rate), dim=-1))
+    elif weight.is_contiguous() and compiled.take("step", update, weight):
+        learning.scaled_step(rate, update, weight, adaptive=step == "adaptive")
     elif step == "scaled":
         weight.addcmul_(update, rate / peak(update))
     else:

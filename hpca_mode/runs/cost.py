@@ -75,6 +75,8 @@ def representation_is_cheap(settings: Settings, data: Dataset, machine: Machine,
 
 
 def in_words(seconds: float) -> str:
+    if seconds < 90:
+        return "a second" if seconds < 1.5 else f"{seconds:.0f} seconds"
     if seconds < 5400:
-        return f"{max(2, round(seconds / 60))} minutes"
+        return f"{seconds / 60:.0f} minutes"
     return f"{seconds / 3600:.1f} hours" if seconds < 72 * 3600 else f"{seconds / 86400:.0f} days"

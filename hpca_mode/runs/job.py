@@ -67,8 +67,11 @@ class JobRun:
         if self.data.digest != first.images or code not in ("", first.code):
             raise HpcaError("the data or the rule's file changed after this run began")
         machine = Machine(manifest.backend, str(self.device), manifest.precision, 0, self.scratch.path, launch.library)
+        free = capacity.free_on(self.device, launch.workers)
+        if self.device.type != "cpu":
+            machine = replace(machine, room=self.scratch.room(capacity.room_in(free)))
         estimates = [capacity.estimate(self._settings(name), self.data, machine, launch.points) for name in names]
-        needs, free = max(estimates, key=lambda one: one.memory), capacity.free_on(self.device, launch.workers)
+        needs = max(estimates, key=lambda one: one.memory)
         if launch.workers == 1 or self.device.type != "cpu":
             capacity.check_memory("the trial", needs, free)
         self.scratch.path.mkdir(parents=True, exist_ok=True)

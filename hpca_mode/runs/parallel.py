@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 import torch
 
 from hpca_mode.errors import HpcaError
-from hpca_mode.kernels.allocator import keep_freed_memory
+from hpca_mode.kernels.process import prepare_process
 from hpca_mode.runs.folder import Job
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.worker import work
@@ -19,7 +19,7 @@ from hpca_mode.support import console
 def become_worker(threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent stops its workers.
     torch.set_num_threads(threads)
-    keep_freed_memory()
+    prepare_process()
 
 
 def _worker(launch: Launch, jobs: list[Job], number: int, threads: int) -> None:

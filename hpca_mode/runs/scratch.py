@@ -10,7 +10,7 @@ from hpca_mode.learners.movement import lengths
 from hpca_mode.model import Model
 from hpca_mode.runs.folder import Job
 from hpca_mode.runs.launch import Launch
-from hpca_mode.support.files import fingerprint
+from hpca_mode.support.files import fingerprint, write_atomically
 from hpca_mode.support.tensors import read_tensors, write_tensors
 from hpca_mode.training.checkpoint import FORMAT, Checkpoint
 from hpca_mode.training.encoder import Encoder
@@ -37,6 +37,13 @@ class Scratch:
     def of_readout(self, settings: Settings) -> Checkpoint:
         readout = settings.readout.model_dump(exclude_none=True)
         return Checkpoint(self.path / self._named("readout", readout, settings.control))
+
+    def room(self, offered: int) -> int:
+        """No more than the job's last attempt had, since a GPU's rounding depends on the images in a pass."""
+        path = self.path / "room"
+        room = min(offered, int(path.read_text())) if path.exists() else offered
+        write_atomically(path, str(room))
+        return room
 
     def kept_encoder(self, control: str | None) -> Encoder | None:
         for name, condition in self.manifest.conditions.items():

@@ -12,7 +12,7 @@ from typing import Any, get_args, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.kernels.allocator import keep_freed_memory
+from hpca_mode.kernels.process import prepare_process
 from hpca_mode.runs.folder import Job, RunFolder
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.worker import work
@@ -30,7 +30,7 @@ _CONTROL_CATEGORIES = "Cc", "Cf", "Zl", "Zp"
 
 class _Task:
     def __call__(self, launch: Launch, job: Job) -> None:
-        keep_freed_memory()
+        prepare_process()
         work(launch, [job])
 
     def checkpoint(self, launch: Launch, job: Job) -> Any:

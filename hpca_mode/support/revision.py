@@ -24,6 +24,8 @@ _NOT_COMPUTING = (
     "transformer.py",
     # A wheel's copy of files that a checkout keeps outside the package.
     "bundled",
+    # Each machine's build of kernels/c.
+    "kernels/built",
 )
 #: What Python, editors and `patch` leave beside the source.
 _LEFT_OVER = "~", ".pyc", ".bak", ".orig", ".rej"

@@ -83,7 +83,8 @@ def estimate(settings: Settings, data: Dataset, machine: Machine, points: Sequen
     # All of these are bytes. The stages come one after another, so only the largest counts.
     weights, head = 4 * sum(outline.matrices), 4 * (width * (readout.hidden or classes) + readout.hidden * classes)
     matrix, fitting = _whitening(settings, data)
-    frozen = 4 * min(outline.chunk(on_cpu), max(epoch, learnable, len(data.test))) * (outline.passing + 6 * width)
+    chunk = max(outline.cpu_chunk, outline.chunk(torch.device(machine.device), machine.room))
+    frozen = min(chunk, max(epoch, learnable, len(data.test))) * outline.bytes_an_image
     learning = 4 * machine.effort(settings, data.train.shape, outline, len(data.train) * views).values
     if settings.control == "blind":
         learning *= 2
@@ -121,6 +122,11 @@ def free_on(device: torch.device, workers: int = 1) -> float:
     module = torch.get_device_module(device)
     module.empty_cache()
     return float(module.mem_get_info(device)[0] / -(-workers // torch.accelerator.device_count()))
+
+
+def room_in(free: float) -> int:
+    """Bytes for a frozen pass on an accelerator: a power of two, so that it seldom changes with what is free."""
+    return 2 ** (max(1, int(free / 6)).bit_length() - 1)
 
 
 def feature_budget(needs: Needs, wanted: float, free: float) -> float:

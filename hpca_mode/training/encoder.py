@@ -18,6 +18,7 @@ from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.base import Learner
 from hpca_mode.learners.outline import Outline, Tap
 from hpca_mode.support.precision import DTYPES, arithmetic
+from hpca_mode.training.machine import ROOM
 from hpca_mode.training.tally import Tally
 
 
@@ -39,6 +40,7 @@ class Encoder:
     precision: str = "float32"
     #: `mean` and `scale` of the features, under `network.standardise`.
     scaling: dict[str, Tensor] = field(default_factory=dict)
+    room: int = ROOM
 
     @property
     def width(self) -> int:
@@ -46,7 +48,7 @@ class Encoder:
 
     @property
     def chunk(self) -> int:
-        return self.outline.chunk(self.device.type == "cpu")
+        return self.outline.chunk(self.device, self.room)
 
     def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:
         return Inputs(split, which, self.preprocessing, self.settings, seed, augment, self.device)

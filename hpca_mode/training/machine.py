@@ -13,6 +13,9 @@ from hpca_mode.learners.base import Learner, Setup
 from hpca_mode.learners.outline import Effort, Outline
 from hpca_mode.support.precision import DTYPES
 
+#: Bytes that a frozen pass may take on an accelerator, where nobody has asked how much is free.
+ROOM = 2**30
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -22,6 +25,7 @@ class Machine:
     feature_bytes: float = 6 * 2**30
     scratch: Path | None = None
     library: Library = field(default_factory=Library)
+    room: int = ROOM
 
     def _learner_class(self, settings: Settings) -> type[Learner]:
         if self.backend == "vendor":

@@ -3,12 +3,14 @@
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
+
+from hpca_mode.kernels import compiled
 
 #: Products that torch's own counter lacks → their multiplications, from their arguments.
 _MULTIPLICATIONS: dict[str, Callable[..., int]] = {
@@ -16,7 +18,6 @@ _MULTIPLICATIONS: dict[str, Callable[..., int]] = {
     "baddbmm_": lambda total, left, right: left.numel() * right.shape[-1],
     "addmv": lambda total, matrix, vector: matrix.numel(),
     "mv": lambda matrix, vector: matrix.numel(),
-    "_linear_pointwise": lambda rows, weight, *_: rows.numel() * len(weight),
     "_embedding_bag": lambda table, indices, *_: indices.numel() * table.shape[1],
     "_embedding_bag_forward_only": lambda table, indices, *_: indices.numel() * table.shape[1],
 }
@@ -39,6 +40,14 @@ class Tally(TorchDispatchMode):
         self.operations = 0
         self.bytes = 0
         self.peak_bytes = 0
+
+    def __enter__(self) -> Self:
+        self._compiled_before = compiled.multiplications
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self.operations += 2 * (compiled.multiplications - self._compiled_before)
+        super().__exit__(*error)
 
     def _release(self, size: int) -> None:
         self.bytes -= size

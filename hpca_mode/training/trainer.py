@@ -55,7 +55,9 @@ class Trainer:
         outline = machine.outline(settings, train.shape, self.classes)
         learner = machine.build(settings, train.shape, seed, self.classes)
         preprocessing = fit_preprocessing(settings, train).to(device)
-        self.encoder = Encoder(settings, train.shape, preprocessing, learner, outline, device, machine.precision)
+        self.encoder = Encoder(
+            settings, train.shape, preprocessing, learner, outline, device, machine.precision, room=machine.room
+        )
         self.stages, self.steps = learner.training_stages(settings), 0
         #: Whether to count operations and memory, and what to ask at the end of each class's turn.
         self.counting = False
@@ -67,8 +69,9 @@ class Trainer:
         settings = self.settings
         check_order(settings, train)
         inputs = self.encoder.inputs(train, settings.learning_images, self.seed, settings.hebbian.augment)
+        # The chunk groups the random draws, so here it must not follow the free memory.
         self.batches = Batches(
-            inputs, settings, self.encoder.chunk, Views(settings, train.shape[1:], self.machine.library)
+            inputs, settings, self.encoder.outline.cpu_chunk, Views(settings, train.shape[1:], self.machine.library)
         )
 
     def release(self) -> None:
