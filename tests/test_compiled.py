@@ -23,6 +23,7 @@ from hpca_mode.kernels.products import TrainedProduct, product
 from hpca_mode.kernels.rows import Rows
 from hpca_mode.layers.patches import Patches, PatchRows
 from hpca_mode.measures import readout
+from hpca_mode.measures.dropout import dropped_in_place
 from hpca_mode.rules.activity import signed_softmax
 from hpca_mode.rules.step import take_step
 from tests.samples import layered, layerwise, relative
@@ -140,14 +141,18 @@ def test_a_row_that_is_not_there_is_refused(item):
         product(Rows(randn(9, 4), torch.tensor([0, item])), randn(4, 2))
 
 
-@given(sizes, sizes | st.integers(500, 1100), st.integers(2, 16), st.booleans(), st.sampled_from([None, 0.2]))
-def test_a_readouts_steps_are_those_of_torchs_adam(count, width, classes, halved, smoothing):
+@given(sizes, sizes, sizes | st.integers(500, 1100), st.integers(2, 16), st.booleans(), st.sampled_from([None, 0.2]))
+def test_a_readouts_steps_are_those_of_torchs_adam(count, part, width, classes, halved, smoothing):
     def trained():
         head = readout.Head(Readout(smoothing=smoothing), width, classes, 0)
         optimizer, logits = torch.optim.Adam(head.parameters(), 0.01, eps=1e-4, fused=True), fenced(count, classes)
         for step in range(3):
-            chosen, labels = chosen_rows(count, width, step == 1, halved), (torch.arange(count) + step) % classes
-            readout._step(head, optimizer, lambda items, chosen=chosen: chosen, labels, labels, logits, count)
+            labels, scaled = (torch.arange(count) + step) % classes, step == 1
+
+            def read(items, scaled=scaled):
+                return chosen_rows(len(items), width, scaled, halved)
+
+            readout._step(head, optimizer, read, labels, labels, logits, part)
         return logits, readout._state(head, optimizer)
 
     assert_close(*both(trained, "readout"), rtol=1e-3, atol=1e-4)
@@ -241,6 +246,14 @@ def test_a_locally_connected_layer_gives_the_plain_features(count, units, grid, 
     layer = {"kind": "population", "channels": units, "kernel": 3, "grid": grid, "group": group}
     population, images = layerwise(layered(layer, rule="hpca-mean"), (2, 7, 6), 0).parts[0], randn(count, 2, 7, 6)
     assert_close(*both(lambda: population.frozen()(images), "population"), rtol=1e-4, atol=2e-5)
+
+
+@given(sizes, sizes, st.sampled_from([0.1, 0.5, 0.99]))
+def test_dropout_draws_the_masks_of_numpys_generator(count, width, share):
+    def dropped():
+        return dropped_in_place(randn(count, width), share, torch.Generator().manual_seed(count))
+
+    assert torch.equal(*both(dropped, "dropout"))
 
 
 def test_no_kernel_depends_on_the_number_of_threads():

@@ -33,6 +33,7 @@ def test_each_value_is_dropped_or_scaled_in_any_layout(rows, columns, share, lay
 
 
 def test_a_mask_follows_the_generator_and_not_the_size_of_the_blocks(monkeypatch):
+    monkeypatch.setenv("HPCA_PLAIN", "1")
     generator = seeded()
     first, second = (dropout.dropped_in_place(torch.ones(33, 31), 0.1, generator) for _ in range(2))
     monkeypatch.setattr(dropout, "_BLOCK", 16)

@@ -5,9 +5,6 @@ from torch.nn.functional import pad
 
 from hpca_mode.kernels import compiled
 
-#: Pooling groups that one task takes.
-_GROUPS = 32
-
 
 class Places:
     """Units that are normalised by the others at their place. Valid until the weights change."""
@@ -15,22 +12,19 @@ class Places:
     def __init__(self, weight: Tensor, place: Tensor, fields: Tensor, beta: float) -> None:
         sizes = place.bincount(minlength=len(fields))
         assert len(sizes) == len(fields) and weight.shape == (len(place), fields.shape[1])
-        self.units, self.starts = place.argsort(stable=True), pad(sizes.cumsum(0), (1, 0))
-        self.weight, self.fields, self.beta = weight[self.units], fields.contiguous(), float(beta)
+        self.order, self.starts = place.argsort(stable=True), pad(sizes.cumsum(0), (1, 0))
+        self.weight, self.fields, self.beta = weight[self.order], fields.contiguous(), float(beta)
         self.most_units, self.pixels = int(sizes.max()), int(fields.max()) + 1
 
     def features(self, images: Tensor, group: int, epsilon: float) -> Tensor:
-        """z, then the pooled energies: a row an image, stored column by column."""
-        (units, inputs), count, panel = self.weight.shape, len(images), compiled.panel()
-        groups, pixels = units // group if group else 0, images.flatten(1).float().T.contiguous()
-        assert len(pixels) >= self.pixels
-        table = compiled.buffer(units + groups, count)
+        """z, then the pooled energies."""
+        (units, inputs), panel, rows = self.weight.shape, compiled.panel(), images.flatten(1).float().contiguous()
+        (count, pixels), groups = rows.shape, units // group if group else 0
+        assert pixels >= self.pixels and rows.is_cpu
+        out = compiled.buffer(count, units + groups)
         compiled.Job(
-            *(pixels, self.weight, self.fields, self.starts, self.units, table, count, inputs, self.beta),
-            scratch=(self.most_units + 1) * (count + 2 * panel) + inputs * panel,
-        ).run("populations", len(self.fields), products=units * inputs * count)
-        if groups:
-            pooling = table, table[units:], count, groups, group, _GROUPS, float(epsilon)
-            compiled.Job(*pooling, scratch=count + panel).run("energies", -(-groups // _GROUPS))
-            compiled.Job(*pooling, scratch=groups * panel).run("layer_norm", -(-count // (panel // 2)))
-        return table.T
+            *(rows, self.weight, self.fields, self.starts, self.order, out),
+            *(count, pixels, len(self.fields), inputs, units, group, groups, self.beta, float(epsilon)),
+            scratch=(units + groups + pixels + inputs + self.most_units) * panel,
+        ).run("populations", -(-count // panel), products=units * inputs * count)
+        return out

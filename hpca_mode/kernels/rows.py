@@ -13,7 +13,7 @@ from hpca_mode.kernels.compiled import Argument
 #: A matrix with up to this many rows is thin.
 THIN = 16
 #: The rows of one task.
-TASK_ROWS = 512
+_ROWS = 512
 #: Values of the thin matrix, or of the result, that stay in the nearest cache.
 _CACHED = 5120
 #: Below this many values in the rows, the call costs more than it saves.
@@ -65,10 +65,11 @@ class Rows(NamedTuple):
         """For several such products: written out once, unless the kernel will read them."""
         return self if self.suits(outputs) else self.written()
 
-    def job(self, thin: Tensor, sums_rows: bool, *more: Argument) -> tuple[compiled.Job, int, Tensor]:
+    def job(self, thin: Tensor, sums_rows: bool, task_rows: int, *more: Argument) -> tuple[compiled.Job, int, Tensor]:
         """Of the struct `Thin` and `more` fields. With its number of tasks, and the shares of its result."""
         (rows, columns), outputs, (table, items, scaling, kept) = self.shape, thin.shape[0], self
         assert thin.shape[1] == (rows if sums_rows else columns) and (sums_rows or thin.stride(1) == 1)
+        assert compiled.is_plain(table) and (table.stride(1) == 1 or columns == 1)
         assert kept is None or 8 * kept.numel() >= rows * columns + 128
         if items is not None:
             items = items.long().contiguous()
@@ -77,14 +78,14 @@ class Rows(NamedTuple):
                 raise IndexError(f"a table of {table.shape[0]} rows has not all of {min(numbers)} to {max(numbers)}")
         mean, gain = (part.float().expand(columns).contiguous() for part in scaling) if scaling else (None, None)
         width = _CACHED // max(outputs, 5) // 32 * 32
-        down, across = -(-rows // TASK_ROWS), -(-columns // width)
+        down, across = -(-rows // task_rows), -(-columns // width)
         out = compiled.buffer(down, outputs, columns) if sums_rows else compiled.buffer(across, outputs, rows)
         of_table = table, table.stride(0), rows, columns, items, mean, gain, kept
-        of_thin: tuple[Argument, ...] = thin, outputs, *thin.stride(), out, TASK_ROWS, width
+        of_thin: tuple[Argument, ...] = thin, outputs, *thin.stride(), out, task_rows, width
         return compiled.Job(*of_table, *of_thin, *more, scratch=(THIN + 5) * width), down * across, out
 
     def _product(self, kernel: str, thin: Tensor, sums_rows: bool) -> Tensor:
-        job, tasks, shares = self.job(thin, sums_rows)
+        job, tasks, shares = self.job(thin, sums_rows, _ROWS)
         job.run(kernel, tasks, products=prod(self.shape) * thin.shape[0])
         return shares[0] if shares.shape[0] == 1 else shares.sum(0)
 

@@ -1,6 +1,6 @@
 """The fully and locally connected layers of the paper's equation 1.
 
-The frozen pass computes with units along the rows (H×B), where a population's responses are contiguous.
+The plain frozen pass computes with units along the rows (H×B), where a population's responses are contiguous.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -181,7 +181,7 @@ class Population(nn.Module):
         return table.T
 
     def frozen_features(self, pool: int) -> Forward:
-        """z in the units' own order, then the pooled energies: a row an image, stored column by column."""
+        """z in the units' own order, then the pooled energies: a row an image."""
         settings, kernels = self.settings, self.kernels().to(self.dtype)
         if not self.full and settings.populations == "places" and compiled.take("population", kernels):
             places = Places(kernels, self.place, self.fields, settings.beta)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpca_mode.kernels import compiled
 from hpca_mode.kernels.rows import Rows
 
 #: Values whose random bits and mask stay in the processor's cache.
@@ -24,11 +25,14 @@ def dropped(values: Tensor, share: float, generator: torch.Generator) -> Tensor:
 
 def dropped_in_place(values: Tensor, share: float, generator: torch.Generator) -> Tensor:
     """For a CPU's tensors that need no gradient: 16 random bits a value, so `share` is rounded to 1/65,536."""
-    if values.ndim == 2 and values.stride(0) < values.stride(1):
-        return dropped_in_place(values.T, share, generator).T
     values, zeroed = values.contiguous(), min(round(share * 2**16), 2**16 - 1)
     bits = np.random.SFC64(int(torch.randint(2**62, (), generator=generator)))
+    least_kept, gain = zeroed - 2**15, 2**16 / (2**16 - zeroed)
+    if compiled.take("dropout", values):
+        state = torch.from_numpy(bits.state["state"]["state"].view(np.int64))
+        compiled.Job(values, values.numel(), state, least_kept, gain).run("dropout", 1)
+        return values
     for block in values.view(-1).split(_BLOCK * torch.get_num_threads()):
         drawn = torch.from_numpy(bits.random_raw(-(-len(block) // 4)).view(np.int16)[: len(block)])
-        block.mul_(drawn.float().ge_(zeroed - 2**15).mul_(2**16 / (2**16 - zeroed)))
+        block.mul_(drawn.float().ge_(least_kept).mul_(gain))
     return values

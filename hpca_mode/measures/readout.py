@@ -138,18 +138,27 @@ def _step(
 ) -> None:
     """Fills `outputs` with the batch's logits."""
     spread, count = head.settings.smoothing or 0, len(items)
+    in_one_pass: fused.Step | None = None
     for start in range(0, count, part):
-        rows = read(items[start : start + part])
-        if count <= part and head.hidden is None and fused.suits(rows, head.output, optimizer):
-            return fused.step(rows, labels, head.output, optimizer, outputs, spread, _FLOOR)
+        rows, targets, kept = (
+            read(items[start : start + part]),
+            labels[start : start + part],
+            outputs[start : start + part],
+        )
+        if not start and head.hidden is None and fused.suits(rows, head.output, optimizer):
+            in_one_pass = fused.Step(head.output, optimizer, count, spread, _FLOOR)
+        if in_one_pass:
+            in_one_pass.add(rows, targets, kept)
+            continue
         if not start:
             optimizer.zero_grad()
-        logits, targets = head.logits(rows), labels[start : start + part].unsqueeze(1)
-        kept = outputs[start : start + part].copy_(logits.detach())
+        logits, targets = head.logits(rows), targets.unsqueeze(1)
+        kept.copy_(logits.detach())
         shares = (kept - kept.amax(1, keepdim=True)).clamp_min_(_FLOOR).softmax(1)
         shares.scatter_(1, targets, shares.gather(1, targets) - (1 - spread))
         logits.backward(shares.sub_(spread / shares.shape[1]).div_(count))  # The cross-entropy's gradient.
-    optimizer.step()
+    if not in_one_pass:
+        optimizer.step()
 
 
 def train_epoch(

@@ -18,4 +18,5 @@ typedef struct {
 
 // One image's products with a panel of units, H×W×PANEL in `plane`, become their part of its output.
 // `spare` has room for two planes with a border of `lateral_side`.
-void finish(const Finish *how, const Patches *patches, Size image, Size unit, Size units, float *plane, float *spare, float *out);
+void finish(const Finish *how, const Patches *patches, Size image, Size unit, Size units, float *plane, float *spare,
+            float *out);

@@ -23,7 +23,9 @@ EXPORT void signed_softmax(const Softmax *s, Size task, float *scratch) {
         const float *response = s->response.values + row * columns;
         float *out = s->out + row * columns;
         Vector most = response[0], sum = 0;
-        STEP(n, columns, LANES) most = larger(choose(lane_numbers() < (int)(columns - n), load(response + n, columns - n), response[0]), most);
+        STEP(n, columns, LANES)
+            most =
+                larger(choose(lane_numbers() < (int)(columns - n), load(response + n, columns - n), response[0]), most);
         const float peak = largest(most);
         Mask first = (int)columns - 1;
         STEP(n, columns, LANES) {
@@ -46,7 +48,8 @@ typedef struct {
 } Peaks;
 
 EXPORT void peaks(const Peaks *p, Size task, float *scratch) {
-    const Size first = task * p->update.task_rows, count = least(p->update.task_rows, p->update.rows - first) * p->update.columns;
+    const Size first = task * p->update.task_rows,
+               count = least(p->update.task_rows, p->update.rows - first) * p->update.columns;
     const float *values = p->update.values + first * p->update.columns;
     Mask most = 0;  // As whole numbers, the sizes of floats keep their order, and a NaN is the largest.
     STEP(n, count, LANES) most = __builtin_elementwise_max(most, (Mask)absolute(load(values + n, count - n)));
@@ -68,14 +71,16 @@ EXPORT void step(const Step *s, Size task, float *scratch) {
         float *weight = s->weight + row * columns, rate = s->rate;
         if (s->adaptive) {
             Vector squares[4] = {0};
-            STEP(n, columns, 4 * LANES) UNROLLED EACH(part, 4) {
-                const Vector values = load(weight + n + part * LANES, columns - n - part * LANES);
-                __builtin_prefetch(update + n + part * LANES);
-                squares[part] += values * values;
-            }
+            STEP(n, columns, 4 * LANES)
+                UNROLLED EACH(part, 4) {
+                    const Vector values = load(weight + n + part * LANES, columns - n - part * LANES);
+                    __builtin_prefetch(update + n + part * LANES);
+                    squares[part] += values * values;
+                }
             const float length = __builtin_sqrtf(total(squares[0] + squares[1] + squares[2] + squares[3]));
             rate *= __builtin_sqrtf(__builtin_fabsf(length - 1) + 1e-10f);
         }
-        STEP(n, columns, LANES) store(weight + n, load(weight + n, columns - n) + rate * load(update + n, columns - n), columns - n);
+        STEP(n, columns, LANES)
+            store(weight + n, load(weight + n, columns - n) + rate * load(update + n, columns - n), columns - n);
     }
 }

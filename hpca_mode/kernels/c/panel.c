@@ -3,14 +3,16 @@
 // Their twelve sums, a row of the panel and one value of A fill the sixteen registers of AVX2.
 enum { MOST_ROWS = 6 };
 
-INLINE void tile(const int rows, const Left *left, const float *a, const float *right, float *out, Size stride, int add) {
+INLINE void tile(const int rows, const int is_far, const Left *left, const float *a, const float *right, float *out,
+                 Size stride, int add) {
     Vector sums[MOST_ROWS][2] = {0};
     const Size row_stride = left->row_stride, value_stride = left->value_stride, length = left->length;
     UNROLLED EACH(row, rows) __builtin_prefetch(out + row * stride, 1);
     EACH(run, left->runs) {
         const float *value = a + run * left->run_stride;
-        UNROLLED EACH(row, rows) __builtin_prefetch(value + (rows + row) * row_stride);
+        UNROLLED EACH(row, rows) __builtin_prefetch(value + (rows + row) * row_stride);  // For the next tile.
         _Pragma("clang loop unroll_count(4)") EACH(k, length) {
+            if (is_far) __builtin_prefetch(a + rows * (row_stride + k));
             Vector low = AT(right), high = AT(right + LANES);
             UNROLLED EACH(row, rows) {
                 sums[row][0] += value[row * row_stride] * low;
@@ -19,10 +21,11 @@ INLINE void tile(const int rows, const Left *left, const float *a, const float *
             value += value_stride, right += PANEL;
         }
     }
-    UNROLLED EACH(row, rows) UNROLLED EACH(half, 2) {
-        float *target = out + row * stride + half * LANES;
-        AT(target) = add ? AT(target) + sums[row][half] : sums[row][half];
-    }
+    UNROLLED EACH(row, rows)
+        UNROLLED EACH(half, 2) {
+            float *target = out + row * stride + half * LANES;
+            AT(target) = add ? AT(target) + sums[row][half] : sums[row][half];
+        }
 }
 
 void multiply(const Left *left, Size rows, const float *right, float *out, Size out_stride, int add) {
@@ -30,10 +33,14 @@ void multiply(const Left *left, Size rows, const float *right, float *out, Size 
     while (rows) {
         // A tile of under four rows leaves the multipliers waiting, so the last ones share out what is left.
         Size taken = rows <= MOST_ROWS ? rows : rows < 10 ? rows / 2 : rows == 13 || rows == 10 ? 5 : MOST_ROWS;
-        switch (taken) {
-#define TILE(count) case count: tile(count, left, a, right, out, out_stride, add); break;
-            TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6)
-        }
+        if (left->is_far && taken == MOST_ROWS)
+            tile(MOST_ROWS, 1, left, a, right, out, out_stride, add);
+        else
+            switch (taken) {
+#define TILE(count) \
+    case count: tile(count, 0, left, a, right, out, out_stride, add); break;
+                TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6)
+            }
         rows -= taken, a += taken * left->row_stride, out += taken * out_stride;
     }
 }
@@ -42,22 +49,27 @@ typedef float Four __attribute__((ext_vector_type(4), aligned(4)));
 
 void transpose(float *target, Size target_stride, const float *source, Size source_stride, Size rows, Size columns) {
     const Size whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
-    STEP(row, whole_rows, 4) STEP(column, whole_columns, 4) {
-        Four in[4];
-        UNROLLED EACH(n, 4) in[n] = *(Four *)(source + (row + n) * source_stride + column);
-        Four a = {in[0].x, in[1].x, in[0].y, in[1].y}, b = {in[2].x, in[3].x, in[2].y, in[3].y};
-        Four c = {in[0].z, in[1].z, in[0].w, in[1].w}, d = {in[2].z, in[3].z, in[2].w, in[3].w};
-        Four out[4] = {{a.x, a.y, b.x, b.y}, {a.z, a.w, b.z, b.w}, {c.x, c.y, d.x, d.y}, {c.z, c.w, d.z, d.w}};
-        UNROLLED EACH(n, 4) *(Four *)(target + (column + n) * target_stride + row) = out[n];
-    }
-    EACH(row, rows) ROLLED for (Size column = row < whole_rows ? whole_columns : 0; column < columns; column++)
-        target[column * target_stride + row] = source[row * source_stride + column];
+    STEP(row, whole_rows, 4)
+        STEP(column, whole_columns, 4) {
+            Four in[4];
+            UNROLLED EACH(n, 4) in[n] = *(Four *)(source + (row + n) * source_stride + column);
+            Four a = {in[0].x, in[1].x, in[0].y, in[1].y}, b = {in[2].x, in[3].x, in[2].y, in[3].y};
+            Four c = {in[0].z, in[1].z, in[0].w, in[1].w}, d = {in[2].z, in[3].z, in[2].w, in[3].w};
+            Four out[4] = {{a.x, a.y, b.x, b.y}, {a.z, a.w, b.z, b.w}, {c.x, c.y, d.x, d.y}, {c.z, c.w, d.z, d.w}};
+            UNROLLED EACH(n, 4) *(Four *)(target + (column + n) * target_stride + row) = out[n];
+        }
+    EACH(row, rows) /*ROL*/
+        for (Size column = row < whole_rows ? whole_columns : 0; column < columns; column++)
+            target[column * target_stride + row] = source[row * source_stride + column];
 }
 
 void as_panel(float *panel, const float *source, Size source_stride, Size rows, Size length) {
-    if (rows < PANEL) STEP(n, length * PANEL, LANES) AT(panel + n) = 0;
+    if (rows < PANEL)
+        STEP(n, length * PANEL, LANES) AT(panel + n) = 0;
     STEP(start, length, 32) {  // A little of every row at a time, so that all of them are on their way from memory.
-        EACH(row, least(rows, PANEL)) STEP(line, 32, 16) __builtin_prefetch(source + row * source_stride + start + 64 + line, 0, 2);
-        transpose(panel + start * PANEL, PANEL, source + start, source_stride, least(rows, PANEL), least(32, length - start));
+        EACH(row, least(rows, PANEL))
+            STEP(line, 32, 16) __builtin_prefetch(source + row * source_stride + start + 64 + line, 0, 2);
+        transpose(panel + start * PANEL, PANEL, source + start, source_stride, least(rows, PANEL),
+                  least(32, length - start));
     }
 }

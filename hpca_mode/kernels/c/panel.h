@@ -6,6 +6,8 @@
 typedef struct {
     const float *values;
     Size row_stride, length, value_stride, runs, run_stride;
+    int is_far;  // The rows follow one another, outside the near caches. Asking early for all of their values then
+                 // pays.
 } Left;
 
 INLINE Left plain_rows(const float *values, Size row_stride, Size length) {

@@ -3,6 +3,7 @@
 
 typedef struct {
     float *values, *mean, *square;
+    float *gradient;  // From the earlier parts of the batch. Null if it is one part.
 } Trained;
 
 typedef struct {
@@ -10,11 +11,14 @@ typedef struct {
     Trained weight, bias;
     const Size *labels;
     float *logits, *errors;  // rows × classes, and classes × rows
+    Size batch, is_last_part;
     double smoothing, floor;
     double beta1, beta2, epsilon, step_size, correction;  // The last two undo the moments' start at 0.
 } Readout;
 
 INLINE void adam(const Readout *r, Trained trained, Size place, Size count, Vector gradient) {
+    if (trained.gradient) gradient += load(trained.gradient + place, count);
+    if (!r->is_last_part) return store(trained.gradient + place, gradient, count);
     Vector mean = load(trained.mean + place, count), square = load(trained.square + place, count);
     mean += (float)(1 - r->beta1) * (gradient - mean);
     square = (float)r->beta2 * square + (float)(1 - r->beta2) * gradient * gradient;
@@ -45,7 +49,7 @@ EXPORT void readout_errors(const Readout *r, Size task, float *scratch) {
         ROLLED EACH(lane, count) labels[lane] = r->labels[row + lane];
         EACH(class, classes) {
             Vector error = values[class] / sum - choose(labels == (int)class, 1 - smoothing, 0.f) - smoothing / classes;
-            error = choose(lane_numbers() < (int)count, error / (float)rows, 0.f);
+            error = choose(lane_numbers() < (int)count, error / (float)r->batch, 0.f);
             store(r->errors + class * rows + row, error, count);
             of_bias[class] += error;
         }
@@ -60,9 +64,13 @@ EXPORT void readout_update(const Readout *given, Size task, float *scratch) {
     t.thin = r.errors, t.thin_stride = t.rows, t.thin_step = 1;
     const Block b = block_of(&t, task);
     const Vector *sums = sums_of_block(&t, b, scratch);
-    EACH(class, t.outputs) STEP(n, b.columns, LANES) {
-        const Size place = class * t.columns + b.start + n;
-        UNROLLED EACH(array, 3) __builtin_prefetch((float *[]){r.weight.values, r.weight.mean, r.weight.square}[array] + place + t.columns, 1);
-        adam(&r, r.weight, place, b.columns - n, sum_at(&t, sums, class, n));
-    }
+    EACH(class, t.outputs)
+        STEP(n, b.columns, LANES) {
+            const Size place = class * t.columns + b.start + n;
+            if (r.is_last_part)
+                UNROLLED EACH(array, 3)
+                    __builtin_prefetch(
+                        (float *[]){r.weight.values, r.weight.mean, r.weight.square}[array] + place + t.columns, 1);
+            adam(&r, r.weight, place, b.columns - n, sum_at(&t, sums, class, n));
+        }
 }

@@ -13,7 +13,8 @@ INLINE void fetch(const Thin *t, Block b, Size row, Vector *out) {
         const float *mean = t->mean + b.start, *gain = t->gain + b.start;
         STEP(n, whole, LANES) out[n / LANES] = (AT(source + n) - AT(mean + n)) * AT(gain + n);
         for (Size n = whole; n < vectors * LANES; n += LANES)
-            out[n / LANES] = (load(source + n, b.columns - n) - load(mean + n, b.columns - n)) * load(gain + n, b.columns - n);
+            out[n / LANES] =
+                (load(source + n, b.columns - n) - load(mean + n, b.columns - n)) * load(gain + n, b.columns - n);
     } else {
         STEP(n, whole, PANEL) out[n / LANES] = AT(source + n), out[n / LANES + 1] = AT(source + n + LANES);
         for (Size n = whole; n < vectors * LANES; n += LANES) out[n / LANES] = load(source + n, b.columns - n);
@@ -32,32 +33,42 @@ INLINE void fetch(const Thin *t, Block b, Size row, Vector *out) {
     }
 }
 
-INLINE void dots_of_row(const int outputs, const Vector *row, Size vectors, const Vector *thin, const float *ahead, float *out, Size stride, Size real) {
+INLINE void dots_of_row(const int outputs, const Vector *row, Size vectors, const Vector *thin, const float *ahead,
+                        float *out, Size stride, Size real) {
     Vector sums[10] = {0};
     ROLLED EACH(n, vectors) {
         __builtin_prefetch(ahead + n * LANES);
         UNROLLED EACH(output, outputs) sums[output] += row[n] * thin[n * outputs + output];
     }
-    UNROLLED EACH(output, outputs) if (output < real) out[output * stride] = total(sums[output]);
+    UNROLLED EACH(output, outputs)
+        if (output < real) out[output * stride] = total(sums[output]);
 }
 
 // out[o][row] = Σ table[row][column] × thin[o][column]
 EXPORT void thin_dots(const Thin *given, Size task, float *scratch) {
     const Thin t = *given;
     const Block b = block_of(&t, task);
-    const Size vectors = parts_of(b.columns, LANES), group = t.outputs <= 4 ? 4 : t.outputs == 9 || t.outputs == 10 ? 10 : 8;
+    const Size vectors = parts_of(b.columns, LANES), group = t.outputs <= 4                      ? 4
+                                                             : t.outputs == 9 || t.outputs == 10 ? 10
+                                                                                                 : 8;
     Vector *row = (Vector *)scratch, *thin = (Vector *)(scratch + t.task_columns);
-    STEP(first, t.outputs, group) EACH(output, group) EACH(n, vectors) {
-        const float *source = t.thin + least(first + output, t.outputs - 1) * t.thin_stride + b.start;
-        thin[first * vectors + n * group + output] = load(source + n * LANES, b.columns - n * LANES);
-    }
+    STEP(first, t.outputs, group)
+        EACH(output, group)
+            EACH(n, vectors) {
+                const float *source = t.thin + least(first + output, t.outputs - 1) * t.thin_stride + b.start;
+                thin[first * vectors + n * group + output] = load(source + n * LANES, b.columns - n * LANES);
+            }
     float *out = t.out + b.start / t.task_columns * t.outputs * t.rows + b.top;
     EACH(r, b.rows) {
         fetch(&t, b, r, row);
         STEP(first, t.outputs, group) switch (group) {
-#define DOTS(count) case count: dots_of_row(count, row, vectors, thin + first * vectors, row_of(&t, b, r + 2), out + first * t.rows + r, t.rows, t.outputs - first); break;
-            DOTS(4) DOTS(8) DOTS(10)
-        }
+#define DOTS(count)                                                                                              \
+    case count:                                                                                                  \
+        dots_of_row(count, row, vectors, thin + first * vectors, row_of(&t, b, r + 2), out + first * t.rows + r, \
+                    t.rows, t.outputs - first);                                                                  \
+        break;
+                DOTS(4) DOTS(8) DOTS(10)
+            }
     }
 }
 
@@ -71,11 +82,14 @@ const Vector *sums_of_block(const Thin *given, Block b, float *scratch) {
     STEP(top, b.rows, ROWS) {
         const float *ahead[ROWS];
         EACH(r, ROWS) {
-            if (top + r < b.rows) fetch(&t, b, top + r, rows + r * stride);
-            else EACH(n, vectors) rows[r * stride + n] = 0;
+            if (top + r < b.rows)
+                fetch(&t, b, top + r, rows + r * stride);
+            else
+                EACH(n, vectors) rows[r * stride + n] = 0;
             ahead[r] = row_of(&t, b, top + ROWS + r);
             ROLLED EACH(output, t.outputs)
-                factors[output * ROWS + r] = top + r < b.rows ? t.thin[output * t.thin_stride + (b.top + top + r) * t.thin_step] : 0;
+                factors[output * ROWS + r] =
+                    top + r < b.rows ? t.thin[output * t.thin_stride + (b.top + top + r) * t.thin_step] : 0;
         }
         STEP(n, vectors, 2) {
             Vector values[ROWS][2], *sum = sums + n * t.outputs;
@@ -85,7 +99,8 @@ const Vector *sums_of_block(const Thin *given, Block b, float *scratch) {
             }
             ROLLED EACH(output, t.outputs) {
                 Vector low = sum[2 * output], high = sum[2 * output + 1];
-                UNROLLED EACH(r, ROWS) low += factors[output * ROWS + r] * values[r][0], high += factors[output * ROWS + r] * values[r][1];
+                UNROLLED EACH(r, ROWS)
+                    low += factors[output * ROWS + r] * values[r][0], high += factors[output * ROWS + r] * values[r][1];
                 sum[2 * output] = low, sum[2 * output + 1] = high;
             }
         }
@@ -98,5 +113,6 @@ EXPORT void thin_sums(const Thin *t, Size task, float *scratch) {
     const Block b = block_of(t, task);
     const Vector *sums = sums_of_block(t, b, scratch);
     float *out = t->out + b.top / t->task_rows * t->outputs * t->columns + b.start;
-    EACH(output, t->outputs) STEP(n, b.columns, LANES) store(out + output * t->columns + n, sum_at(t, sums, output, n), b.columns - n);
+    EACH(output, t->outputs)
+        STEP(n, b.columns, LANES) store(out + output * t->columns + n, sum_at(t, sums, output, n), b.columns - n);
 }

@@ -22,7 +22,8 @@ typedef struct {
 } Block;
 
 INLINE Block block_of(const Thin *t, Size task) {
-    const Size across = parts_of(t->columns, t->task_columns), top = task / across * t->task_rows, start = task % across * t->task_columns;
+    const Size across = parts_of(t->columns, t->task_columns), top = task / across * t->task_rows,
+               start = task % across * t->task_columns;
     return (Block){top, least(t->task_rows, t->rows - top), start, least(t->task_columns, t->columns - start)};
 }
 

@@ -27,13 +27,17 @@ INLINE Size spaced(Size values) { return values + (1024 + 13 * 16 - values % 102
 INLINE Vector load(const float *source, Size count) {
     if (count >= LANES) return AT(source);
     Vector values = 0;
-    UNROLLED EACH(lane, LANES) if (lane < count) values[lane] = source[lane];
+    UNROLLED EACH(lane, LANES)
+        if (lane < count) values[lane] = source[lane];
     return values;
 }
 
 INLINE void store(float *target, Vector values, Size count) {
-    if (count >= LANES) AT(target) = values;
-    else UNROLLED EACH(lane, LANES) if (lane < count) target[lane] = values[lane];
+    if (count >= LANES)
+        AT(target) = values;
+    else
+        UNROLLED EACH(lane, LANES)
+            if (lane < count) target[lane] = values[lane];
 }
 
 INLINE Mask lane_numbers(void) {

@@ -36,8 +36,10 @@ INLINE void interpolate(const Vector *in, Size in_step, Vector *out, Size step) 
     const Vector x1 = in[in_step], x2 = in[2 * in_step], x3 = in[3 * in_step], x4 = in[4 * in_step];
     out[0] = in[0] - (P * P + Q * Q) * x2 + x4, out[5 * step] = x1 - (P * P + Q * Q) * x3 + in[5 * in_step];
     UNROLLED EACH(pair, 2) {
-        const float point = pair ? Q : P, other = pair ? P * P : Q * Q, scale = 0.5f / (point * point * (point * point - other));
+        const float point = pair ? Q : P, other = pair ? P * P : Q * Q,
+                    scale = 0.5f / (point * point * (point * point - other));
         Vector even = scale * (x4 - other * x2), odd = x3 - other * x1;
-        out[(2 * pair + 1) * step] = even + scale * point * odd, out[(2 * pair + 2) * step] = even - scale * point * odd;
+        out[(2 * pair + 1) * step] = even + scale * point * odd,
+                             out[(2 * pair + 2) * step] = even - scale * point * odd;
     }
 }

@@ -9,7 +9,9 @@ typedef struct {
     float *scratch;
     Size scratch_values;
     const void *arguments;
-    struct { Size taken, gap[7]; } stretches[];  // Each count has a line of the cache to itself.
+    struct {
+        Size taken, gap[7];
+    } stretches[];  // Each count has a line of the cache to itself.
 } Job;
 
 EXPORT const Size panel = PANEL;
