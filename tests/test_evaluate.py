@@ -1,6 +1,7 @@
 """`evaluate:`, and the readouts."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import compute_sample_weight
 
@@ -19,7 +20,7 @@ from hpca_mode.measures.features import FeatureStores, InMemory
 from hpca_mode.measures.knn import nearest
 from hpca_mode.measures.perturbation import perturbation
 from hpca_mode.measures.problem import Problem
-from hpca_mode.measures.ridge import ridge
+from hpca_mode.measures.ridge import PENALTIES, ridge
 from tests.samples import CPU, TINY, randn, save_npz, stripes, written
 
 
@@ -199,3 +200,33 @@ def test_the_report_places_a_rule_between_its_control_and_backprop(run):
     assert bound > 90 and table.attrs["verdicts"][0]["share_of_bound"] == pytest.approx(
         (a - control) / (bound - control)
     )
+
+
+def of_subjects(count, width, signal):
+    """Each subject has a class and a look of its own, and one to five images."""
+    subjects = torch.arange(count).repeat_interleave(1 + torch.arange(count) % 5)
+    labels = subjects % 3
+    rows = randn(count, width)[subjects] + 0.3 * randn(len(subjects), width, seed=1)
+    store = InMemory(len(rows), width, torch.float32, CPU)
+    store.append((rows + signal * randn(3, width, seed=2)[labels]).float())
+    return Problem(store, labels, store, len(rows), 3, 0, torch.arange(len(rows)), subjects)
+
+
+@pytest.mark.parametrize("signal", [0.3, 1])
+def test_ridges_penalty_is_the_best_for_subjects_that_are_left_out(signal):
+    task = of_subjects(20, 30, signal)
+    rows, targets, subjects = task.take(task.items).numpy(), np.eye(3)[task.labels], task.clusters.numpy()
+
+    def error(penalty):
+        model = Ridge(alpha=penalty * len(rows))
+        found = cross_val_predict(model, rows.astype(float), targets, groups=subjects, cv=LeaveOneGroupOut())
+        return np.square(found - targets).sum()
+
+    assert ridge(task).penalty == min(PENALTIES.tolist(), key=error)
+
+
+@pytest.mark.parametrize("exact", [0, 1024])
+def test_ridge_is_not_rewarded_for_recognising_subjects(exact, monkeypatch):
+    monkeypatch.setattr("hpca_mode.measures.ridge.EXACT", exact)
+    task = of_subjects(60, 100, signal=0)
+    assert ridge(task).penalty >= 10 * ridge(replace(task, clusters=None)).penalty

@@ -40,6 +40,8 @@ class Problem:
     seed: int
     #: A number for each labelled image, which its copies share.
     groups: Tensor
+    #: The same, but shared with its subject's images too. None where the data has no subjects.
+    clusters: Tensor | None = None
 
     @cached_property
     def items(self) -> Tensor:
@@ -50,6 +52,14 @@ class Problem:
         """The first of each image's copies under each label. A copy that validated its twin would reward memorising."""
         keys = (self.groups * self.classes + self.labels.cpu()).numpy()
         return torch.from_numpy(np.sort(np.unique(keys, return_index=True)[1])).to(self.labels.device)
+
+    @cached_property
+    def subjects(self) -> Tensor | None:
+        """Of the distinct images, numbered from 0. None where there are too few to leave one out and learn from."""
+        if self.clusters is None:
+            return None
+        numbers = self.clusters[self.distinct.cpu()].unique(return_inverse=True)[1]
+        return numbers if numbers.max() >= self.classes else None
 
     @property
     def can_validate(self) -> bool:

@@ -159,9 +159,11 @@ class Readouts:
         tap = self.tap(point)
         labelled = self._labelled(point.labels_per_class, tap)
         inputs, store = labelled.inputs, labelled[tap]
-        groups = torch.from_numpy(inputs.split.groups)[inputs.rows.cpu()]
+        split, rows = inputs.split, inputs.rows.cpu()
+        groups = torch.from_numpy(split.groups)[rows]
+        clusters = None if split.subjects is None else torch.from_numpy(split.clusters)[rows]
         labels = inputs.labels.to(self.encoder.device)
-        return Problem(store, labels, self._scored[tap], self.held_out.count, self.classes, self.seed, groups)
+        return Problem(store, labels, self._scored[tap], self.held_out.count, self.classes, self.seed, groups, clusters)
 
     def measure(self, point: Point, readout: Readout) -> dict[str, Any]:
         """`readout` is the condition's own. It learns from clean images, whatever is done to the scored ones."""

@@ -6,6 +6,7 @@ The features are standardised, so their scale cannot matter, and only labelled i
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -85,27 +86,38 @@ def _weights(labels: Tensor, balanced: bool) -> Tensor:
     return (weights / weights.sum()).to(labels.device)
 
 
+def _by_size(subjects: Tensor) -> list[Tensor]:
+    """For each size that a subject has, a table with a row of images for each such subject."""
+    order = subjects.argsort(stable=True)
+    sizes = subjects.bincount()[subjects[order]]
+    return [order[sizes == size].view(-1, size) for size in sizes.unique().tolist()]
+
+
 def _exactly(regression: _Regression) -> tuple[Tensor, float]:
-    """Through the images' Gram matrix. The penalty is the one with the least leave-one-out error."""
+    """Through the images' Gram matrix. The penalty is the one with the least error on images or subjects left out."""
     root = regression.weights.sqrt().unsqueeze(1)
     rows = regression.problem.take(regression.items).sub_(regression.centre).mul_(root)
     values, vectors = torch.linalg.eigh(product(rows, rows.T).cpu().double())
     targets, root = (regression.targets * root).cpu().double(), root.cpu().double()
     # The intercept fits the direction √w exactly, whatever the penalty.
     vectors -= root * (root.T @ vectors)
-    projected = vectors.T @ targets
+    projected, subjects = vectors.T @ targets, regression.problem.subjects
+    left_out = _by_size(torch.arange(len(rows)) if subjects is None else subjects)
 
-    def residuals(penalty: float) -> tuple[Tensor, Tensor]:
-        """(I − H) Y and the diagonal of I − H, where H is the hat matrix."""
-        unexplained = (penalty / (values.clamp_min(0) + penalty)).unsqueeze(1)
-        return vectors @ (unexplained * projected), vectors.square() @ unexplained
+    def unexplained(penalty: float) -> Tensor:
+        """The eigenvalues of I − H, where H is the hat matrix."""
+        return (penalty / (values.clamp_min(0) + penalty)).unsqueeze(1)
 
     def error(penalty: float) -> float:
-        return float(torch.div(*residuals(penalty)).square().sum())
+        """Leaving out some rows divides their residuals (I − H) Y by their own block of I − H."""
+        shares = unexplained(penalty)
+        residuals = vectors @ (shares * projected)
+        blocks = ((vectors[rows] * shares.T @ vectors[rows].mT, residuals[rows]) for rows in left_out)
+        return sum(float(torch.linalg.solve(*block).square().sum()) for block in blocks)
 
     # With one image a class there is nothing to validate on.
     penalty = min(PENALTIES.tolist(), key=error) if regression.problem.can_validate else 1.0
-    shares = (residuals(penalty)[0] / penalty).float().to(rows.device)
+    shares = (vectors @ (unexplained(penalty) * projected) / penalty).float().to(rows.device)
     return product(shares.T, rows), penalty
 
 
@@ -161,13 +173,21 @@ class _Krylov:
         return product(self.solutions[choice].float().to(self.basis.device), self.basis)
 
 
-def _validated_choice(problem: Problem, balanced: bool) -> int:
-    """Of the penalties, the one with the least squared error on a fifth of each class."""
-    items, labels = problem.distinct, problem.labels[problem.distinct].cpu()
-    order, held = stratified_order(labels, stream(problem.seed, "ridge")), torch.zeros(len(items), dtype=torch.bool)
+def _held_out(problem: Problem) -> Tensor:
+    """Of the distinct images: a fifth of each class, or of the subjects that begin with it."""
+    labels, subjects = problem.labels[problem.distinct].cpu(), problem.subjects
+    if subjects is not None:
+        labels = labels[np.unique(subjects.numpy(), return_index=True)[1]]
+    order, held = stratified_order(labels, stream(problem.seed, "ridge")), torch.zeros(len(labels), dtype=torch.bool)
     for label in labels.unique():
         members = order[labels[order] == label]
         held[members[: min(len(members) - 1, max(1, len(members) // 5))]] = True
+    return held if subjects is None else held[subjects]
+
+
+def _validated_choice(problem: Problem, balanced: bool) -> int:
+    """Of the penalties, the one with the least squared error on images that are held out."""
+    items, held = problem.distinct, _held_out(problem)
     fitted, checked = (_Regression(problem, items[rows.to(items.device)], balanced) for rows in (~held, held))
     krylov, responses = _Krylov(fitted), torch.zeros(len(checked.items), 0)
     targets = (checked.targets + checked.offset - fitted.offset).cpu()
