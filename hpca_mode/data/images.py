@@ -4,6 +4,7 @@ import io
 import os
 import re
 import struct
+import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -35,6 +36,9 @@ _UPRIGHT = dict(
 )
 #: Pillow's name for a file's layout, where that has 16 bits for each colour.
 _DEEP_COLOUR = re.compile(r"\b(RGB.?|LA|CMYK);16([BLN])")
+#: Seconds for a file, past which threads pay. Pillow decodes outside the interpreter's lock, but small files mostly
+#: wait for it, and threads are then slower than one.
+_SLOW = 5e-4
 # What Pillow raises on a damaged or oversized file.
 _UNREADABLE = (
     OSError,
@@ -117,7 +121,7 @@ def read_image(item: Item, scale: Scale) -> np.ndarray:
 def _in_parallel(
     what: str, work: Callable[[Item], T], items: Iterable[Item], count: int
 ) -> Iterator[tuple[str, T | str]]:
-    """Each item's name, with its result or why there is none. Pillow decodes outside the interpreter's lock."""
+    """Each item's name, with its result or why there is none."""
 
     def attempt(item: Item) -> tuple[str, T | str]:
         try:
@@ -126,14 +130,20 @@ def _in_parallel(
             cause = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
             return item[0], f"not a readable image{cause}"
 
+    def of_batch(batch: list[Item]) -> list[tuple[str, T | str]]:
+        return list(map(attempt, batch))
+
     workers, waiting = min(16, os.cpu_count() or 1), iter(items)
     with (
         console.task(what, count) as advance,
         ThreadPoolExecutor(workers) as pool,
         warnings.catch_warnings(action="ignore"),
     ):
-        while batches := [batch for _ in range(workers) if (batch := list(islice(waiting, 32)))]:
-            for results in pool.map(lambda batch: list(map(attempt, batch)), batches):
+        while first := list(islice(waiting, 4)):
+            began, probed = time.perf_counter(), of_batch(first)
+            is_slow = time.perf_counter() - began > _SLOW * len(first)
+            batches = [list(islice(waiting, 32)) for _ in range(workers)]
+            for results in (probed, *(pool.map if is_slow else map)(of_batch, batches)):
                 yield from results
                 advance(len(results))
 
