@@ -17,6 +17,8 @@ from hpca_mode.training.machine import Machine
 _RATES = {"cpu": (6e10, 4e8), "cuda": (1e13, 5e10)}
 #: Seconds that any step takes, however small.
 _STEP = 1e-3
+#: Seconds in which a command's first trial loads the rest of torch.
+START = 1.5
 
 
 def speed_up(threads: float, device: str) -> float:

@@ -85,7 +85,7 @@ def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) 
     height, width = max(selection.train.shape[1:] for _, selection in selections)
     if height * width > _LARGE and not plan.request.image_size:
         machine = Machine(device=str(device), library=plan.library)
-        seconds = len(plan.seeds) * sum(cost.seconds(*one, machine) for one in selections)
+        seconds = cost.START + len(plan.seeds) * sum(cost.seconds(*one, machine) for one in selections)
         console.note(
             f"The images are {height}×{width}, so this run will take about {cost.in_words(seconds)}. "
             f"--image-size 64 would be about {height * width / 64**2:.0f} times as fast."
