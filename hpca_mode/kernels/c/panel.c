@@ -45,20 +45,38 @@ void multiply(const Left *left, Size rows, const float *right, float *out, Size 
     }
 }
 
-typedef float Four __attribute__((ext_vector_type(4), aligned(4)));
+// Only AVX-512 interleaves two of its widest vectors in one instruction.
+#if LANES == 16
+#define SIDE 16
+#define INTERLEAVED(n) PAIRS(n), PAIRS(n + 2), PAIRS(n + 4), PAIRS(n + 6)
+#else
+#define SIDE 4
+#define INTERLEAVED(n) PAIRS(n)
+#endif
+#define PAIRS(n) n, n + SIDE, n + 1, n + 1 + SIDE
+typedef float Line __attribute__((ext_vector_type(SIDE), aligned(4)));
+
+// Interleaving the upper lines of a square with the lower ones, log₂ SIDE times, transposes it.
+INLINE void transpose_square(float *target, Size target_stride, const float *source, Size source_stride) {
+    Line lines[SIDE], mixed[SIDE];
+    UNROLLED EACH(n, SIDE) lines[n] = *(Line *)(source + n * source_stride);
+    UNROLLED for (int run = 1; run < SIDE; run *= 2) {
+        UNROLLED EACH(n, SIDE / 2) {
+            mixed[2 * n] = __builtin_shufflevector(lines[n], lines[n + SIDE / 2], INTERLEAVED(0));
+            mixed[2 * n + 1] = __builtin_shufflevector(lines[n], lines[n + SIDE / 2], INTERLEAVED(SIDE / 2));
+        }
+        UNROLLED EACH(n, SIDE) lines[n] = mixed[n];
+    }
+    UNROLLED EACH(n, SIDE) *(Line *)(target + n * target_stride) = lines[n];
+}
 
 void transpose(float *target, Size target_stride, const float *source, Size source_stride, Size rows, Size columns) {
-    const Size whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
-    STEP(row, whole_rows, 4)
-        STEP(column, whole_columns, 4) {
-            Four in[4];
-            UNROLLED EACH(n, 4) in[n] = *(Four *)(source + (row + n) * source_stride + column);
-            Four a = {in[0].x, in[1].x, in[0].y, in[1].y}, b = {in[2].x, in[3].x, in[2].y, in[3].y};
-            Four c = {in[0].z, in[1].z, in[0].w, in[1].w}, d = {in[2].z, in[3].z, in[2].w, in[3].w};
-            Four out[4] = {{a.x, a.y, b.x, b.y}, {a.z, a.w, b.z, b.w}, {c.x, c.y, d.x, d.y}, {c.z, c.w, d.z, d.w}};
-            UNROLLED EACH(n, 4) *(Four *)(target + (column + n) * target_stride + row) = out[n];
-        }
-    EACH(row, rows) /*ROL*/
+    const Size whole_rows = rows / SIDE * SIDE, whole_columns = columns / SIDE * SIDE;
+    STEP(row, whole_rows, SIDE)
+        STEP(column, whole_columns, SIDE)
+            transpose_square(target + column * target_stride + row, target_stride,
+                             source + row * source_stride + column, source_stride);
+    EACH(row, rows)
         for (Size column = row < whole_rows ? whole_columns : 0; column < columns; column++)
             target[column * target_stride + row] = source[row * source_stride + column];
 }
