@@ -26,10 +26,13 @@ from hpca_mode.measures import readout
 from hpca_mode.measures.dropout import dropped_in_place
 from hpca_mode.rules.activity import signed_softmax
 from hpca_mode.rules.step import take_step
-from tests.samples import layered, layerwise, relative
+from hpca_mode.training import checkpoint
+from tests.samples import layered, layerwise, relative, tiny
+from tests.test_training import trial
 
 SETS = ["DEFAULT", "AVX2", "AVX512"]
 NATIVE = torch.backends.cpu.get_cpu_capability()
+LOAD = compiled.library.__wrapped__
 more = settings(max_examples=60)
 sizes, layouts = st.integers(1, 70), st.sampled_from(["rows", "columns", "gaps", "column gaps", "repeated"])
 
@@ -254,6 +257,26 @@ def test_dropout_draws_the_masks_of_numpys_generator(count, width, share):
         return dropped_in_place(randn(count, width), share, torch.Generator().manual_seed(count))
 
     assert torch.equal(*both(dropped, "dropout"))
+
+
+def test_a_fused_readout_resumes_with_the_same_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+
+    def after(epochs, **options):
+        settings = tiny("softhebb", readout__epochs=epochs, readout__schedule="constant")
+        return trial(settings, **options)[2].output.weight
+
+    kept = {"checkpoints": lambda stage: checkpoint.Checkpoint(tmp_path / stage)}
+    kernels.taken.clear()
+    assert not torch.equal(after(1, **kept), whole := after(3))
+    assert torch.equal(after(3, **kept), whole) and "readout" in kernels.taken
+
+
+def test_a_checkout_whose_kernels_are_not_built_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr(compiled, "library", LOAD)
+    monkeypatch.setattr(compiled, "library_path", lambda name: tmp_path / name)
+    with pytest.warns(UserWarning, match="install it again"):
+        assert_close(product(torch.eye(20), randn(20, 20)), randn(20, 20))
 
 
 def test_no_kernel_depends_on_the_number_of_threads():

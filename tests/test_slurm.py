@@ -3,14 +3,19 @@
 import shutil
 import socket
 import subprocess
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.request import Request
 from hpca_mode.runs.status import status
-from tests.samples import written
+from tests.samples import TINY, written
 from tests.test_runs import OUT, command, results, rows, wait_for
+from tools.missing import Missing
+from tools.trials import run_until
 
 pytestmark = pytest.mark.slurm
 CONFIGURATION = """
@@ -115,3 +120,13 @@ def test_tuning_runs_as_tasks_and_chooses_what_it_does_here(scheduler, npz):
         subprocess.run([study if word == "softhebb" else word for word in words], check=True, timeout=600)
     assert len(list(OUT.glob("tuning/work/*.slurm"))) == 2
     assert RunFolder(OUT).manifest().tuning == RunFolder(Path("local")).manifest().tuning
+
+
+def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_here(scheduler, npz):
+    here = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
+    there = replace(here, launcher="slurm", slurm=["cpus_per_task=1"])
+    queue = [Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")]
+    for base, out in ((here, "local"), (there, "remote")):
+        assert run_until(base, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
+    local, remote = (queue[0].folder(Path(out)) for out in ("local", "remote"))
+    assert len(list(remote.glob("work/*.slurm"))) == len(results(remote)) == 4 and results(remote) == results(local)

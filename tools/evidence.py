@@ -11,6 +11,7 @@ from typer import Option
 from hpca_mode.cli.app import Device, Launcher, Slurm
 from hpca_mode.data import named, sources
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.kernels.process import prepare_process
 from hpca_mode.report.analysis import paper_figures
 from hpca_mode.runs import slurm
 from hpca_mode.runs.backends import device_for
@@ -108,6 +109,7 @@ def evidence(
 
 
 if __name__ == "__main__":
+    prepare_process()  # The trials' processes inherit it.
     try:
         app(prog_name="python -m tools.evidence")
     except (HpcaError, OSError) as error:
