@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any
@@ -49,6 +50,12 @@ def _measured(code: Path, arguments: str, data: Path, out: Path) -> dict[str, fl
     }
 
 
+def _bandwidth() -> float:
+    """GB read and written in a second, by a copy that no cache can hold."""
+    source, target = torch.ones(2, 2**27)
+    return round(2 * source.nbytes / median(timeit.repeat(lambda: target.copy_(source), number=1, repeat=9)) / 1e9, 1)
+
+
 def main(
     commit: str,
     cifar10: Path,
@@ -73,6 +80,7 @@ def main(
                 version: {key: median(run[version][key] for run in runs) for key in runs[0][version]}
                 for version in versions
             }
+    results["gb_per_second"] = _bandwidth()  # Last, since a child's peak memory starts at its parent's.
     print(json.dumps(results, indent=2))
 
 
