@@ -105,7 +105,7 @@ def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once():
 def test_a_seeds_time_leaves_out_the_ridge():
     path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
     edit(path, seconds={"hebbian": 1000, "features": 600, "readout": 400, "ridge": 300})
-    assert (slot("seconds run modular-bcm"), slot("ridge_share run modular-bcm")) == ("2,000", "15%")
+    assert slot("seconds run modular-bcm") == "2,000"
 
 
 def test_the_speed_table_shows_the_parts_that_were_measured():
@@ -121,6 +121,18 @@ def test_the_speed_table_shows_the_parts_that_were_measured():
     text = slot("speed")
     assert "on an abacus" in text and "3 rounds" in text and "SoftHebb" not in text and "| 9.4 times as long |" in text
     assert "| Modular, whole seed, float32 | 500 | 12,000 | 24.0 | upstream |" in text
+
+
+def test_a_seed_against_the_release_leaves_out_the_ridge_and_shows_each_commands_memory_once():
+    then = {"hebbian": 500, "features": 300, "readout": 400, "command": 1250, "peak_gib": 6}
+    now = {"hebbian": 300, "features": 200, "readout": 100, "ridge": 90, "command": 700, "peak_gib": 6.5}
+    works = dict.fromkeys(("softhebb", "modular", "local", "first"), {"then": then, "now": now})
+    Path("results/calibration").mkdir(parents=True)
+    record = {"environment": {"hardware": "an abacus"}, "commit": "abc", "gb_per_second": 20} | works
+    Path("results/calibration/release.json").write_text(json.dumps(record))
+    text = slot("against_release")
+    assert "| A SoftHebb seed | 1,200.0 | 600.0 | 2.00 | 6.00 → 6.50 |" in text and text.count("→") == 4
+    assert "| Its readout | 400.0 | 100.0 | 4.00 |" in text and slot("ridge_share") == "15%"
 
 
 def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control():

@@ -68,12 +68,6 @@ def times(records: Records, folder: str, a: str, b: str) -> str:
     return f"{_seconds(records.result(folder, a)) / _seconds(records.result(folder, b)):.1f}"
 
 
-def ridge_share(records: Records, folder: str, name: str) -> str:
-    """What the verdict's ridge adds to a seed's time."""
-    result = records.result(folder, name)
-    return f"{fmean(trial.seconds['ridge'] for trial in result.done) / _seconds(result):.0%}"
-
-
 def hours(records: Records, folder: str) -> str:
     """Of all its trials together, those of its tuning too."""
     runs = (RunFolder(file.parent) for file in records.folder(folder).path.rglob("run.json"))

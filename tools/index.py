@@ -139,9 +139,7 @@ def overview(records: Records) -> str:
     for group, meaning in GROUPS.items():
         lines = [_line(records, folder) for folder in _folders_of(records, group)]
         for path in sorted((records.path / group).glob("*.json")):
-            lines.append(
-                f"- [{path.name}]({group}/{path.name}): the output of `hpca bench --json`, with its hardware\n"
-            )
+            lines.append(f"- [{path.name}]({group}/{path.name}): a benchmark's output, with its hardware\n")
         parts += [f"**[{group}/]({group}/README.md).** {meaning}\n", "".join(lines)]
     return "\n".join(parts)
 

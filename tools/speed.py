@@ -79,7 +79,14 @@ def against_release(records: Records) -> str:
         rows.append(row | {"Times as fast": f"{before / after:.2f}", "Peak memory of the command (GiB)": memory})
         shown.add(work)
     method = f"This is release {record['commit']} against today's code, on {record['environment']['hardware']}."
-    return f"\n\n{method}\n\n{as_markdown(rows)}\n"
+    bandwidth = f"A large copy moves {record['gb_per_second']:.0f} GB a second there."
+    return f"\n\n{method} {bandwidth}\n\n{as_markdown(rows)}\n"
+
+
+def ridge_share(records: Records) -> str:
+    """What the verdict's ridge adds to a SoftHebb seed's time."""
+    seconds = records.benchmark("release")["softhebb"]["now"]
+    return f"{seconds['ridge'] / sum(seconds[stage] for stage in _SEED):.0%}"
 
 
 def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
