@@ -130,6 +130,7 @@ class Stack(Learner):
 def test_a_learner():
     assert read_by(Stack) == {"labels"} and found(Stack).shares_weights
     assert read_by(Stack, greedy=False) == read_by("backprop") == {"labels", "layers_above"}
+    assert found("backprop").shares_weights  # Though compiled kernels usually do its convolutions.
     assert found(Stack, greedy=False, last_only=True).reads.layers_above is None
 
 

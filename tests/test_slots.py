@@ -126,7 +126,7 @@ def test_the_speed_table_shows_the_parts_that_were_measured():
 def test_a_seed_against_the_release_leaves_out_the_ridge_and_shows_each_commands_memory_once():
     then = {"hebbian": 500, "features": 300, "readout": 400, "command": 1250, "peak_gib": 6}
     now = {"hebbian": 300, "features": 200, "readout": 100, "ridge": 90, "command": 700, "peak_gib": 6.5}
-    works = dict.fromkeys(("softhebb", "modular", "local", "first"), {"then": then, "now": now})
+    works = {work: {"then": then, "now": now} for work in ("softhebb", "modular", "local", "first")}
     Path("results/calibration").mkdir(parents=True)
     record = {"environment": {"hardware": "an abacus"}, "commit": "abc", "gb_per_second": 20} | works
     Path("results/calibration/release.json").write_text(json.dumps(record))

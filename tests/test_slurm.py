@@ -125,7 +125,9 @@ def test_tuning_runs_as_tasks_and_chooses_what_it_does_here(scheduler, npz):
 def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_here(scheduler, npz):
     here = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
     there = replace(here, launcher="slurm", slurm=["cpus_per_task=1"])
-    queue = [Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")]
+    queue = [
+        Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")
+    ]
     for base, out in ((here, "local"), (there, "remote")):
         assert run_until(base, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
     local, remote = (queue[0].folder(Path(out)) for out in ("local", "remote"))

@@ -59,6 +59,7 @@ def is_plain(tensor: Tensor) -> bool:
 def take(name: str, *tensors: Tensor) -> bool:
     """Whether a compiled kernel does this work: float32 on a CPU, of which torch need not know."""
     watched = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
+    watched |= torch.overrides.has_torch_function(tensors)  # Also true under any mode that looks at torch's calls.
     suits = kernels.are_on() and not watched and all(map(is_plain, tensors))
     return suits and library() is not None and kernels.take(name)
 
