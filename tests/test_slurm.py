@@ -93,12 +93,16 @@ def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz)
     launcher.kill()
     task = next(OUT.glob("work/*.slurm")).read_text()
     assert "_" in task and "4:00:00" in output("squeue", "--me", "--format=%l")
+    output("scontrol", "update", "PartitionName=main", "State=DOWN")  # So it cannot end before the next command looks.
     subprocess.run(["scancel", "--signal=USR2", task], check=True)  # The warning that Slurm sends before it preempts.
     again = subprocess.Popen(remote, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: "Restarts=1" in output("scontrol", "show", "job", task))
     wait_for(lambda: "PENDING" in output("scontrol", "show", "job", task))
+    sent = next((line for line in again.stderr if line.startswith("Sent")), "")
+    output("scontrol", "update", "PartitionName=main", "State=UP")
     output("scontrol", "update", f"JobId={task}", "StartTime=now")  # Slurm would hold a requeued task for two minutes.
-    assert "Sent 0 tasks" in again.communicate(timeout=600)[1] and again.returncode == 0
+    again.communicate(timeout=600)
+    assert sent.startswith("Sent 0 tasks") and again.returncode == 0
     subprocess.run([*local, "--jobs=2"], check=True)
     assert results() == results(Path("local")) and len(rows()) == 2 and (OUT / "report/index.html").exists()
 
