@@ -124,6 +124,14 @@ def test_a_pass_follows_the_free_memory_of_a_gpu(name, gib):
     assert gib / 13 < outline.chunk(CUDA, machine.room) * outline.bytes_an_image / 2**30 < gib / 6
 
 
+def test_a_very_large_network_takes_more_images_to_a_frozen_pass_and_learns_from_the_same_draws():
+    def chunks(protocol, side):
+        outline = Machine().outline(condition("modular-bcm", protocol), (3, side, side))
+        return outline.cpu_chunk, outline.chunk(CPU, 0)
+
+    assert chunks("cifar10", 32) == (32, 32) and chunks("stl10", 96) == (3, 34)
+
+
 def test_the_free_memory_changes_nothing_that_is_learned():
     def learned(room):
         settings = tiny("softhebb", augmentation="crop-flip", network__whiten=True)

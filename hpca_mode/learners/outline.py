@@ -75,12 +75,15 @@ class Outline:
 
     @property
     def cpu_chunk(self) -> int:
-        """Images to a frozen pass on a CPU: few enough that the allocator reuses their buffers."""
+        """Images at a time on a CPU: few enough that the allocator reuses their buffers."""
         return self.cpu_images or min(4096, max(1, 3 * 2**20 // max(self.responses)))
 
     def chunk(self, device: torch.device, room: int) -> int:
         """Images to a frozen pass. On an accelerator, as many as `room` bytes hold."""
-        return self.cpu_chunk if device.type == "cpu" else min(4096, max(1, room // self.bytes_an_image))
+        if device.type != "cpu":
+            return min(4096, max(1, room // self.bytes_an_image))
+        # Every pass reads all the weights, so a very large network takes images whose responses are a third of those.
+        return self.cpu_images or max(self.cpu_chunk, min(4096, sum(self.matrices) // 3 // max(self.responses)))
 
     def tap(self, layer: int | None, grid: int) -> Tap | None:
         """None where the layer is just what the condition's own readout takes."""
