@@ -120,7 +120,7 @@ class Model:
             tensors, facts = upgraded_model({name: tensor.to(device) for name, tensor in tensors.items()}, facts)
             settings, (channels, height, width) = Settings.model_validate(facts["settings"]), facts["shape"]
             shape, precision, classes = (channels, height, width), facts["precision"], tuple(facts["classes"])
-            preprocessing = make_preprocessing(settings.preprocessing, channels * height * width).to(device)
+            preprocessing = make_preprocessing(settings, channels * height * width).to(device)
             preprocessing.load_state_dict(under("preprocessing.", tensors))
             if not isinstance(rules, Library):
                 rules = needed_code.found_again(path, settings, facts["rules"], rules)

@@ -29,7 +29,7 @@ BUDGETS = {
 #: The flags that undo later revisions of our defaults.
 AS_THEN = {
     "softhebb": [],
-    "modular": ["--set=augmentation=crop-flip"],
+    "modular": ["--set=augmentation=crop-flip", "--set=zca_images=0"],
     "sharing": [],
     "beyond": ["--allow-flips"],
     "local": [

@@ -50,6 +50,7 @@ def test_every_stored_setting_means_what_its_name_meant():
         revised |= {(study, key, *map(str, pair)) for key, pair in changed.items()}
     assert revised == {
         ("modular", "augmentation", "crop-flip", "flip"),
+        ("modular", "zca_images", "0", "10"),
         ("local", "local.pool_epsilon", "1e-05", "0.001"),
         ("local", "readout.start", "default", "glorot"),
         ("local", "readout.dropout", "0.1", "0.0"),

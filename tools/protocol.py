@@ -1,5 +1,6 @@
 """Whether a record is one of the paper's rows, judged by its settings and not by the release that made it."""
 
+import math
 from functools import cache
 
 from hpca_mode.config.display import as_text, differences
@@ -28,9 +29,17 @@ def published(result: Result) -> list[float] | None:
     return paper_figures().get(result.condition.dataset, {}).get(result.name)
 
 
+def _has_images_for_all_of_zca(result: Result, images_a_direction: int) -> bool:
+    """ZCA has no more directions than an image has values, so with this many images its limit changes nothing."""
+    values = math.prod(result.folder.manifest().data.shape)
+    return all(trial.counts["train_images"] >= images_a_direction * values for trial in result.done)
+
+
 def departures(result: Result) -> str:
     """Of a run of one of the paper's rows: its settings that are not the protocol's. Empty if there are none."""
     found = differences(result.settings, protocol(result.condition.dataset, result.name))
+    if "zca_images" in found and _has_images_for_all_of_zca(result, max(found["zca_images"])):
+        del found["zca_images"]
     return ", ".join(f"{key}={as_text(ours)}" for key, (ours, _) in sorted(found.items()))
 
 

@@ -98,6 +98,7 @@ class Settings(Section):
     control: Literal["matched", "blind", "shuffled"] | None = None
     preprocessing: Literal["none", "common", "zca"] = setting("none", "Applied to the pixels, once they are on 0–1")
     zca_epsilon: PositiveFloat = setting(1e-3, "ε of ZCA")
+    zca_images: NonNegativeInt = setting(10, "ZCA whitens at most one direction for so many images; 0 is no limit")
     augmentation: Literal["none", "flip", "crop", "crop-flip", "noise", "threefold", "fourfold"] = setting(
         "none", "Of training images, after preprocessing"
     )

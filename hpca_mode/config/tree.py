@@ -109,6 +109,7 @@ def _names_a_learner(overrides: Overrides) -> bool:
 def _unused_condition_keys(settings: Settings) -> set[str]:
     is_used = {
         "zca_epsilon": settings.preprocessing == "zca",
+        "zca_images": settings.preprocessing == "zca",
         "noise_sd": settings.augmentation == "noise" or (settings.views > 1 and "noise" in settings.hebbian.views),
         "hebbian.augment": settings.augmentation != "none",
         "hebbian.images": settings.learning_images == settings.hebbian.images,

@@ -1,9 +1,11 @@
 """The shared preprocessing: fitted once, on training images only, and saved with the model."""
 
+import math
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 import torch
+from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from hpca_mode.config.settings import Settings
@@ -80,16 +82,16 @@ class Common(Preprocessing):
 
 
 class Zca(Preprocessing):
-    """x′ E (Λ + ε)^−½ Eᵀ, where x′ = (x − mean)/(sd + ε) has covariance E Λ Eᵀ."""
+    """x′ E (Λ + δ)^−½ Eᵀ, where x′ = (x − mean)/(sd + ε) has covariance E Λ Eᵀ, and δ ≥ ε is `damping`'s."""
 
     mean: Tensor
     scale: Tensor
     matrix: Tensor
 
-    def __init__(self, size: int, epsilon: float) -> None:
+    def __init__(self, size: int, epsilon: float, images_a_direction: float) -> None:
         super().__init__()
         check_zca_size(size)
-        self.epsilon = epsilon
+        self.epsilon, self.images_a_direction = epsilon, images_a_direction
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
         self.register_buffer("matrix", torch.empty(size, size))
@@ -98,22 +100,38 @@ class Zca(Preprocessing):
         mean, squares, count = moments(_rows(images))
         scale = (squares / max(count - 1, 1)).sqrt() + self.epsilon
         self.mean, self.scale = mean.float(), scale.float()
-        self.matrix = zca_matrix(((rows - mean) / scale for rows in _rows(images)), count, len(mean), self.epsilon)
+        chunks = ((rows - mean) / scale for rows in _rows(images))
+        directions = count / self.images_a_direction if self.images_a_direction else math.inf
+        self.matrix = zca_matrix(chunks, count, len(mean), self.epsilon, directions)
 
     def transform(self, rows: Tensor) -> Tensor:
         return product((rows - self.mean) / self.scale, self.matrix)
 
 
-def zca_matrix(chunks: Iterable[Tensor], count: int, size: int, epsilon: float) -> Tensor:
-    """E (Λ + ε)^−½ Eᵀ for `count` centred float64 rows of `size` values."""
+def damping(variances: Tensor, epsilon: float, directions: float) -> float:
+    """The least δ ≥ ε at which Σ λ/(λ + δ), the number of directions that are whitened, is at most `directions`.
+
+    Whitening magnifies the directions in which the fitted images happen to vary little, and other images vary more
+    there. With about as many directions as images, new images come out many times as large as the fitted ones.
+    """
+
+    def excess(delta: float) -> float:
+        return float((variances / (variances + delta)).sum()) - directions
+
+    return epsilon if excess(epsilon) <= 0 else float(brentq(excess, epsilon, float(variances.sum()) / directions))
+
+
+def zca_matrix(chunks: Iterable[Tensor], count: int, size: int, epsilon: float, directions: float) -> Tensor:
+    """E (Λ + δ)^−½ Eᵀ for `count` centred float64 rows of `size` values."""
     degrees = max(count - 1, 1)
     if count < size:
-        # The rows span fewer directions than there are pixels (STL-10): all the others get ε^−½, and the
+        # The rows span fewer directions than there are pixels (STL-10): all the others get δ^−½, and the
         # spanned ones follow from the small Gram matrix.
         rows = torch.cat(list(chunks)).div_(degrees**0.5)
         values, vectors = torch.linalg.eigh(rows @ rows.T)
-        root, floor = (values.clamp_min(0) + epsilon).sqrt(), epsilon**0.5
-        # ((λ + ε)^−½ − ε^−½)/λ, in a form that holds at λ = 0.
+        delta = damping(values.clamp_min_(0), epsilon, directions)
+        root, floor = (values + delta).sqrt(), delta**0.5
+        # ((λ + δ)^−½ − δ^−½)/λ, in a form that holds at λ = 0.
         basis = ((vectors / (root * floor * (root + floor)).sqrt()).T @ rows).float()
         matrix = (basis.T @ basis).neg_()
         matrix.diagonal().add_(1 / floor)
@@ -122,7 +140,8 @@ def zca_matrix(chunks: Iterable[Tensor], count: int, size: int, epsilon: float) 
     for rows in chunks:
         covariance = covariance + rows.T @ rows
     values, vectors = torch.linalg.eigh(covariance / degrees)
-    return (vectors * (values.clamp_min(0) + epsilon).rsqrt() @ vectors.T).float()
+    delta = damping(values.clamp_min_(0), epsilon, directions)
+    return (vectors * (values + delta).rsqrt() @ vectors.T).float()
 
 
 def check_zca_size(size: int) -> None:
@@ -133,8 +152,10 @@ def check_zca_size(size: int) -> None:
         )
 
 
-def make_preprocessing(kind: str, size: int, epsilon: float = 1e-3) -> Preprocessing:
-    return Common(size) if kind == "common" else Zca(size, epsilon) if kind == "zca" else Preprocessing()
+def make_preprocessing(settings: Settings, size: int) -> Preprocessing:
+    if settings.preprocessing == "zca":
+        return Zca(size, settings.zca_epsilon, settings.zca_images)
+    return Common(size) if settings.preprocessing == "common" else Preprocessing()
 
 
 _last_fitted: dict[tuple[object, ...], Preprocessing] = {}
@@ -145,11 +166,11 @@ def fit_preprocessing(settings: Settings, train: Split) -> Preprocessing:
     if settings.preprocessing == "none":
         return Preprocessing()
     used = train.labelled() if settings.learning_images == "labelled" else train
-    key = used.digest, settings.preprocessing, settings.zca_epsilon
+    key = used.digest, settings.preprocessing, settings.zca_epsilon, settings.zca_images
     if key not in _last_fitted:
         if any(digest != used.digest for digest, *_ in _last_fitted):
             _last_fitted.clear()
-        preprocessing = make_preprocessing(settings.preprocessing, used.pixels, settings.zca_epsilon)
+        preprocessing = make_preprocessing(settings, used.pixels)
         preprocessing.fit(used)
         _last_fitted[key] = preprocessing
     fitted = _last_fitted[key]

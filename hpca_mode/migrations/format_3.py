@@ -58,7 +58,8 @@ def _defaults_of(layer: dict[str, Any]) -> dict[str, Any]:
 def to_format_4(stored: dict[str, Any]) -> dict[str, Any]:
     """Energy pooling had a fixed ε, the second view was always a shift, and `together` had SoftHebb's name.
 
-    Oja's rule had no competition, and Földiák's no warm-up. The classes were always shuffled.
+    Oja's rule had no competition, and Földiák's no warm-up. The classes were always shuffled. ZCA whitened
+    every direction, however few the images.
     """
     settings, layers = filled(stored, CONDITION), []
     for layer in stored["layers"]:
@@ -68,7 +69,8 @@ def to_format_4(stored: dict[str, Any]) -> dict[str, Any]:
         layers.append(layer | {"rule": layer["rule"] | {"options": options}})
     schedule = settings["hebbian"]["schedule"].replace("consecutive", "together")
     hebbian = settings["hebbian"] | {"schedule": schedule, "views": ["shift"], "order": "shuffled"}
-    return settings | {"layers": layers, "learner": None, "hebbian": hebbian}
+    zca = {"zca_images": 0} if settings["preprocessing"] == "zca" else {}
+    return settings | {"layers": layers, "learner": None, "hebbian": hebbian} | zca
 
 
 def of_features(stored: dict[str, Any]) -> dict[str, Any]:
