@@ -33,7 +33,7 @@ def test_zca_by_hand():
 def test_zca_is_its_formula_with_fewer_or_more_images_than_pixels(count, zca_images):
     images = torch.from_numpy(split(count, side=4, channels=1).images)
     rows = images.flatten(1).double() / 255
-    rows = (rows - rows.mean(0)) / (rows.std(0) + 1e-3)
+    rows = (rows - rows.mean(0)) / (rows.std(0) + 1e-3).clamp_min(count**-0.5 if zca_images else 0)
     values, vectors = torch.linalg.eigh(rows.T.cov())
     delta = damping(values.clamp_min(0), 1e-3, count / zca_images) if zca_images else 1e-3
     wanted = rows @ vectors @ (values + delta).rsqrt().diag() @ vectors.T
@@ -60,6 +60,14 @@ def test_zca_of_few_images_leaves_new_ones_about_as_large_as_the_fitted_ones(cou
         return float(zca(new).std() / zca(seen).std())
 
     assert growth(fitted("zca", seen)) < 1.2 < 1.5 < growth(fitted("zca", seen, zca_images=0))
+
+
+def test_zca_of_few_images_does_not_blow_up_a_pixel_that_they_left_dark():
+    images = smooth_images(101, 0)
+    images[..., 0, 0] = 0
+    images[100, 0, 0, 0] = 1
+    sizes = fitted("zca", images[:100])(images).flatten(1).norm(dim=1)
+    assert sizes[100] < 5 * sizes[:100].max()
 
 
 def test_ten_images_a_value_give_the_papers_zca():

@@ -99,9 +99,12 @@ class Zca(Preprocessing):
     def fit(self, images: Split) -> None:
         mean, squares, count = moments(_rows(images))
         scale = (squares / max(count - 1, 1)).sqrt() + self.epsilon
+        directions = count / self.images_a_direction if self.images_a_direction else math.inf
+        if directions < len(mean):
+            # A pixel that none of a few images lights may be lit in the next. One such image would give it this SD.
+            scale.clamp_min_(count**-0.5)
         self.mean, self.scale = mean.float(), scale.float()
         chunks = ((rows - mean) / scale for rows in _rows(images))
-        directions = count / self.images_a_direction if self.images_a_direction else math.inf
         self.matrix = zca_matrix(chunks, count, len(mean), self.epsilon, directions)
 
     def transform(self, rows: Tensor) -> Tensor:
