@@ -84,6 +84,19 @@ def test_when_a_row_is_reproduced(condition, accuracy, outcome):
     assert row.startswith(f"| CIFAR-10 | {condition} |") and row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |")
 
 
+@pytest.mark.parametrize(("images", "is_the_row"), [(7840, True), (7839, False)])
+def test_zca_without_its_limit_is_the_protocol_only_with_ten_images_a_value(images, is_the_row):
+    path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
+    edit(path, counts=json.loads(path.read_text())["counts"] | {"train_images": images})
+    assert ("| modular-bcm |" in slot("at_the_protocol")) == is_the_row
+
+
+def test_of_two_changed_runs_the_one_with_fewer_changes_gives_the_figure():
+    set_accuracies(copy("paper/cifar10-local", "paper/more"), "lc", {0: 10, 1: 10, 2: 10})
+    set_accuracies(copy("paper/cifar10-local-pooling", "paper/fewer"), "lc", {0: 50})
+    assert slot("score cifar10 lc") == "50.00 (n = 1)"
+
+
 def test_the_rows_that_are_not_run_follow_the_records():
     copy("paper/mnist-modular", "paper/modular")
     assert slot("not_run") == (

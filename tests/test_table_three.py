@@ -13,7 +13,7 @@ SCORES = {"lc": [50, 52, 54], "fc": [49, 50, 51], "lc-linear-readout": [48, 49, 
 
 @pytest.fixture
 def results(tmp_path):
-    for name in ("cifar10-local", "cifar10-local-linear"):
+    for name in ("cifar10-local", "cifar10-local-pooling", "cifar10-local-linear"):
         shutil.copytree(RESULTS / "paper" / name, tmp_path / "paper" / name)
     for path in tmp_path.glob("*/*/trials/*.json"):
         record = json.loads(path.read_text())

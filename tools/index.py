@@ -9,7 +9,7 @@ from hpca_mode.report.analysis import Section
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.tables import trial_rows
 from tools import paper_rows, table_three
-from tools.protocol import departures, published
+from tools.protocol import departures
 from tools.records import Records
 from tools.tables import changes_of
 
@@ -81,7 +81,7 @@ def _commands(folder: RunFolder) -> list[str]:
 
 def _accuracies(section: Section) -> tables.Rows:
     rows = tables.summary_text(section)
-    changes = [departures(result) if published(result) else "" for result in section.results.values()]
+    changes = [departures(result) for result in section.results.values()]
     if not any(changes):
         return rows
     return [row | {"Changes to the protocol": change} for row, change in zip(rows, changes, strict=True)]
@@ -118,7 +118,7 @@ def _line(records: Records, folder: RunFolder) -> str:
     facts = [f"{what} on {' and '.join(datasets)}"]
     if manifest.scale == "quick":
         facts.append("reduced")
-    elif manifest.scale == "custom" or any(published(result) and departures(result) for result in results):
+    elif manifest.scale == "custom" or any(map(departures, results)):
         facts.append("with changed settings")
     if manifest.backend == "vendor":
         facts.append("on the patched upstream")

@@ -35,12 +35,18 @@ def _has_images_for_all_of_zca(result: Result, images_a_direction: int) -> bool:
     return all(trial.counts["train_images"] >= images_a_direction * values for trial in result.done)
 
 
-def departures(result: Result) -> str:
-    """Of a run of one of the paper's rows: its settings that are not the protocol's. Empty if there are none."""
+def departed(result: Result) -> list[str]:
+    """A run's settings that are not the protocol's, as KEY=VALUE. Only the paper's rows have a protocol."""
+    if not published(result):
+        return []
     found = differences(result.settings, protocol(result.condition.dataset, result.name))
     if "zca_images" in found and _has_images_for_all_of_zca(result, max(found["zca_images"])):
         del found["zca_images"]
-    return ", ".join(f"{key}={as_text(ours)}" for key, (ours, _) in sorted(found.items()))
+    return [f"{key}={as_text(ours)}" for key, (ours, _) in sorted(found.items())]
+
+
+def departures(result: Result) -> str:
+    return ", ".join(departed(result))
 
 
 def is_papers_row(result: Result) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hpca_mode.report.analysis import Result, Section, analyse
 from hpca_mode.runs.folder import RunFolder
-from tools.protocol import PRECISIONS, is_papers_row
+from tools.protocol import PRECISIONS, departed, is_papers_row
 
 
 def _same_run(a: Result, b: Result) -> bool:
@@ -79,10 +79,11 @@ class Records:
         return [result for result in self.full_size if result.condition.dataset == dataset]
 
     def best(self, dataset: str, name: str) -> Result | None:
-        """The run that gives a condition its one figure: unchanged if there is such a run, and with the most seeds."""
+        """The run that gives a condition its one figure: the one that is changed least, and then has most seeds."""
 
-        def merit(result: Result) -> tuple[bool, bool, int]:
-            return is_papers_row(result), result.folder.manifest().scale == "paper", len(result.done)
+        def merit(result: Result) -> tuple[bool, bool, int, int]:
+            as_written = result.folder.manifest().scale == "paper"
+            return is_papers_row(result), as_written, -len(departed(result)), len(result.done)
 
         return max((result for result in self.on(dataset) if result.name == name), key=merit, default=None)
 

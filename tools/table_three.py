@@ -9,7 +9,7 @@ from hpca_mode.config.display import differences
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, difference
 from hpca_mode.report.statistics import Comparison
-from tools.protocol import departures, protocol
+from tools.protocol import departed, departures, protocol
 from tools.records import Records
 
 
@@ -27,7 +27,7 @@ def _ours(runs: list[Result], a: str, b: str) -> tuple[Comparison, Result] | Non
         and differences(first.settings, second.settings).keys() <= keys
         and (change := difference(first, second))
     ]
-    return min(found, key=lambda pair: (len(departures(pair[1])), -pair[0].n), default=None)
+    return min(found, key=lambda pair: (len(departed(pair[1])), -pair[0].n), default=None)
 
 
 def rows(records: Records) -> list[dict[str, str]]:
