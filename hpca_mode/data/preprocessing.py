@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 import torch
-from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from hpca_mode.config.settings import Settings
@@ -121,7 +120,11 @@ def damping(variances: Tensor, epsilon: float, directions: float) -> float:
     def excess(delta: float) -> float:
         return float((variances / (variances + delta)).sum()) - directions
 
-    return epsilon if excess(epsilon) <= 0 else float(brentq(excess, epsilon, float(variances.sum()) / directions))
+    if excess(epsilon) <= 0:
+        return epsilon
+    from scipy.optimize import brentq  # Slow to import, and every trial and saved model loads this file.
+
+    return float(brentq(excess, epsilon, float(variances.sum()) / directions))
 
 
 def zca_matrix(chunks: Iterable[Tensor], count: int, size: int, epsilon: float, directions: float) -> Tensor:
