@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import picture, slots
+from tools import index, picture, slots
 from tools.records import Records
 
 RESULTS = Path(__file__).resolve().parent.parent / "results"
@@ -53,6 +53,23 @@ def test_folders_pool_their_seeds_and_the_larger_run_gives_a_seed_that_both_hold
     set_accuracies(copy("paper/mnist-modular", "paper/b-large"), "modular-bcm", {0: 90, 1: 90, 2: 90})
     assert slot("score mnist modular-bcm") == "91.00 ± 2.00 (n = 4)"
     assert slot("accuracy b-large modular-bcm") == "90.00 ± 0.00 (n = 3)"
+
+
+def test_a_change_of_score_pairs_the_seeds_of_every_folder():
+    early, late = copy("paper/mnist-modular", "paper/early"), copy("paper/mnist-modular", "paper/late")
+    for folder, bcm, hpca in (early, {0: 90}, {0: 89}), (late, {1: 92, 2: 94}, {1: 90, 2: 91}):
+        set_accuracies(folder, "modular-bcm", bcm)
+        set_accuracies(folder, "modular-hpca", hpca)
+    # The differences are 1, 2 and 3, and t(0.975, 2) / √3 is 2.48.
+    assert slot("score_change mnist modular-bcm modular-hpca") == "+2.00 [-0.48, +4.48]"
+
+
+def test_a_folder_says_when_it_lacks_the_first_seeds():
+    folder = copy("paper/mnist-modular", "paper/digits")
+    assert "begin at seed" not in index.group_page(Records(Path("results")), "paper")
+    for condition in "modular-bcm", "modular-hpca":
+        set_accuracies(folder, condition, {3: 90, 4: 91})
+    assert "Its trials begin at seed 3," in index.group_page(Records(Path("results")), "paper")
 
 
 def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure():

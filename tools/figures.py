@@ -26,12 +26,22 @@ def published(records: Records, dataset: str, name: str) -> str:
     return formatting.paper_figure(name, paper_figures()[dataset][name])
 
 
-def change(records: Records, folder: str, a: str, b: str) -> str:
+def _change(a: Result, b: Result) -> str:
     """A − B in points, over the seeds that both have, with its interval or else with its one seed."""
-    found = difference(records.result(folder, a), records.result(folder, b))
+    found = difference(a, b)
     if found is None:
-        raise LookupError(f"{a} and {b} share no seed in {folder}")
+        raise LookupError(f"{a.name} in {a.folder.path.name} and {b.name} in {b.folder.path.name} share no seed")
     return formatting.gain(found) if found.ci else f"{formatting.gain(found)} (n = {found.n})"
+
+
+def change(records: Records, folder: str, a: str, b: str) -> str:
+    """Within one folder."""
+    return _change(records.result(folder, a), records.result(folder, b))
+
+
+def score_change(records: Records, dataset: str, a: str, b: str) -> str:
+    """Between two conditions' figures on a data set, from whichever folders hold them."""
+    return _change(records.figure_of(dataset, a), records.figure_of(dataset, b))
 
 
 def training_accuracy(records: Records, folder: str, name: str) -> str:

@@ -79,6 +79,12 @@ def _commands(folder: RunFolder) -> list[str]:
     return [shlex.join([*words, *only, f"--seeds={seeds}", out]) for seeds, only in by_seeds.items()]
 
 
+def _late_start(folder: RunFolder) -> list[str]:
+    """A folder that adds seeds to another holds fewer trials than its commands would run."""
+    first = min(min(condition.seeds) for condition in folder.manifest().conditions.values())
+    return [f"Its trials begin at seed {first}, and the commands would also run the earlier seeds."] if first else []
+
+
 def _accuracies(section: Section) -> tables.Rows:
     rows = tables.summary_text(section)
     changes = [departures(result) for result in section.results.values()]
@@ -91,7 +97,7 @@ def _folder_section(records: Records, folder: RunFolder) -> str:
     parts = [f"## {folder.path.name}\n"]
     for section in records.sections(folder):
         facts = [f"{section.title}. Hardware: {'; '.join(section.hardware)}.", *formatting.warnings(section)]
-        parts.append(" ".join(facts) + "\n")
+        parts.append(" ".join(facts + _late_start(folder)) + "\n")
         found = [_accuracies(section), tables.tuning_text(section)]
         if len(evaluations := tables.evaluation_text(section)) <= _MOST_EVALUATIONS:
             found.append(evaluations)

@@ -17,6 +17,7 @@ _FUNCTIONS: list[Callable[..., str | Rows]] = [
     figures.hours,
     figures.published,
     figures.score,
+    figures.score_change,
     figures.seconds,
     figures.times,
     figures.training_accuracy,
