@@ -64,6 +64,12 @@ def test_a_change_of_score_pairs_the_seeds_of_every_folder():
     assert slot("score_change mnist modular-bcm modular-hpca") == "+2.00 [-0.48, +4.48]"
 
 
+def test_the_distance_from_the_paper_counts_the_spread_of_both():
+    set_accuracies(copy("paper/mnist-modular", "paper/digits"), "modular-hpca", {0: 96.95, 1: 97.05, 2: 97.15})
+    # Against 98.05 ± 0.16, the error is √(0.1²/3 + 0.16²/10) = 0.077, with 5.5 degrees of freedom and t = 2.50.
+    assert slot("against_paper mnist modular-hpca") == "-1.00 [-1.19, -0.81]"
+
+
 def test_a_folder_says_when_it_lacks_the_first_seeds():
     folder = copy("paper/mnist-modular", "paper/digits")
     assert "begin at seed" not in index.group_page(Records(Path("results")), "paper")

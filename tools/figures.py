@@ -4,6 +4,7 @@ from statistics import fmean
 
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, difference, hardware_of, paper_figures
+from hpca_mode.report.statistics import Summary, welch
 from hpca_mode.runs.folder import RunFolder
 from tools.records import Records
 
@@ -24,6 +25,13 @@ def accuracy(records: Records, folder: str, name: str) -> str:
 
 def published(records: Records, dataset: str, name: str) -> str:
     return formatting.paper_figure(name, paper_figures()[dataset][name])
+
+
+def against_paper(records: Records, dataset: str, name: str) -> str:
+    """Ours less the paper's, with Welch's interval. For the rows that the paper ran itself, which have ten seeds."""
+    ours = records.figure_of(dataset, name).summary
+    assert ours is not None
+    return formatting.gain(welch(ours, Summary(10, *paper_figures()[dataset][name])))
 
 
 def _change(a: Result, b: Result) -> str:

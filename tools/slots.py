@@ -12,6 +12,7 @@ SLOT = re.compile(r"(<!-- results ([^>]*) -->)(.*?)(?=<!-- /results -->)", re.DO
 #: A kind is its function's name. It gets the records and the slot's arguments, and gives text or a table.
 _FUNCTIONS: list[Callable[..., str | Rows]] = [
     figures.accuracy,
+    figures.against_paper,
     figures.change,
     figures.hardware,
     figures.hours,
