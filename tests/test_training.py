@@ -1,4 +1,6 @@
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -142,6 +144,24 @@ def test_features_on_disk_give_the_same_numbers(precision, tmp_path):
     assert isinstance(on_disk[-1]._labelled(None, None)[None], OnDisk)
     assert numbers(on_disk) == numbers(trial(settings, precision=precision))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("write_seconds", "every"), [(0.1, 2), (0.5, 2), (3, 9), (20, 60)])
+def test_a_slow_checkpoint_is_written_less_often(write_seconds, every, tmp_path, monkeypatch):
+    clock, written = SimpleNamespace(now=0.0), []
+    monkeypatch.setattr(checkpoint, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    kept = Checkpoint(tmp_path / "state")
+
+    def state(epoch):
+        clock.now += write_seconds
+        written.append(epoch)
+        return {"epoch": torch.tensor(epoch)}
+
+    for epoch in range(1, 131):
+        clock.now += 10
+        kept.offer(partial(state, epoch), {})
+    assert written == list(range(2, 131, every))
+    assert kept.load()[0]["epoch"] == written[-1]
 
 
 @pytest.mark.parametrize("stop", range(1, 8))
