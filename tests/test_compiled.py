@@ -155,7 +155,7 @@ def test_a_readouts_steps_are_those_of_torchs_adam(count, part, width, classes, 
             def read(items, scaled=scaled):
                 return chosen_rows(len(items), width, scaled, halved)
 
-            readout._step(head, optimizer, read, labels, labels, logits, part)
+            readout.train_batch(head, optimizer, read, labels, labels, logits, part)
         return logits, readout._state(head, optimizer)
 
     assert_close(*both(trained, "readout"), rtol=1e-3, atol=1e-4)

@@ -127,7 +127,7 @@ def _optimizer(head: Head, settings: Readout, switched: bool) -> torch.optim.Opt
     return torch.optim.Adam(head.parameters(), settings.rate, fused=True)
 
 
-def _step(
+def train_batch(
     head: Head,
     optimizer: torch.optim.Optimizer,
     read: Callable[[Tensor], Rows],
@@ -186,7 +186,7 @@ def train_epoch(
     for step, (items, targets, logits) in enumerate(batches):
         if settings.schedule == "smooth":
             optimizer.param_groups[0]["lr"] = rate_at(settings, epoch + step * settings.batch_size / len(order))
-        _step(head, optimizer, read, items, targets, logits, part)
+        train_batch(head, optimizer, read, items, targets, logits, part)
         advance(len(items))
     loss = cross_entropy(outputs, labels, label_smoothing=spread)
     return float(loss), 100 * int((outputs.argmax(1) == labels).sum()) / len(labels)
