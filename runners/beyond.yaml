@@ -58,8 +58,9 @@ conditions:
     title: Sparse HPCA, record
     network.standardise: true
     network.mirror: true
-    hebbian: {schedule: patches, batch_size: 2048}
-    readout: {schedule: linear, epochs: 12, batch_size: 128, rate: 4e-5, smoothing: 0.1}
+    augmentation: crop-flip
+    hebbian: {schedule: patches, batch_size: 2048, augment: false}
+    readout: {schedule: smooth, epochs: 9, batch_size: 64, rate: 7.5e-5, dropout: 0, smoothing: 0.1}
     layers:
       - {<<: *first, channels: 192, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
       - {<<: *subspace, channels: 192}
