@@ -91,6 +91,20 @@ def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure(
     assert rows[1:] == ["| hpca-fast with readout.epochs=1 | 70.00 ± 0.00 | 2 | no control was run |"]
 
 
+def test_a_run_in_bfloat16_says_so_and_borrows_no_control_of_another_precision():
+    set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
+    halved = copy("beyond/cifar10-fast-no-mirror", "beyond/halved")
+    set_accuracies(halved, "hpca-fast", {0: 70, 1: 70})
+    manifest = json.loads((halved / "run.json").read_text())
+    manifest["conditions"]["hpca-fast"]["settings"]["network"]["mirror"] = True
+    edit(halved / "run.json", scale="paper", changes={}, precision="bfloat16", conditions=manifest["conditions"])
+    assert slot("score cifar10 hpca-fast") == "80.00 (n = 1)"
+    rows = slot("scores cifar10 hpca-fast").strip().splitlines()[2:]
+    assert rows[1:] == ["| hpca-fast in bfloat16 | 70.00 ± 0.00 | 2 | no control was run |"]
+    edit(Path("results/beyond/plain/run.json"), precision="bfloat16")
+    assert "no control" not in slot("scores cifar10 hpca-fast")
+
+
 @pytest.mark.parametrize(
     ("condition", "accuracy", "outcome"),
     [

@@ -11,11 +11,15 @@ from hpca_mode.runs.folder import RunFolder
 from tools.protocol import PRECISIONS, departed, is_papers_row
 
 
+def precision_of(result: Result) -> str:
+    return result.folder.manifest().precision
+
+
 def _same_run(a: Result, b: Result) -> bool:
     """Whether their trials are seeds of one experiment."""
 
     def identity(result: Result) -> tuple[str, str, str, str]:
-        return result.name, result.condition.dataset, result.backend, result.folder.manifest().precision
+        return result.name, result.condition.dataset, result.backend, precision_of(result)
 
     return identity(a) == identity(b) and a.condition.same_trial(b.condition)
 
@@ -50,7 +54,7 @@ class Records:
 
     @cached_property
     def full_size(self) -> list[Result]:
-        """The runs of the `paper` scale's networks that were scored on a test split.
+        """The runs of the `paper` scale's networks that were scored on a test split, in any precision.
 
         Folders that hold the same run pool their seeds. A seed that two of them hold is taken from the larger run.
         """
@@ -59,10 +63,7 @@ class Records:
             for folder in self.folders
             for section in self.sections(folder)
             for result in section.results.values()
-            if result.done
-            and section.kind.split == "test"
-            and section.kind.base_scale == "paper"
-            and section.kind.precision in PRECISIONS
+            if result.done and section.kind.split == "test" and section.kind.base_scale == "paper"
         ]
         pooled: list[Result] = []
         for result in sorted(found, key=lambda one: -len(one.done)):
@@ -74,9 +75,10 @@ class Records:
                     larger.records.setdefault(trial.seed, trial)
         return pooled
 
-    def on(self, dataset: str) -> list[Result]:
-        """The full-size runs on all of a data set."""
-        return [result for result in self.full_size if result.condition.dataset == dataset]
+    def on(self, dataset: str, *, any_precision: bool = False) -> list[Result]:
+        """The full-size runs on all of a data set. Those in bfloat16 are for a table that says so."""
+        runs = [result for result in self.full_size if result.condition.dataset == dataset]
+        return [result for result in runs if any_precision or precision_of(result) in PRECISIONS]
 
     def best(self, dataset: str, name: str) -> Result | None:
         """The run that gives a condition its one figure: the one that is changed least, and then has most seeds."""

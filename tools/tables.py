@@ -5,7 +5,8 @@ from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, difference
 from hpca_mode.report.tables import Rows, error_rate_text, verdict_text
 from hpca_mode.runs.folder import RunFolder
-from tools.records import Records
+from tools.protocol import PRECISIONS
+from tools.records import Records, precision_of
 
 
 def changes_of(folder: RunFolder) -> list[str]:
@@ -14,22 +15,27 @@ def changes_of(folder: RunFolder) -> list[str]:
 
 
 def _matched_control(records: Records, result: Result) -> Result | None:
-    wanted = result.settings.as_control("matched")
-    others = records.on(result.condition.dataset)
-    return next((other for other in others if other.settings == wanted and other.backend == result.backend), None)
+    wanted = result.settings.as_control("matched"), result.backend, precision_of(result)
+    others = records.on(result.condition.dataset, any_precision=True)
+    return next((other for other in others if (other.settings, other.backend, precision_of(other)) == wanted), None)
+
+
+def _label(result: Result) -> str:
+    changes, precision = ", ".join(changes_of(result.folder)), precision_of(result)
+    label = result.name if precision in PRECISIONS else f"{result.name} in {precision}"
+    return f"{label} with {changes}" if changes else label
 
 
 def scores(records: Records, dataset: str, *names: str) -> Rows:
-    """Every full-size run of these conditions. A run with changed settings has a row of its own."""
+    """Every full-size run of these conditions. A run with changed settings or in bfloat16 has a row of its own."""
     rows = []
     for name in names:
-        runs = [result for result in records.on(dataset) if result.name == name]
-        for result in sorted(runs, key=lambda run: changes_of(run.folder)):
-            changes = ", ".join(changes_of(result.folder))
+        runs = [result for result in records.on(dataset, any_precision=True) if result.name == name]
+        for result in sorted(runs, key=_label):
             gain = difference(result, _matched_control(records, result))
             rows.append(
                 {
-                    "Condition": f"{name} with {changes}" if changes else name,
+                    "Condition": _label(result),
                     "Accuracy (%)": formatting.mean_and_sd(result.summary),
                     "Seeds": str(len(result.done)),
                     "Gain over its matched control": formatting.gain(gain, len(result.done)) or "no control was run",
