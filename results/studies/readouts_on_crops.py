@@ -3,7 +3,7 @@
     python results/studies/readouts_on_crops.py DATA [KEY=VALUE…]
 
 The features of the crops take nearly all the time, so here every readout learns from the same ones, side by side.
-One without dropout scores what `hpca run` gives for it alone. One with dropout gets other draws than it would there.
+Each scores what `hpca run` gives for it alone.
 """
 
 import sys
@@ -26,11 +26,8 @@ from hpca_mode.training.machine import Machine
 from hpca_mode.training.trainer import learn_encoder
 
 STUDY, CONDITION, SEED = Path(__file__).with_name("search-record.yaml"), "cropped-longer", 0
-KEYS = "epochs", "rate", "smoothing", "dropout"
-CANDIDATES = [
-    *product([6, 9], [7.5e-5, 1.5e-4], [0.1], [0]),
-    *product([12], [4e-5, 7.5e-5, 1.5e-4], [0, 0.1], [0, 0.5]),
-]
+KEYS = "epochs", "rate"
+CANDIDATES = list(product([6, 9], [7.5e-5, 1.5e-4]))
 
 
 class Candidate:
