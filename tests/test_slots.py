@@ -158,6 +158,12 @@ def test_a_seeds_time_leaves_out_the_ridge():
     assert slot("seconds run modular-bcm") == "2,000"
 
 
+def test_a_whole_seed_has_its_ridge_and_no_other_seeds_time():
+    folder = copy("beyond/cifar10-fast-seeds", "beyond/run")
+    edit(folder / "trials/hpca-fast.seed1.json", seconds={"hebbian": 60, "readout": 3000, "ridge": 900})
+    assert slot("whole_seed run hpca-fast 1") == "66 minutes on Intel Xeon (AVX512), 1 thread"
+
+
 def test_the_speed_table_shows_the_parts_that_were_measured():
     ours = {"seconds": {"whole": 500, "hebbian": 200}, "ratio": {"whole": 24, "hebbian": 5}}
     bench = {

@@ -24,6 +24,7 @@ _FUNCTIONS: list[Callable[..., str | Rows]] = [
     figures.training_accuracy,
     figures.weight_change,
     figures.weights,
+    figures.whole_seed,
     findings.by_class,
     findings.costs,
     findings.measured,
