@@ -127,6 +127,15 @@ def test_the_sharing_plot_holds_only_conditions_that_differ_in_sharing_alone(tin
     assert lines() == [(False, "hpca"), (True, "hpca")]
 
 
+def test_the_ridge_has_its_own_count_of_seeds_where_a_trial_lacks_it():
+    folder = Path(shutil.copytree(STORED / "run-format-4", "mixed"))
+    edit(folder / "trials/lc.seed1.json", lambda trial: trial.update(ridge=None))
+    kept = json.loads((folder / "trials/lc.seed0.json").read_text())["ridge"]["balanced_accuracy"]
+    rows = tables.summary_text(analyse([RunFolder(folder)])[0])
+    rule, control = (row["Balanced, by ridge (%)"] for row in rows)
+    assert rule == f"{kept:.2f} (n = 1)" and "±" in control and "n =" not in control
+
+
 def test_our_own_conditions_never_stand_as_the_papers(folder):
     def full_size(run):
         run.update(scale="paper", study="beyond")

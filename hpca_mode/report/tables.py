@@ -8,7 +8,7 @@ import pandas as pd
 
 from hpca_mode.config.display import as_text
 from hpca_mode.report import classes, formatting
-from hpca_mode.report.analysis import Section, difference
+from hpca_mode.report.analysis import Result, Section, difference
 from hpca_mode.report.statistics import Comparison, Interval, Summary
 from hpca_mode.report.verdicts import verdicts
 
@@ -17,6 +17,14 @@ Rows = list[dict[str, str]]
 
 def without_empty_columns(rows: Rows) -> Rows:
     return [{key: cell for key, cell in row.items() if any(other[key] for other in rows)} for row in rows]
+
+
+def _by_ridge(result: Result) -> str:
+    """With its own number of seeds where some trials have no ridge, as those of an earlier release."""
+    if result.balanced is None:
+        return ""
+    seeds = "" if result.balanced.n == len(result.done) else f" (n = {result.balanced.n})"
+    return formatting.mean_and_sd(result.balanced) + seeds
 
 
 def verdict_text(section: Section) -> Rows:
@@ -31,7 +39,7 @@ def verdict_text(section: Section) -> Rows:
                 "Condition": formatting.marked(result),
                 "Verdict": verdict.verdict,
                 "Accuracy (%)": formatting.mean_and_sd(result.summary),
-                "Balanced, by ridge (%)": formatting.mean_and_sd(result.balanced) if result.balanced else "",
+                "Balanced, by ridge (%)": _by_ridge(result),
                 "Gain": "" if verdict.gain is None else f"{verdict.gain:+.2f} {bounds or ''}".strip(),
                 "Control": verdict.control or "",
                 "n": str(verdict.n or ""),
@@ -54,7 +62,7 @@ def summary_text(section: Section) -> Rows:
                 "n": f"{n} ({failed} failed)" if failed else str(n),
                 "Accuracy (%)": formatting.mean_and_sd(summary),
                 "95% interval": formatting.interval(summary.ci) if summary and summary.ci else "",
-                "Balanced, by ridge (%)": formatting.mean_and_sd(result.balanced) if result.balanced else "",
+                "Balanced, by ridge (%)": _by_ridge(result),
                 "vs reference": formatting.gain(difference(result, reference), n),
                 "vs control": formatting.gain(difference(result, section.control(result)), n),
                 "Paper": formatting.paper_figure(result.name, section.paper(result)),
