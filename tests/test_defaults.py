@@ -76,6 +76,25 @@ def test_an_augmentation_without_flips_moves_images_and_never_mirrors_them(augme
     assert columns.max() < 16 and len(columns.unique()) > 3
 
 
+@pytest.mark.parametrize(("study", "name"), [("beyond", "hpca-record"), ("modular", "modular-hpca")])
+@pytest.mark.parametrize(
+    ("side", "options", "wanted"),
+    [
+        (28, {}, "crop"),
+        (27, {}, "none"),
+        (27, {"allow_flips": True}, "flip"),
+        (32, {"changes": ["data.image_size=16"]}, "none"),
+        (16, {"changes": ["data.image_size=32"]}, "crop"),
+        (16, {"changes": ["augmentation=crop"]}, "crop"),
+    ],
+)
+def test_small_images_are_cropped_only_if_the_user_asks(study, name, side, options, wanted):
+    images = np.random.default_rng(0).integers(0, 256, (40, side, side, 3), dtype=np.uint8)
+    np.savez("small.npz", x_train=images[:30], y_train=np.arange(30) % 2, x_test=images[30:], y_test=np.arange(10) % 2)
+    plan = make_plan(Request(study, "paper", "small.npz", [name, f"{name}-matched"], backend="builtin", **options))
+    assert [settings.augmentation for settings in plan.conditions.values()] == [wanted, wanted]
+
+
 @pytest.mark.parametrize("recipe", ["hpca-sparse", "backprop"])
 @pytest.mark.parametrize(
     "earlier", [{"hebbian.rate": 0.05}, {"layers.1.rate": 0.05}, {"layers": [{"channels": 4, "rate": 0.05}]}]

@@ -16,6 +16,9 @@ _WITHOUT_FLIPS = {
     "augmentation": {"flip": "none", "crop-flip": "crop", "fourfold": "threefold"},
     "network.mirror": {"true": "false"},
 }
+_WITHOUT_CROPS = {"crop-flip": "flip", "crop": "none"}
+#: In pixels a side. A crop moves an image by up to four, which takes too much out of a smaller one.
+SMALLEST_CROPPED = 28
 #: A preset; its section for the data set; a recipe's changes to it; a bundled study or recipe; the user.
 Source = Literal["preset", "protocol", "recipe", "bundled", "user"]
 
@@ -77,6 +80,14 @@ def _remove_flips(overrides: Overrides) -> None:
         override = overrides.get(key)
         if override and override.source not in ("user", "protocol"):
             overrides[key] = override._replace(value=instead.get(override.value, override.value))
+
+
+def without_crops(overrides: Overrides) -> Overrides:
+    """A crop that the user named stays."""
+    crop = overrides.get("augmentation")
+    if crop and crop.ours and crop.value in _WITHOUT_CROPS:
+        return overrides | {"augmentation": crop._replace(value=_WITHOUT_CROPS[crop.value])}
+    return overrides
 
 
 def _benchmark(amendments: list[Changes]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from hpca_mode.config.changes import Changes, changes
 from hpca_mode.config.evaluations import Evaluation
 from hpca_mode.config.library import Library
-from hpca_mode.config.overrides import in_order
+from hpca_mode.config.overrides import SMALLEST_CROPPED, in_order, without_crops
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import Resolved, build
 from hpca_mode.config.tuning import Space
@@ -30,6 +30,8 @@ class Context(NamedTuple):
     flips: bool = True
     #: By default, a rule's file is looked for beside the study.
     library: Library | None = None
+    #: The shorter side of the images as they are loaded, once that is known.
+    side: int | None = None
 
 
 class Entry(NamedTuple):
@@ -142,7 +144,11 @@ class Study:
         defaults = next((entry.defaults for entry in entries if entry.defaults), None)
         amendments = self.amendments(name, context, chosen)
         overrides = in_order(amendments, context.protocol, context.quick, context.flips, defaults)
-        resolved = build(overrides, context.library or Library(self.folder))
+        library = context.library or Library(self.folder)
+        resolved = build(overrides, library)
+        side = resolved.settings.data.image_size or context.side
+        if side and side < SMALLEST_CROPPED and (uncropped := without_crops(overrides)) != overrides:
+            resolved = build(uncropped, library)
         return resolved._replace(settings=self.as_named(name, resolved.settings))
 
     def as_named(self, name: str, settings: Settings) -> Settings:

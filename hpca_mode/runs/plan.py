@@ -232,7 +232,8 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
         side = sides.pop() if len(sides) == 1 else None
         data = sources.load(place, side, request.reading)
         source = Source(place, data.name, data.name in sources.RESERVED and data.name in sources.FLIPPABLE, side)
-        context = context._replace(protocol=data.protocol, flips=source.flippable or request.allow_flips)
+        flips = source.flippable or request.allow_flips
+        context = context._replace(protocol=data.protocol, flips=flips, side=min(data.train.shape[1:]))
         resolved, left_out = _resolve(request, study, context, beside, data.train.shape)
     if not (variants := _variants(study, context, resolved)):
         reason = next(iter(left_out.values()), "all its conditions are recorded; add one, or use --only")
