@@ -43,13 +43,16 @@ def mean_and_sd(summary: Summary | None, form: str = ".2f") -> str:
     return f"{summary.mean:{form}}" + ("" if summary.sd is None else f" ± {summary.sd:{form}}")
 
 
+def own_seeds(own: int, n: int | None) -> str:
+    """A figure's own number of seeds, where that is not its row's `n`."""
+    return "" if n in (None, own) else f" (n = {own})"
+
+
 def gain(comparison: Comparison | None, n: int | None = None, form: str = ".2f") -> str:
-    """With its own number of seeds, where that is not its row's `n`."""
     if comparison is None:
         return ""
     bounds = f" {interval(comparison.ci, f'+{form}')}" if comparison.ci else ""
-    seeds = "" if n in (None, comparison.n) else f" (n = {comparison.n})"
-    return f"{comparison.diff:+{form}}{bounds}{seeds}"
+    return f"{comparison.diff:+{form}}{bounds}{own_seeds(comparison.n, n)}"
 
 
 def marked(result: Result) -> str:

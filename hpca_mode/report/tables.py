@@ -23,8 +23,7 @@ def _by_ridge(result: Result) -> str:
     """With its own number of seeds where some trials have no ridge, as those of an earlier release."""
     if result.balanced is None:
         return ""
-    seeds = "" if result.balanced.n == len(result.done) else f" (n = {result.balanced.n})"
-    return formatting.mean_and_sd(result.balanced) + seeds
+    return formatting.mean_and_sd(result.balanced) + formatting.own_seeds(result.balanced.n, len(result.done))
 
 
 def verdict_text(section: Section) -> Rows:
