@@ -1,6 +1,5 @@
 """Single figures, for the middle of a sentence. A `folder` is a run folder's name, and `a` and `b` are conditions."""
 
-from dataclasses import replace
 from statistics import fmean
 
 from hpca_mode.report import formatting
@@ -84,10 +83,8 @@ def seconds(records: Records, folder: str, name: str) -> str:
 
 def whole_seed(records: Records, folder: str, name: str, seed: str) -> str:
     """The time of one seed with its ridge, and its hardware. For a folder in which only that seed ran alone."""
-    result = records.result(folder, name)
-    (trial,) = (one for one in result.done if one.seed == int(seed))
-    (where,) = hardware_of([replace(result, records={trial.seed: trial})])
-    return f"{sum(trial.seconds.values()) / 60:.0f} minutes on {where}"
+    (trial,) = (one for one in records.result(folder, name).done if one.seed == int(seed))
+    return f"{sum(trial.seconds.values()) / 60:.0f} minutes on {trial.environment['hardware']}"
 
 
 def times(records: Records, folder: str, a: str, b: str) -> str:
