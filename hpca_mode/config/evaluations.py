@@ -1,7 +1,7 @@
 """A study's `evaluate:`: further measurements of features that are learned once."""
 
 from itertools import product
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
@@ -12,6 +12,8 @@ from hpca_mode.errors import unknown
 #: What the table of measurements calls a condition's own readout.
 PROTOCOL = "protocol"
 ACCURACY = "accuracy"
+#: The evaluation, and the readout, of a learner that classifies images itself with `predict`.
+OWN = "own"
 #: The evaluation that every trial gets. No study can give this name.
 BY_DEFAULT = "by default"
 MOST_POINTS = 500
@@ -46,7 +48,7 @@ class Point(Section):
 
     evaluation: str
     measure: Measure = ACCURACY
-    readout: Kind = "protocol"
+    readout: Kind | Literal["own"] = "protocol"
     layer: int | None = None
     labels_per_class: int | None = None
     at: float | None = None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from hpca_mode import learners
 from hpca_mode.config.base import Dropout, OneOrMore, Section, Shape, setting
-from hpca_mode.config.layers import Cost, Layer, LearnerChoice, RuleChoice
+from hpca_mode.config.layers import Block, Cost, Layer, LearnerChoice, RuleChoice
 from hpca_mode.errors import HpcaError, unknown
 
 MOST_LAYERS = 64
@@ -145,6 +145,11 @@ class Settings(Section):
         return [layer.rule for layer in self.layers if layer.learns]
 
     @property
+    def _stepping(self) -> list[RuleChoice]:
+        """The rules or the learner whose step runs. A learner's `learn` runs in its controls too."""
+        return [self.learner] if self.learner else self._learning
+
+    @property
     def has_rule(self) -> bool:
         """False where the network stays as it started by design: in a `-none` control, or under `rule: none`."""
         untrained = self.without_learning()
@@ -165,11 +170,11 @@ class Settings(Section):
 
     @property
     def supervised(self) -> bool:
-        return any(choice.supervised for choice in self._learning)
+        return any(choice.supervised for choice in self._stepping)
 
     @property
     def views(self) -> int:
-        return max((choice.views for choice in self._learning), default=1)
+        return max((choice.views for choice in self._stepping), default=1)
 
     @property
     def by_class(self) -> bool:
@@ -183,21 +188,55 @@ class Settings(Section):
     def learning_images(self) -> str:
         return "labelled" if self.supervised else self.hebbian.images
 
+    @property
+    def learning_labels_per_class(self) -> int | None:
+        """The labels per class that the features learn from, or None where they see all labels or none."""
+        return self.readout.labels_per_class if self.supervised else None
+
+    @property
+    def whitens(self) -> bool:
+        """Whether the images, or the patches of any layer, are whitened."""
+        on_patches = self.hebbian.schedule == "patches"
+        blocks = [layer for layer in self.layers if isinstance(layer, Block) and layer.whitening != "none"]
+        return self.preprocessing == "zca" or any(block.whiten or on_patches for block in blocks)
+
     def without_learning(self) -> Self:
         """The `-none` control."""
-        unused = {"shift": Hebbian().shift, "views": Hebbian().views}
+        unused = {} if self.learner else {"shift": Hebbian().shift, "views": Hebbian().views}
         hebbian = self.hebbian.model_copy(update=unused | {"images": self.learning_images})
         layers = tuple(layer.frozen() for layer in self.layers)
         learner = self.learner and self.learner.model_copy(update={"frozen": True})
         return self.model_copy(update={"layers": layers, "learner": learner, "hebbian": hebbian, "control": None})
 
+    def without_whitening(self) -> Self:
+        """Return the `-plain` control: the untrained network, with no whitening and no response of a rule's own."""
+        untrained = self.without_learning()
+        layers = []
+        for layer in untrained.layers:
+            plain: dict[str, Any] = {"rule": RuleChoice()}
+            if isinstance(layer, Block):
+                plain |= {"whiten": False, "whitening": "none"}
+            layers.append(layer.model_copy(update=plain))
+        preprocessing = "none" if self.preprocessing == "zca" else self.preprocessing
+        return untrained.model_copy(update={"layers": tuple(layers), "preprocessing": preprocessing})
+
     def as_control(self, kind: str | None) -> Self:
-        """`none`, `matched`, `blind` or `shuffled`; None gives the condition that the last three belong to."""
-        return self.without_learning() if kind == "none" else self.model_copy(update={"control": kind})
+        """Return the control `none`, `plain`, `matched`, `blind` or `shuffled`.
+
+        None gives the condition that one of the last three belongs to.
+        """
+        if kind == "none":
+            return self.without_learning()
+        if kind == "plain":
+            return self.without_whitening()
+        return self.model_copy(update={"control": kind})
 
     def feature_settings(self) -> dict[str, Any]:
-        """Equal for conditions that differ only in their readout."""
-        return self.model_dump(mode="json", exclude={"readout"}, exclude_defaults=True)
+        """Return the settings that the features depend on, which leave out the readout's."""
+        settings = self.model_dump(mode="json", exclude={"readout"}, exclude_defaults=True)
+        if self.learning_labels_per_class:
+            settings["labels_per_class"] = self.learning_labels_per_class
+        return settings
 
     def shapes(self, shape: Shape) -> list[Shape]:
         """The input of each layer, then the last one's output."""

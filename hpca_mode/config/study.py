@@ -79,7 +79,7 @@ class Study:
 
     def names(self) -> list[str]:
         """The listed conditions, then the controls that are not listed."""
-        kinds = *CONTROLS, "shuffled"
+        kinds = *CONTROLS, "plain", "shuffled"
         controls = [f"{name}-{kind}" for kind in kinds for name, entry in self.entries.items() if entry]
         return list(dict.fromkeys([*self.entries, *controls]))
 
@@ -88,7 +88,7 @@ class Study:
             raise HpcaError(f"study {self.name}: {unknown('condition', name, self.names())}")
 
     def control_of(self, name: str) -> str | None:
-        """`none`, `matched`, `blind` or `shuffled`, if the name is a control's."""
+        """`none`, `plain`, `matched`, `blind` or `shuffled`, if the name is a control's."""
         return None if self.entries.get(name) else name.rpartition("-")[2]
 
     def reference(self, name: str) -> str | None:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hpca_mode.migrations import format_2, format_3
+from hpca_mode.migrations import format_2, format_3, format_4
 
 
 def upgraded_settings(settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
@@ -42,6 +42,8 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
         depth = len(settings["layers"])
         added = {"depth": depth, "matrices": depth, "tuned_as": _tuned_as(manifest, name)}
         conditions[name] = added | condition | {"settings": settings}
+    if manifest["format"] < 5:
+        conditions = {name: format_4.with_its_learners_views(one, conditions) for name, one in conditions.items()}
     return manifest | {"conditions": conditions}
 
 

@@ -147,7 +147,7 @@ class RunFolder:
                 if old.conditions.keys() <= plan.conditions.keys():  # The study's order, though some were tuned first.
                     merged.conditions = {name: merged.conditions[name] for name in plan.conditions}
                 merged.evaluate, merged.environment = list(dict.fromkeys(old.evaluate + plan.evaluate)), old.environment
-                if old.format < FORMAT:
+                if old.format < 4:
                     self._move_earlier_checkpoints(merged)
             write_atomically(self.path / "run.json", merged.model_dump_json(indent=1) + "\n")
             write_atomically(self.work / ".gitignore", "*\n")

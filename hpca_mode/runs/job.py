@@ -137,7 +137,7 @@ class JobRun:
         curves, (changes, *turns) = asdict(history), zip(*learned.moved, strict=True)
         seconds = {"hebbian": learned.seconds, "features": readouts.feature_seconds, "readout": curves.pop("seconds")}
         began = time.perf_counter()
-        for_verdict = None if self.launch.tuning else self._ridge(readouts, settings.readout.labels_per_class)
+        for_verdict = self._ridge(readouts, settings.readout.labels_per_class)
         seconds["ridge"] = time.perf_counter() - began
         if self.by_default is None and not self.launch.tuning:
             self.by_default = by_default(encoder, self.data, self.seed, self.machine)

@@ -38,7 +38,7 @@ class Launch:
     points: tuple[Point, ...] = ()
     #: Evaluation → the source of its other data.
     others: dict[str, str] = field(default_factory=dict)
-    #: Its trials only choose values, so they draw no pictures and get no verdict.
+    #: Its trials only choose values, so they draw no pictures and count no operations.
     tuning: bool = False
 
     def data(self, part: Data) -> Dataset:

@@ -68,6 +68,9 @@ class Manifests:
             settings, tuned_as, reference = plan.conditions[name], study.tuned_as(name), study.reference(name)
             if tuned_as in chosen and not (name in plan.begun and stored_choices.get(tuned_as) == chosen[tuned_as]):
                 settings = study.resolve(name, plan.context, chosen[tuned_as]).settings
+            is_plain_control = study.control_of(name) == "plain" and not plan.request.only
+            if is_plain_control and reference in conditions and not conditions[reference].settings.whitens:
+                continue  # Tuning chose no whitening.
             conditions[name] = self.condition(
                 settings,
                 reference=reference and self._stand_in(reference),

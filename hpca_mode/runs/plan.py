@@ -88,6 +88,17 @@ def _texts(value: Any) -> Iterator[str]:
         yield from (text for inner in (value.values() if isinstance(value, dict) else value) for text in _texts(inner))
 
 
+def _controls_of(study: Study, name: str, settings: Settings) -> list[str]:
+    """Return the kinds of control that the rule's verdict needs. Only tuning can tell whether a tuned rule whitens."""
+    kinds = ["matched"]
+    if settings.has_own_rule:
+        kinds.append("blind")
+    tuned_keys = study.space(study.tuned_as(name) or "") or {}
+    if settings.whitens or any(key == "preprocessing" or "whiten" in key for key in tuned_keys):
+        kinds.append("plain")
+    return kinds
+
+
 def _resolve(
     request: Request, study: Study, context: Context, beside: RunFolder | None, shape: Shape | None = None
 ) -> tuple[dict[str, Resolved], dict[str, str]]:
@@ -111,7 +122,7 @@ def _resolve(
             continue
         resolved[name] = found
         if not settings.is_control:
-            for kind in ("matched", "blind") if settings.has_own_rule else ("matched",):
+            for kind in _controls_of(study, name, settings):
                 if study.control_of(control := f"{name}-{kind}"):
                     resolved[control] = found._replace(settings=settings.as_control(kind))
     return _with_shuffled_controls(study, resolved), left_out

@@ -11,7 +11,7 @@ from hpca_mode.config.tuning import Space
 from hpca_mode.data.reading import Reading
 from hpca_mode.support.files import fingerprint
 
-FORMAT = 4
+FORMAT = 5
 #: A study's name for a condition, with room for the ending of a control or a tuning trial.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,119}$")]
 
@@ -64,11 +64,18 @@ class DataFacts(BaseModel):
 
 class Attempt(BaseModel):
     values: dict[str, Any]
-    #: On the validation split; None where the trial failed or was pruned.
+    #: The score on the validation split, by the tuning's `objective`. None where the trial failed or was pruned.
     accuracy: float | None
-    #: Under pruning: the same, after learning from a part of the training images.
+    #: The accuracy of the condition's own readout, which breaks ties. Formats 1 to 4 have it under `accuracy`.
+    protocol_accuracy: float | None = None
+    #: Under pruning: the score after learning from a part of the training images.
     screened: float | None = None
     pruned: bool = False
+
+
+#: What tuning maximises: the verdict's balanced accuracy under ridge, the accuracy of the condition's own readout,
+#: or the mean of the two.
+Objective = Literal["ridge", "protocol", "both"]
 
 
 class Tuned(BaseModel):
@@ -78,11 +85,17 @@ class Tuned(BaseModel):
     trials: list[Attempt]
     prune: bool = False
     widen: bool = False
+    #: Formats 1 to 4 always took the protocol's accuracy.
+    objective: Objective = "protocol"
 
     @property
     def best(self) -> Attempt:
-        """The earliest of those with the highest accuracy."""
-        return max(self.trials, key=lambda trial: -1 if trial.accuracy is None else trial.accuracy)
+        """The trial with the highest score. Of equal ones it is the most accurate, and then the earliest."""
+
+        def rank(trial: Attempt) -> tuple[float, float]:
+            return -1 if trial.accuracy is None else trial.accuracy, trial.protocol_accuracy or 0
+
+        return max(self.trials, key=rank)
 
 
 class Manifest(BaseModel):
@@ -152,6 +165,10 @@ class Ridge(BaseModel):
     #: The digest of the scored images, and a class for each of them.
     scored: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     predictions: list[int]
+    #: The layer that it read, counted from 1, where the last one is no wider than the classes.
+    layer: int | None = None
+    #: The number of classes that were left out of the fit, because none of their images is scored.
+    unscored_classes: int = 0
 
 
 class Record(BaseModel):
@@ -165,7 +182,7 @@ class Record(BaseModel):
     precision: str
     error: str | None = None
     accuracy: float | None = None
-    #: Formats 1 to 3 have none, and neither has a tuning trial.
+    #: Formats 1 to 3 have none, and neither has a tuning trial of format 4.
     ridge: Ridge | None = None
     #: For each layer: ‖W − W₀‖/‖W₀‖, the mean angle that its kernels turned, and the mean ratio of their lengths.
     weight_change: list[float] = []

@@ -8,6 +8,7 @@ from hpca_mode.config.display import as_text
 from hpca_mode.config.settings import Data, Settings
 from hpca_mode.config.study import Study
 from hpca_mode.config.study_file import MOST_SEEDS
+from hpca_mode.config.tuning import Space
 from hpca_mode.data import sources
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import proposals
@@ -16,7 +17,7 @@ from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.manifests import Manifests
 from hpca_mode.runs.plan import Plan
-from hpca_mode.runs.records import Attempt, Condition, Manifest, Tuned
+from hpca_mode.runs.records import Attempt, Condition, Manifest, Objective, Record, Tuned
 from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
 
@@ -32,11 +33,27 @@ def _notes_on_copies(launch: Launch, part: Data) -> list[str]:
     return [f"{whole.name}: {note}." for note in launch.data(part).notes if note not in whole.notes]
 
 
-def _key(study: Study, name: str, base: Condition, has_copies: bool) -> str:
+def _objective(space: Space) -> Objective:
+    """Return what to maximise. The settings of the readout have no effect on ridge, so they need its accuracy too."""
+    return "both" if any(key.startswith("readout.") for key in space) else "ridge"
+
+
+def _score(record: Record, objective: Objective) -> float | None:
+    """Return a trial's score, or None if it failed."""
+    if record.accuracy is None or record.ridge is None:
+        return None
+    if objective == "both":
+        return (record.ridge.balanced_accuracy + record.accuracy) / 2
+    return record.ridge.balanced_accuracy
+
+
+def _key(study: Study, name: str, base: Condition, has_copies: bool, objective: Objective) -> str:
     """What a choice is filed under. One that was made while copies were still scored has another."""
     ranges = {key: span.model_dump() for key, span in (study.space(name) or {}).items()}
     settings = base.settings.model_dump(mode="json", exclude_defaults=True)
     more = [base.images] if has_copies else []
+    if objective != "protocol":
+        more.append(objective)
     return fingerprint(ranges, settings, base.code, *more, *filter(vars(study).get, ("prune", "widen")))[:6]
 
 
@@ -50,7 +67,7 @@ def _goes_on(plan: Plan, stored: Manifest, name: str, base: Condition) -> bool:
 def _earlier_choice(plan: Plan, folder: RunFolder, name: str, base: Condition, has_copies: bool) -> Tuned | None:
     found = folder.manifest().tuning.get(name) if folder.begun else None
     if found and len(found.trials) == plan.study.trials:
-        same_key = found.key == _key(plan.study, name, base, has_copies)
+        same_key = found.key == _key(plan.study, name, base, has_copies, found.objective)
         if same_key or (not has_copies and _goes_on(plan, folder.manifest(), name, base)):
             return found
     if folder.has_result(name):
@@ -107,8 +124,8 @@ class _Search:
         stated = {key: value for amendment in amendments for key, value in amendment.values.items()}
         return [*probes, *proposals.propose(tuned.space, tuned.trials, count, stated)][:count]
 
-    def _run(self, trials: dict[str, tuple[str, Attempt]], heading: str, screening: bool) -> dict[str, float | None]:
-        """Trial → its accuracy."""
+    def _run(self, trials: dict[str, tuple[str, Attempt]], heading: str, screening: bool) -> dict[str, Record]:
+        """Run the trials, and return their records by name."""
         ending = ".screen" if screening else ""
         conditions = {
             trial + ending: self.condition(name, attempt.values, screening) for trial, (name, attempt) in trials.items()
@@ -117,16 +134,17 @@ class _Search:
         launch = replace(self.launch, folder=self.folder, keep_models=False, points=(), tuning=True)
         request = replace(self.plan.request, out=self.folder.path)
         dispatch(request, launch, self.untuned.model_copy(update=only_these), heading)
-        accuracies = {}
+        records = {}
         for trial in trials:
             if (record := self.folder.record(trial + ending, SEED)) is None:
                 raise HpcaError(f"the tuning trial {trial} did not finish; the same command tries it again")
-            accuracies[trial] = record.accuracy
-        return accuracies
+            records[trial] = record
+        return records
 
     def _screen(self, trials: dict[str, tuple[str, Attempt]], tuned: dict[str, Tuned], heading: str) -> None:
-        for trial, accuracy in self._run(trials, f"{heading}, on fewer images", screening=True).items():
-            trials[trial][1].screened = accuracy
+        for trial, record in self._run(trials, f"{heading}, on fewer images", screening=True).items():
+            name, attempt = trials[trial]
+            attempt.screened = _score(record, tuned[name].objective)
         for name, so_far in tuned.items():
             new = [attempt for owner, attempt in trials.values() if owner == name]
             earlier, scores = ([attempt.screened or 0 for attempt in some] for some in (so_far.trials, new))
@@ -150,8 +168,10 @@ class _Search:
         if study.prune:
             self._screen(trials, tuned, heading)
             going_on = {key: one for key, one in trials.items() if one[1].screened is not None and not one[1].pruned}
-        for trial, accuracy in self._run(going_on, heading, screening=False).items() if going_on else ():
-            trials[trial][1].accuracy = accuracy
+        for trial, record in self._run(going_on, heading, screening=False).items() if going_on else ():
+            name, attempt = trials[trial]
+            attempt.accuracy = _score(record, tuned[name].objective)
+            attempt.protocol_accuracy = record.accuracy
         for name, attempt in trials.values():
             tuned[name].trials.append(attempt)
 
@@ -166,8 +186,10 @@ def tune(plan: Plan, launch: Launch, manifests: Manifests) -> dict[str, Tuned]:
         console.note(note)
     for name, base in bases.items():
         has_copies, study = bool(notes[name]), plan.study
-        key, space = _key(study, name, base, has_copies), study.space(name) or {}
-        untried = Tuned(key=key, space=space, trials=[], prune=study.prune, widen=study.widen)
+        space = study.space(name) or {}
+        objective = _objective(space)
+        key = _key(study, name, base, has_copies, objective)
+        untried = Tuned(key=key, space=space, trials=[], prune=study.prune, widen=study.widen, objective=objective)
         tuned[name] = _earlier_choice(plan, launch.folder, name, base, has_copies) or untried
     waiting = {name: one for name, one in tuned.items() if not one.trials}
     if waiting:
@@ -176,7 +198,11 @@ def tune(plan: Plan, launch: Launch, manifests: Manifests) -> dict[str, Tuned]:
             search.take_round(waiting, start, min(proposals.ROUND, plan.study.trials - start))
     for name, one in waiting.items():
         best = one.best
-        outcome = "all of its trials failed" if best.accuracy is None else f"{best.accuracy:.2f}% on validation data"
+        outcome = (
+            "all of its trials failed"
+            if best.accuracy is None
+            else f"it scores {best.accuracy:.2f}% on validation data"
+        )
         console.note(
             f"{name} takes {', '.join(f'{key}={as_text(value)}' for key, value in best.values.items())}: {outcome}."
         )
