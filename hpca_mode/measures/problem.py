@@ -1,6 +1,6 @@
 """A classifier's task on standardised features, so that the features' scale cannot matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,6 +42,28 @@ class Problem:
     groups: Tensor
     #: The same, but shared with its subject's images too. None where the data has no subjects.
     clusters: Tensor | None = None
+    #: The row of `train` that holds each labelled image. None means the first rows, in order.
+    train_rows: Tensor | None = None
+
+    def with_classes(self, classes: Tensor) -> "Problem":
+        """Return the problem without the labelled images of all other classes. No features are copied.
+
+        `classes` must be sorted and distinct. The new problem numbers them from 0, in that order.
+        """
+        kept = torch.isin(self.labels, classes).nonzero().flatten()
+        if not len(kept):
+            raise ValueError(f"no labelled image belongs to the classes {classes.tolist()}")
+        return replace(
+            self,
+            labels=torch.searchsorted(classes, self.labels[kept]),
+            classes=len(classes),
+            groups=self.groups[kept.cpu()],
+            clusters=None if self.clusters is None else self.clusters[kept.cpu()],
+            train_rows=self._stored(kept),
+        )
+
+    def _stored(self, items: Tensor) -> Tensor:
+        return items if self.train_rows is None else self.train_rows[items]
 
     @cached_property
     def items(self) -> Tensor:
@@ -68,7 +90,8 @@ class Problem:
 
     @cached_property
     def _scaling(self) -> tuple[Tensor, Tensor]:
-        mean, squares, count = moments(map(self.train.take, self.items.split(64 if self.items.is_cpu else _BLOCK)))
+        parts = self._stored(self.items).split(64 if self.items.is_cpu else _BLOCK)
+        mean, squares, count = moments(map(self.train.take, parts))
         variance = squares / count
         # The floor keeps a feature that is all but constant from being blown up into noise.
         gain = (variance + 1e-4 * variance.mean() + 1e-60).rsqrt() * (variance > 0)
@@ -81,11 +104,14 @@ class Problem:
         return list(items.split(_BLOCK))
 
     def take(self, items: Tensor) -> Tensor:
-        return self.standard(self.train.take(items))
+        return self.standard(self.train.take(self._stored(items)))
+
+    def take_scored(self, items: Tensor) -> Tensor:
+        return self.standard(self.scored.take(items))
 
     def unwritten(self, items: Tensor) -> Rows:
         """What `take` gives, for `product` to read where it lies."""
-        return self.train.rows(items)._replace(scaling=self._scaling)
+        return self.train.rows(self._stored(items))._replace(scaling=self._scaling)
 
     @property
     def width(self) -> int:

@@ -3,7 +3,7 @@
 The features are standardised, so their scale cannot matter, and only labelled images choose λ.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -93,32 +93,70 @@ def _by_size(subjects: Tensor) -> list[Tensor]:
     return [order[sizes == size].view(-1, size) for size in sizes.unique().tolist()]
 
 
-def _exactly(regression: _Regression) -> tuple[Tensor, float]:
-    """Through the images' Gram matrix. The penalty is the one with the least error on images or subjects left out."""
-    root = regression.weights.sqrt().unsqueeze(1)
-    rows = regression.problem.take(regression.items).sub_(regression.centre).mul_(root)
-    values, vectors = torch.linalg.eigh(product(rows, rows.T).cpu().double())
-    targets, root = (regression.targets * root).cpu().double(), root.cpu().double()
-    # The intercept fits the direction √w exactly, whatever the penalty.
-    vectors -= root * (root.T @ vectors)
-    projected, subjects = vectors.T @ targets, regression.problem.subjects
-    left_out = _by_size(torch.arange(len(rows)) if subjects is None else subjects)
+class _HeldOut(NamedTuple):
+    """Images that choose the penalty and have no part in the fit."""
 
-    def unexplained(penalty: float) -> Tensor:
-        """The eigenvalues of I − H, where H is the hat matrix."""
-        return (penalty / (values.clamp_min(0) + penalty)).unsqueeze(1)
+    #: Returns the standardised features of some of the items.
+    read: Callable[[Tensor], Tensor | Rows]
+    items: Tensor
+    labels: Tensor
+    weights: Tensor
 
-    def error(penalty: float) -> float:
-        """Leaving out some rows divides their residuals (I − H) Y by their own block of I − H."""
-        shares = unexplained(penalty)
-        residuals = vectors @ (shares * projected)
-        blocks = ((vectors[rows] * shares.T @ vectors[rows].mT, residuals[rows]) for rows in left_out)
-        return sum(float(torch.linalg.solve(*block).square().sum()) for block in blocks)
+    def responses(self, regression: _Regression, directions: Tensor) -> Tensor:
+        """Project the centred features onto each direction. The result is images × directions, on the CPU."""
+        parts = self.items.split(regression.chunk)
+        return torch.cat([regression.scores(self.read(part), directions).cpu() for part in parts])
 
-    # With one image a class there is nothing to validate on.
-    penalty = min(PENALTIES.tolist(), key=error) if regression.problem.can_validate else 1.0
-    shares = (vectors @ (unexplained(penalty) * projected) / penalty).float().to(rows.device)
-    return product(shares.T, rows), penalty
+    def error(self, scores: Tensor) -> float:
+        """Return the weighted squared error of the scores against the one-hot labels. It overwrites the scores."""
+        scores[torch.arange(len(scores)), self.labels.cpu()] -= 1
+        return float(self.weights.cpu() @ scores.square_().sum(1))
+
+
+class _Exact:
+    """The solution for every penalty, from the eigendecomposition of the images' Gram matrix."""
+
+    def __init__(self, regression: _Regression) -> None:
+        self.regression = regression
+        root = regression.weights.sqrt().unsqueeze(1)
+        self.rows = regression.problem.take(regression.items).sub_(regression.centre).mul_(root)
+        self.values, self.vectors = torch.linalg.eigh(product(self.rows, self.rows.T).cpu().double())
+        targets = (regression.targets * root).cpu().double()
+        root = root.cpu().double()
+        # The intercept fits the direction √w exactly, whatever the penalty.
+        self.vectors -= root * (root.T @ self.vectors)
+        self.projected = self.vectors.T @ targets
+
+    def _unexplained(self, penalty: float) -> Tensor:
+        """Return the eigenvalues of I − H, where H is the hat matrix."""
+        return (penalty / (self.values.clamp_min(0) + penalty)).unsqueeze(1)
+
+    def _dual(self, penalty: float) -> Tensor:
+        """Return each image's coefficient in the solution, images × classes."""
+        return (self.vectors @ (self._unexplained(penalty) * self.projected) / penalty).float()
+
+    def solution(self, penalty: float) -> Tensor:
+        return product(self._dual(penalty).to(self.rows.device).T, self.rows)
+
+    def leave_one_out_penalty(self) -> float:
+        """Return the penalty with the least error on each image, or each subject, when it is left out."""
+        subjects = self.regression.problem.subjects
+        left_out = _by_size(torch.arange(len(self.rows)) if subjects is None else subjects)
+        vectors = self.vectors
+
+        def error(penalty: float) -> float:
+            # Leaving out some rows divides their residuals (I − H) Y by their own block of I − H.
+            shares = self._unexplained(penalty)
+            residuals = vectors @ (shares * self.projected)
+            blocks = ((vectors[rows] * shares.T @ vectors[rows].mT, residuals[rows]) for rows in left_out)
+            return sum(float(torch.linalg.solve(*block).square().sum()) for block in blocks)
+
+        return min(PENALTIES.tolist(), key=error)
+
+    def best_penalty(self, held_out: _HeldOut) -> float:
+        responses = held_out.responses(self.regression, self.rows)
+        offset = self.regression.offset.cpu()
+        return min(PENALTIES.tolist(), key=lambda penalty: held_out.error(responses @ self._dual(penalty) + offset))
 
 
 class _Krylov:
@@ -163,14 +201,30 @@ class _Krylov:
         self.solutions = (right @ vectors / (values.clamp_min(0) + PENALTIES.view(-1, 1, 1))) @ vectors.T
         self.fall = (self.solutions * right).sum((1, 2))
 
-    def converged(self, choice: int) -> bool:
+    def converged(self, penalty: float) -> bool:
         """With the residual r, the loss can fall by at most ‖r‖²/λ more."""
+        choice = PENALTIES.tolist().index(penalty)
         last = self.solutions[choice, :, -len(self.outside) :].float().to(self.outside.device)
-        remaining = float((last @ self.outside).square().sum()) / float(PENALTIES[choice])
+        remaining = float((last @ self.outside).square().sum()) / penalty
         return len(self.basis) == self.limit or remaining <= TOLERANCE * float(self.fall[choice])
 
-    def solution(self, choice: int) -> Tensor:
+    def solution(self, penalty: float) -> Tensor:
+        while not self.converged(penalty):
+            self.grow()
+        choice = PENALTIES.tolist().index(penalty)
         return product(self.solutions[choice].float().to(self.basis.device), self.basis)
+
+    def best_penalty(self, held_out: _HeldOut) -> float:
+        responses = torch.zeros(len(held_out.items), 0)
+        offset = self.regression.offset.cpu()
+        while True:
+            added = self.basis[responses.shape[1] :]
+            responses = torch.cat([responses, held_out.responses(self.regression, added)], 1)
+            errors = [held_out.error(responses @ solution.float().T + offset) for solution in self.solutions]
+            penalty = float(PENALTIES[errors.index(min(errors))])
+            if self.converged(penalty):
+                return penalty
+            self.grow()
 
 
 def _held_out(problem: Problem) -> Tensor:
@@ -185,50 +239,110 @@ def _held_out(problem: Problem) -> Tensor:
     return held if subjects is None else held[subjects]
 
 
-def _validated_choice(problem: Problem, balanced: bool) -> int:
-    """Of the penalties, the one with the least squared error on images that are held out."""
-    items, held = problem.distinct, _held_out(problem)
-    fitted, checked = (_Regression(problem, items[rows.to(items.device)], balanced) for rows in (~held, held))
-    krylov, responses = _Krylov(fitted), torch.zeros(len(checked.items), 0)
-    targets = (checked.targets + checked.offset - fitted.offset).cpu()
-    while True:
-        added = krylov.basis[responses.shape[1] :]
-        responses = torch.cat(
-            [responses, torch.cat([fitted.scores(rows, added).cpu() for rows, *_ in checked.parts()])], 1
-        )
-        errors = [
-            float(checked.weights.cpu() @ (responses @ solution.float().T - targets).square().sum(1))
-            for solution in krylov.solutions
-        ]
-        if krylov.converged(choice := errors.index(min(errors))):
-            return choice
-        krylov.grow()
+def _validated_penalty(problem: Problem, balanced: bool) -> float:
+    """Fit four fifths of the labelled images, and return the penalty that is best on the rest."""
+    held = _held_out(problem).to(problem.labels.device)
+    items = problem.distinct[held]
+    labels = problem.labels[items]
+    held_out = _HeldOut(problem.unwritten, items, labels, _weights(labels, balanced))
+    return _Krylov(_Regression(problem, problem.distinct[~held], balanced)).best_penalty(held_out)
 
 
-def _iteratively(regression: _Regression, balanced: bool) -> tuple[Tensor, float]:
+def _solve(regression: _Regression, balanced: bool, penalty: float | None) -> tuple[Tensor, float]:
+    """Return the weights, classes × features, and the penalty, which is chosen here if none is given."""
     problem = regression.problem
-    choice = _validated_choice(problem, balanced) if problem.can_validate else len(PENALTIES) // 2
-    krylov = _Krylov(regression)
-    while not krylov.converged(choice):
-        krylov.grow()
-    return krylov.solution(choice), float(PENALTIES[choice])
+    if penalty is None and not problem.can_validate:
+        penalty = 1.0  # With one image per class there is nothing to validate on.
+    if len(regression.items) <= EXACT:
+        exact = _Exact(regression)
+        if penalty is None:
+            penalty = exact.leave_one_out_penalty()
+        return exact.solution(penalty), penalty
+    if penalty is None:
+        penalty = _validated_penalty(problem, balanced)
+    return _Krylov(regression).solution(penalty), penalty
 
 
-def _classifier(problem: Problem, balanced: bool) -> Classifier:
-    """If `balanced`, every class weighs the same, however few images it has."""
+def _chosen_classes(problem: Problem, classes: Tensor | None) -> tuple[Problem, Tensor]:
+    """Return the problem on these classes alone, and the original number of each of its classes."""
+    device = problem.labels.device
+    classes = torch.arange(problem.classes) if classes is None else classes.cpu().long().unique()
+    if len(classes) and not 0 <= classes[0] <= classes[-1] < problem.classes:
+        raise ValueError(f"the classes must be numbers from 0 to {problem.classes - 1}, not {classes.tolist()}")
+    classes = classes.to(device)
+    if len(classes) < problem.classes:
+        problem = problem.with_classes(classes)
+    return problem, classes
+
+
+def classifier(
+    problem: Problem, balanced: bool, penalty: float | None = None, classes: Tensor | None = None
+) -> Classifier:
+    """Fit a ridge classifier to the problem's labelled images.
+
+    Args:
+        problem: The features and labels.
+        balanced: Whether every class weighs the same, however few images it has.
+        penalty: One of `PENALTIES`. By default it is chosen by validation on the labelled images.
+        classes: The numbers of the classes to fit, in any order; by default all. The images of other classes have
+            no part in the standardisation, the choice of the penalty or the fit. Their scores are −∞.
+
+    Raises:
+        ValueError: If the penalty is not one of `PENALTIES`, or if no labelled image belongs to `classes`.
+    """
+    if penalty is not None and penalty not in PENALTIES.tolist():
+        raise ValueError(f"the penalty must be one of PENALTIES, not {penalty}")
+    columns = problem.classes
+    problem, fitted_classes = _chosen_classes(problem, classes)
     regression = _Regression(problem, problem.distinct, balanced)
-    solution, penalty = _exactly(regression) if len(problem.distinct) <= EXACT else _iteratively(regression, balanced)
-    return Classifier(lambda rows: regression.scores(problem.standard(rows), solution) + regression.offset, penalty)
+    solution, penalty = _solve(regression, balanced, penalty)
+
+    def scores(rows: Tensor) -> Tensor:
+        found = regression.scores(problem.standard(rows), solution) + regression.offset
+        if problem.classes == columns:
+            return found
+        return found.new_full((len(found), columns), -torch.inf).index_copy(1, fitted_classes, found)
+
+    return Classifier(scores, penalty)
+
+
+def held_out_penalty(problem: Problem, scored_labels: Tensor, balanced: bool, classes: Tensor | None = None) -> float:
+    """Return the one of `PENALTIES` whose fit has the least squared error on the problem's scored images.
+
+    The scored images should be held-out training images, never the test set.
+
+    Args:
+        problem: The labelled images to fit, and the scored images to measure the error on.
+        scored_labels: The label of each scored image.
+        balanced: Whether every class weighs the same, both in the fit and in the error.
+        classes: As for `classifier`. The scored images of other classes are left out too.
+
+    Raises:
+        ValueError: If no labelled image, or no scored image, belongs to `classes`.
+    """
+    if len(scored_labels) != problem.scored_count:
+        raise ValueError(f"there are {problem.scored_count} scored images, but {len(scored_labels)} labels for them")
+    problem, fitted_classes = _chosen_classes(problem, classes)
+    scored_labels = scored_labels.to(fitted_classes.device)
+    items = torch.isin(scored_labels, fitted_classes).nonzero().flatten()
+    if not len(items):
+        raise ValueError(f"no scored image belongs to the classes {fitted_classes.tolist()}")
+    labels = torch.searchsorted(fitted_classes, scored_labels[items])
+    held_out = _HeldOut(problem.take_scored, items, labels, _weights(labels, balanced))
+    regression = _Regression(problem, problem.distinct, balanced)
+    solver = _Exact(regression) if len(regression.items) <= EXACT else _Krylov(regression)
+    return solver.best_penalty(held_out)
 
 
 def ridge(problem: Problem, balanced: bool = False) -> Fit:
-    classifier = _classifier(problem, balanced)
-    assert classifier.penalty is not None
-    return Fit(problem.predict(classifier), classifier.penalty)
+    """Fit a ridge classifier, and return its predictions for the scored images with the penalty that it chose."""
+    fitted = classifier(problem, balanced)
+    assert fitted.penalty is not None
+    return Fit(problem.predict(fitted), fitted.penalty)
 
 
 def fit(features: Readouts, point: Point, readout: Readout) -> Classifier:
-    return _classifier(features.problem(point), balanced=False)
+    return classifier(features.problem(point), balanced=False)
 
 
 def for_verdict(features: Readouts, labels_per_class: int | None) -> Fit:
