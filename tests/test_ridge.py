@@ -1,4 +1,4 @@
-"""The ridge classifier's options: a given penalty, a choice of classes, and a penalty from held-out images."""
+"""The ridge classifier with a given penalty, a choice of classes, held-out images, and many classes."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,12 @@ import torch
 from sklearn.linear_model import Ridge
 from sklearn.utils import compute_sample_weight
 
+from hpca_mode.measures import ridge
 from hpca_mode.measures.features import InMemory
 from hpca_mode.measures.problem import Problem
 from hpca_mode.measures.ridge import PENALTIES, classifier, held_out_penalty
+from hpca_mode.training.capacity import ridge_bytes
+from hpca_mode.training.tally import Tally
 from tests.samples import CPU, randn
 
 
@@ -111,3 +114,46 @@ def test_an_impossible_option_raises_an_error(options, message):
     rows = features(labels, 4, seed=0)
     with pytest.raises(ValueError, match=message):
         classifier(make_problem(rows, labels, rows, 4), balanced=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("width", "direct_per_class"), [(60, 16), (500, 16), (500, 0)], ids=["covariance", "Gram matrix", "iteration"]
+)
+def test_many_classes_get_scikit_learns_penalty_and_scores(width, direct_per_class, monkeypatch):
+    monkeypatch.setattr(ridge, "EXACT", 0)
+    monkeypatch.setattr(ridge, "_ROWS", 128)
+    monkeypatch.setattr(ridge, "_DIRECT_PER_CLASS", direct_per_class)
+    classes = 150
+    labels = torch.cat([torch.arange(300) % classes, torch.arange(100) % 7])
+    held_labels = torch.arange(200) % classes
+    train = features(labels, width, seed=0, signal=1)
+    scored = features(held_labels, width, seed=1, signal=1)
+    weights = compute_sample_weight("balanced", held_labels.numpy())
+    wanted = {one: scikit_learns_scores(train, labels, scored, classes, one, True) for one in PENALTIES.tolist()}
+
+    def error(penalty):
+        return weights @ np.square(wanted[penalty] - np.eye(classes)[held_labels]).sum(1)
+
+    problem = make_problem(train, labels, scored, classes)
+    penalty = held_out_penalty(problem, held_labels, balanced=True)
+    assert penalty == min(wanted, key=error)
+    assert np.abs(classifier(problem, True, penalty).scores(scored).numpy() - wanted[penalty]).max() < 2e-3
+
+
+def cost_of(classes, width):
+    """Count the operations and the memory of a fit to four images of each class."""
+    labels = torch.arange(4 * classes) % classes
+    train = features(labels, width, seed=0)
+    problem = make_problem(train, labels, train[:10], classes)
+    with Tally() as tally:
+        classifier(problem, balanced=True)
+    return tally
+
+
+def test_twice_the_classes_and_images_take_at_most_twice_the_operations():
+    assert cost_of(2000, width=100).operations <= 2 * cost_of(1000, width=100).operations
+
+
+@pytest.mark.parametrize(("classes", "width"), [(2000, 100), (300, 1500)])
+def test_many_classes_stay_within_the_memory_bound(classes, width):
+    assert cost_of(classes, width).peak_bytes < ridge_bytes(4 * classes, 10, width, classes)

@@ -4,6 +4,7 @@ The features are standardised, so their scale cannot matter, and only labelled i
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,13 @@ EXACT = 1024
 TOLERANCE = 1e-4
 #: Or once it has this many directions, which bounds its memory.
 MOST_DIRECTIONS = 8192
+#: With more classes than this, no table of images × classes is ever held.
+FEW_CLASSES = 128
+#: Many classes are solved for directly if there are at most this many images, or features, per class. Each step of the
+#: iteration adds a direction for each class, so it would span the whole space before it converged.
+_DIRECT_PER_CLASS = 16
+#: Images that are read at once when there are many classes.
+_ROWS = 1024
 #: Directions a step, at least. A pass over the features costs no less with fewer.
 _LEAST_BLOCK = 16
 #: Feature values that stay in a processor's cache between two products, and that keep a GPU busy.
@@ -44,28 +52,39 @@ class _Regression:
     """Some labelled images, with features X and labels Y that are centred on their weighted means."""
 
     def __init__(self, problem: Problem, items: Tensor, balanced: bool) -> None:
-        self.problem, self.items, labels = problem, items, problem.labels[items]
-        self.weights = _weights(labels, balanced)
-        self.targets = one_hot(labels, problem.classes).float()
-        self.offset = self.weights @ self.targets
-        self.targets -= self.offset
-        values = _CPU_VALUES if items.is_cpu else _GPU_VALUES
-        self.chunk = max(64, values // problem.width)
+        self.problem = problem
+        self.items = items
+        self.labels = problem.labels[items]
+        self.weights = _weights(self.labels, balanced)
+        if problem.classes <= FEW_CLASSES:
+            self.offset = self.weights @ one_hot(self.labels, problem.classes).float()
+            self.chunk = max(64, (_CPU_VALUES if items.is_cpu else _GPU_VALUES) // problem.width)
+        else:
+            self.offset = self.labels.cpu().bincount(self.weights.cpu(), problem.classes).to(items.device)
+            self.chunk = _ROWS
         self.centre = torch.zeros(problem.width, device=items.device)
         for rows, weights, _ in self.parts():
             self.centre += product(weights.unsqueeze(0), rows)[0]
 
     def parts(self) -> Iterator[tuple[Tensor | Rows, Tensor, Tensor]]:
-        """The standardised rows, not yet centred, with their weights and targets."""
-        split = (values.split(self.chunk) for values in (self.items, self.weights, self.targets))
-        for items, weights, targets in zip(*split, strict=True):
-            yield self.problem.unwritten(items).for_products(_LEAST_BLOCK), weights, targets
+        """Yield the standardised rows, not yet centred, with their weights and labels."""
+        split = (values.split(self.chunk) for values in (self.items, self.weights, self.labels))
+        for items, weights, labels in zip(*split, strict=True):
+            yield self.problem.unwritten(items).for_products(_LEAST_BLOCK), weights, labels
+
+    def targets(self, labels: Tensor) -> Tensor:
+        return one_hot(labels, self.problem.classes).float() - self.offset
+
+    def weighted_rows(self, part: slice = slice(None)) -> Tensor:
+        """Return √w X for some of the images."""
+        rows = self.problem.take(self.items[part]).sub_(self.centre)
+        return rows.mul_(self.weights[part].sqrt().unsqueeze(1))
 
     def correlations(self) -> Tensor:
-        """Yᵀ w X, a row for each class. Y's weighted sum is 0, so X needs no centring."""
+        """Return Yᵀ w X, a row for each class. Y's weighted sum is 0, so X needs no centring."""
         total = self.centre.new_zeros(self.problem.classes, self.problem.width)
-        for rows, weights, targets in self.parts():
-            total += product(targets.T * weights, rows)
+        for rows, weights, labels in self.parts():
+            total += product(self.targets(labels).T * weights, rows)
         return total
 
     def times_covariance(self, directions: Tensor) -> Tensor:
@@ -113,15 +132,111 @@ class _HeldOut(NamedTuple):
         return float(self.weights.cpu() @ scores.square_().sum(1))
 
 
+class _Spectrum(NamedTuple):
+    """The solution for any penalty λ, as W = P diag(1 / (values + λ)) Vᵀ B. All but B are on the CPU."""
+
+    #: B, directions × features. None stands for the identity.
+    basis: Tensor | None
+    #: The eigenvalues, which are never negative, and V, whose columns are the eigenvectors.
+    values: Tensor
+    vectors: Tensor
+    #: P, classes × directions.
+    projected: Tensor
+
+    def coefficients(self, penalty: float) -> Tensor:
+        """Return the solution in the basis, classes × directions."""
+        return product(self.projected / (self.values + penalty).to(self.projected.dtype), self.vectors.T)
+
+    def solution(self, penalty: float, device: torch.device) -> Tensor:
+        coefficients = self.coefficients(penalty).float().to(device)
+        return coefficients if self.basis is None else product(coefficients, self.basis)
+
+    def best_penalty(self, regression: _Regression, held_out: _HeldOut) -> float:
+        """Return the penalty with the least error on the held-out images, from one pass that forms no scores.
+
+        With their responses Z = X Bᵀ V and the gains g = 1 / (values + λ), the scores are Z diag(g) Pᵀ. The error is
+        therefore a constant plus gᵀ (ZᵀwZ ∘ PᵀP) g − 2 gᵀ diag(Zᵀ w Y P).
+        """
+        vectors = self.vectors.float()
+        projected = self.projected.float()
+        mean_target = regression.offset.cpu() @ projected
+        quadratic = torch.zeros_like(vectors)
+        linear = torch.zeros_like(self.values)
+        parts = (values.split(_ROWS) for values in (held_out.items, held_out.labels.cpu(), held_out.weights.cpu()))
+        for items, labels, weights in zip(*parts, strict=True):
+            rows = held_out.read(items)
+            rows = (rows.written() if isinstance(rows, Rows) else rows) - regression.centre
+            if self.basis is not None:
+                rows = product(rows, self.basis.T)
+            responses = product(rows.cpu(), vectors)
+            weighted = responses * weights.unsqueeze(1)
+            quadratic += product(weighted.T, responses)
+            linear += (weighted * (projected[labels] - mean_target)).sum(0)
+        quadratic *= product(projected.T, projected)
+        gains = 1 / (self.values + PENALTIES.unsqueeze(1))
+        errors = ((gains.float() @ quadratic - 2 * linear) * gains).sum(1)
+        return float(PENALTIES[errors.argmin()])
+
+
+def _eigen(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the eigenvalues of a covariance or Gram matrix, with none below 0, and its eigenvectors in float32."""
+    values, vectors = torch.linalg.eigh(matrix)
+    return values.clamp_min(0), vectors.float()
+
+
+class _Direct:
+    """The solution from the covariance or the Gram matrix, whichever is smaller.
+
+    The labels enter only through sums over each class, so the cost hardly depends on the number of classes.
+    """
+
+    def __init__(self, regression: _Regression) -> None:
+        self.regression = regression
+        has_fewer_images = len(regression.items) < regression.problem.width
+        self.spectrum = self._of_gram_matrix() if has_fewer_images else self._of_covariance()
+
+    def _class_sums(self, rows: Tensor, part: slice, total: Tensor) -> Tensor:
+        """Add each of the rows, times its image's √w, to its class's row of the total."""
+        root = self.regression.weights[part].sqrt().unsqueeze(1)
+        return total.index_add_(0, self.regression.labels[part].cpu(), rows.cpu() * root.cpu())
+
+    def _of_gram_matrix(self) -> _Spectrum:
+        regression = self.regression
+        rows = regression.weighted_rows()
+        values, vectors = _eigen(product(rows, rows.T).cpu().double())
+        projected = self._class_sums(vectors, slice(None), torch.zeros(regression.problem.classes, len(rows)))
+        projected -= regression.offset.cpu().outer(projected.sum(0))
+        return _Spectrum(rows, values, vectors, projected)
+
+    def _of_covariance(self) -> _Spectrum:
+        regression = self.regression
+        width = regression.problem.width
+        covariance = torch.zeros(width, width, dtype=torch.float64)
+        correlations = torch.zeros(regression.problem.classes, width)
+        for start in range(0, len(regression.items), _ROWS):
+            part = slice(start, start + _ROWS)
+            rows = regression.weighted_rows(part)
+            covariance += product(rows.T, rows).cpu()
+            self._class_sums(rows, part, correlations)  # X is centred, so Y needs no centring.
+        values, vectors = _eigen(covariance)
+        return _Spectrum(None, values, vectors, product(correlations, vectors))
+
+    def solution(self, penalty: float) -> Tensor:
+        return self.spectrum.solution(penalty, self.regression.items.device)
+
+    def best_penalty(self, held_out: _HeldOut) -> float:
+        return self.spectrum.best_penalty(self.regression, held_out)
+
+
 class _Exact:
-    """The solution for every penalty, from the eigendecomposition of the images' Gram matrix."""
+    """The solution and its leave-one-out errors, from the eigendecomposition of the images' Gram matrix."""
 
     def __init__(self, regression: _Regression) -> None:
         self.regression = regression
         root = regression.weights.sqrt().unsqueeze(1)
-        self.rows = regression.problem.take(regression.items).sub_(regression.centre).mul_(root)
+        self.rows = regression.weighted_rows()
         self.values, self.vectors = torch.linalg.eigh(product(self.rows, self.rows.T).cpu().double())
-        targets = (regression.targets * root).cpu().double()
+        targets = (regression.targets(regression.labels) * root).cpu().double()
         root = root.cpu().double()
         # The intercept fits the direction √w exactly, whatever the penalty.
         self.vectors -= root * (root.T @ self.vectors)
@@ -131,12 +246,9 @@ class _Exact:
         """Return the eigenvalues of I − H, where H is the hat matrix."""
         return (penalty / (self.values.clamp_min(0) + penalty)).unsqueeze(1)
 
-    def _dual(self, penalty: float) -> Tensor:
-        """Return each image's coefficient in the solution, images × classes."""
-        return (self.vectors @ (self._unexplained(penalty) * self.projected) / penalty).float()
-
     def solution(self, penalty: float) -> Tensor:
-        return product(self._dual(penalty).to(self.rows.device).T, self.rows)
+        coefficients = self.vectors @ (self._unexplained(penalty) * self.projected) / penalty
+        return product(coefficients.float().to(self.rows.device).T, self.rows)
 
     def leave_one_out_penalty(self) -> float:
         """Return the penalty with the least error on each image, or each subject, when it is left out."""
@@ -153,10 +265,9 @@ class _Exact:
 
         return min(PENALTIES.tolist(), key=error)
 
-    def best_penalty(self, held_out: _HeldOut) -> float:
-        responses = held_out.responses(self.regression, self.rows)
-        offset = self.regression.offset.cpu()
-        return min(PENALTIES.tolist(), key=lambda penalty: held_out.error(responses @ self._dual(penalty) + offset))
+
+def _most_directions(classes: int) -> int:
+    return max(MOST_DIRECTIONS, 4 * classes)
 
 
 class _Krylov:
@@ -165,7 +276,7 @@ class _Krylov:
     def __init__(self, regression: _Regression) -> None:
         self.regression, self.right = regression, regression.correlations()
         width, device = regression.problem.width, self.right.device
-        self.limit = min(width, max(MOST_DIRECTIONS, 4 * len(self.right)))
+        self.limit = min(width, _most_directions(len(self.right)))
         self.basis = self.right.new_zeros(0, width)
         #: The covariance within the basis, and the part of the last step's products that lies outside it.
         self.covariance = torch.zeros(0, 0, dtype=torch.float64)
@@ -191,40 +302,57 @@ class _Krylov:
         self.covariance[known:] = product(products, self.basis.T).cpu().double()
 
     def grow(self) -> None:
-        """By a fifth, or one step, and solve for every penalty within the larger space."""
+        """Grow the space by a fifth, or by one step."""
+        vars(self).pop("spectrum", None)  # It is outdated, and its memory is freed before the next one is made.
         wanted = min(self.limit, max(1, 1.2 * len(self.basis)))
         while len(self.basis) < wanted:
             self._step()
+
+    @cached_property
+    def spectrum(self) -> _Spectrum:
         values, vectors = torch.linalg.eigh(self.covariance)
-        right = product(self.right, self.basis.T).cpu().double()
-        #: Penalties × classes × directions.
-        self.solutions = (right @ vectors / (values.clamp_min(0) + PENALTIES.view(-1, 1, 1))) @ vectors.T
-        self.fall = (self.solutions * right).sum((1, 2))
+        projected = product(self.right, self.basis.T).cpu().double() @ vectors
+        return _Spectrum(self.basis, values.clamp_min(0), vectors, projected)
 
     def converged(self, penalty: float) -> bool:
         """With the residual r, the loss can fall by at most ‖r‖²/λ more."""
-        choice = PENALTIES.tolist().index(penalty)
-        last = self.solutions[choice, :, -len(self.outside) :].float().to(self.outside.device)
+        if len(self.basis) == self.limit:
+            return True
+        _, values, vectors, projected = self.spectrum
+        shrunk = projected / (values + penalty)
+        last = (shrunk @ vectors[-len(self.outside) :].T).float().to(self.outside.device)
         remaining = float((last @ self.outside).square().sum()) / penalty
-        return len(self.basis) == self.limit or remaining <= TOLERANCE * float(self.fall[choice])
+        return remaining <= TOLERANCE * float((shrunk * projected).sum())
 
     def solution(self, penalty: float) -> Tensor:
         while not self.converged(penalty):
             self.grow()
-        choice = PENALTIES.tolist().index(penalty)
-        return product(self.solutions[choice].float().to(self.basis.device), self.basis)
+        return self.spectrum.solution(penalty, self.basis.device)
 
     def best_penalty(self, held_out: _HeldOut) -> float:
         responses = torch.zeros(len(held_out.items), 0)
         offset = self.regression.offset.cpu()
         while True:
-            added = self.basis[responses.shape[1] :]
-            responses = torch.cat([responses, held_out.responses(self.regression, added)], 1)
-            errors = [held_out.error(responses @ solution.float().T + offset) for solution in self.solutions]
-            penalty = float(PENALTIES[errors.index(min(errors))])
+            if len(offset) > FEW_CLASSES:
+                penalty = self.spectrum.best_penalty(self.regression, held_out)
+            else:  # The space is small, so the responses are kept, and only the new directions' are computed.
+                added = self.basis[responses.shape[1] :]
+                responses = torch.cat([responses, held_out.responses(self.regression, added)], 1)
+                solutions = (self.spectrum.coefficients(penalty).float() for penalty in PENALTIES.tolist())
+                errors = [held_out.error(responses @ solution.T + offset) for solution in solutions]
+                penalty = float(PENALTIES[errors.index(min(errors))])
             if self.converged(penalty):
                 return penalty
             self.grow()
+
+
+def _solver(regression: _Regression) -> _Direct | _Krylov:
+    """Return the cheaper solver for a large regression."""
+    classes = regression.problem.classes
+    size = min(len(regression.items), regression.problem.width)
+    if classes > FEW_CLASSES and size <= min(_DIRECT_PER_CLASS * classes, _most_directions(classes)):
+        return _Direct(regression)
+    return _Krylov(regression)
 
 
 def _held_out(problem: Problem) -> Tensor:
@@ -245,7 +373,7 @@ def _validated_penalty(problem: Problem, balanced: bool) -> float:
     items = problem.distinct[held]
     labels = problem.labels[items]
     held_out = _HeldOut(problem.unwritten, items, labels, _weights(labels, balanced))
-    return _Krylov(_Regression(problem, problem.distinct[~held], balanced)).best_penalty(held_out)
+    return _solver(_Regression(problem, problem.distinct[~held], balanced)).best_penalty(held_out)
 
 
 def _solve(regression: _Regression, balanced: bool, penalty: float | None) -> tuple[Tensor, float]:
@@ -260,7 +388,7 @@ def _solve(regression: _Regression, balanced: bool, penalty: float | None) -> tu
         return exact.solution(penalty), penalty
     if penalty is None:
         penalty = _validated_penalty(problem, balanced)
-    return _Krylov(regression).solution(penalty), penalty
+    return _solver(regression).solution(penalty), penalty
 
 
 def _chosen_classes(problem: Problem, classes: Tensor | None) -> tuple[Problem, Tensor]:
@@ -330,7 +458,7 @@ def held_out_penalty(problem: Problem, scored_labels: Tensor, balanced: bool, cl
     labels = torch.searchsorted(fitted_classes, scored_labels[items])
     held_out = _HeldOut(problem.take_scored, items, labels, _weights(labels, balanced))
     regression = _Regression(problem, problem.distinct, balanced)
-    solver = _Exact(regression) if len(regression.items) <= EXACT else _Krylov(regression)
+    solver = _Direct(regression) if len(regression.items) <= EXACT else _solver(regression)
     return solver.best_penalty(held_out)
 
 

@@ -21,8 +21,10 @@ from hpca_mode.training.machine import Machine
 
 #: The libraries' own buffers, what the allocator holds back, and the batches of images in transit.
 _OVERHEAD = 0.6 * GIB
-#: The images that a probe reads at once, and the steps that ridge is expected to need at most.
-_BLOCK, _RIDGE_STEPS = 1024, 64
+#: The images that a probe reads at once.
+_BLOCK = 1024
+#: The steps that ridge is expected to need at most.
+_RIDGE_STEPS = 64
 
 
 class Needs(NamedTuple):
@@ -37,14 +39,23 @@ class Needs(NamedTuple):
     images: int
 
 
+def ridge_bytes(labelled: int, scored: int, width: int, classes: int) -> int:
+    """Return a bound on the bytes that ridge holds beside the stored features."""
+    directions = 0 if labelled <= _BLOCK else min(width, labelled, _RIDGE_STEPS * max(16, classes))
+    basis = 2 * directions * width
+    eigendecomposition = 8 * directions**2
+    blocks_of_images = 2 * min(_BLOCK, max(labelled, scored)) * width
+    # The solution, a step's directions and their copies; and each class's float64 coefficients and scores.
+    of_classes = 8 * classes * (width + max(directions, _BLOCK))
+    return 4 * (basis + eigendecomposition + blocks_of_images + of_classes)
+
+
 def _evaluating(outline: Outline, data: Dataset, points: Sequence[Point]) -> tuple[int, list[int]]:
     """Bytes held by the verdict's ridge or the most demanding evaluation, and the width of each further tap."""
     points = [point for point in points if point.measure == ACCURACY]
     widths = {tap: outline.width(tap) for tap in {None, *(outline.tap(point.layer, point.grid) for point in points)}}
-    widest, labelled = max(widths.values()), len(data.train.rows("labelled"))
-    directions = 0 if labelled <= _BLOCK else min(widest, labelled, _RIDGE_STEPS * max(16, len(data.classes)))
-    held = 2 * directions * widest + 8 * directions**2 + 2 * min(_BLOCK, max(labelled, len(data.test))) * widest
-    return 4 * held, [width for tap, width in widths.items() if tap]
+    held = ridge_bytes(len(data.train.rows("labelled")), len(data.test), max(widths.values()), len(data.classes))
+    return held, [width for tap, width in widths.items() if tap]
 
 
 def _measuring(outline: Outline, data: Dataset, points: Sequence[Point]) -> int:
