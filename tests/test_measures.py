@@ -17,7 +17,7 @@ import hpca_mode
 from hpca_mode.config.evaluations import Point
 from hpca_mode.config.own_measures import ARGUMENTS
 from hpca_mode.measures import orientation, representation, tsne
-from hpca_mode.measures.similarity import cka
+from hpca_mode.measures.similarity import debiased_cka
 from hpca_mode.report import collapse, formatting
 from hpca_mode.report.analysis import analyse
 from hpca_mode.runs import cost
@@ -66,7 +66,8 @@ def test_sparseness_is_the_share_of_images_that_drive_a_live_unit():
 def test_a_silent_layer_has_no_rank_sparseness_or_similarity():
     found = representation.measure(torch.zeros(9, 4), [torch.zeros(4, 3)])
     assert (found["effective_rank"], found["dead_share"], found["duplicate_share"]) == (0, 1, 0)
-    assert math.isnan(found["sparseness"]) and math.isnan(cka(torch.full((9, 4), 0.1), randn(9, 3).float()))
+    assert math.isnan(found["sparseness"])
+    assert math.isnan(debiased_cka(torch.full((9, 4), 0.1), randn(9, 3).float()))
 
 
 def test_twins_are_kernels_of_one_direction_that_read_the_same_inputs():
@@ -117,14 +118,45 @@ def test_a_learners_kernels_are_the_last_matrix_on_the_way_to_the_layer():
     assert not pixels and lower.equal(learner.lower.flatten(1)) and upper.equal(learner.upper.weight.flatten(1))
 
 
+def literal_debiased_cka(left, right):
+    """Equation 5 of Song et al. (2012), on the Gram matrices of features that are not centred."""
+    n = len(left)
+    ones = torch.ones(n, dtype=torch.float64)
+
+    def hsic(x, y):
+        first = (x.double() @ x.double().T).fill_diagonal_(0)
+        second = (y.double() @ y.double().T).fill_diagonal_(0)
+        of_totals = (ones @ first @ ones) * (ones @ second @ ones) / ((n - 1) * (n - 2))
+        of_rows = 2 / (n - 2) * (ones @ first @ second @ ones)
+        return ((first @ second).trace() + of_totals - of_rows) / (n * (n - 3))
+
+    return float(hsic(left, right) / (hsic(left, left) * hsic(right, right)).sqrt())
+
+
+@pytest.mark.parametrize(("images", "units", "other_units"), [(4, 3, 2), (40, 5, 8), (40, 5, 1100), (1100, 30, 7)])
+def test_cka_is_that_of_the_literal_unbiased_hsic(images, units, other_units):
+    left = randn(images, units).exp().float()
+    right = (left @ randn(units, other_units, seed=1).float() + 3 * randn(images, other_units, seed=2).float()).relu()
+    assert debiased_cka(left, right) == pytest.approx(literal_debiased_cka(left, right), abs=1e-8)
+
+
 @pytest.mark.parametrize("units", [5, 60])
-def test_cka_ignores_rotation_scale_and_offset_and_counts_shared_directions(units):
+def test_cka_ignores_rotation_scale_and_offset(units):
     features = randn(40, units)
     turned = 1e-6 * (features @ torch.linalg.qr(randn(units, units, seed=1)).Q + 3)
-    assert cka(features.float(), turned.float()) == pytest.approx(1)
-    basis = torch.linalg.qr(features[:, :5] - features[:, :5].mean(0)).Q.float()
-    padded = nn.functional.pad(basis[:, :4], (0, units - 4))
-    assert cka(padded, basis[:, 3:]) == pytest.approx(1 / math.sqrt(4 * 2))
+    assert debiased_cka(features.float(), turned.float()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("units", [60, 2000])
+def test_cka_of_independent_features_is_near_zero(units):
+    left = randn(100, units).relu().float()
+    right = randn(100, units, seed=1).relu().float()
+    assert abs(debiased_cka(left, right)) < 0.05
+
+
+@pytest.mark.parametrize("features", [randn(3, 5).float(), torch.eye(9), torch.eye(9)[:, :1]])
+def test_cka_is_undefined_for_three_images_or_if_no_two_are_more_alike_than_others(features):
+    assert math.isnan(debiased_cka(features, randn(len(features), 4, seed=1).float()))
 
 
 def test_circular_variance_of_known_tuning_curves():
@@ -204,10 +236,9 @@ def test_a_study_measures_the_features_that_its_models_give(run, learnings):
         assert value(found, "condition == 'bound' and measure == 'effective_rank'") == pytest.approx(
             np.exp(-shares @ np.log(shares)), rel=1e-4
         )
-        a, b = ((rows - rows.mean(0)) @ (rows - rows.mean(0)).T for rows in (ours, bound))
-        wanted = (a * b).sum() / np.linalg.norm(a) / np.linalg.norm(b)
-        assert value(found, "condition == 'a-matched' and measure == 'cka'") == pytest.approx(wanted, rel=1e-4)
-        assert value(found, "condition == 'bound' and measure == 'cka'") == pytest.approx(1)
+        wanted = literal_debiased_cka(torch.from_numpy(ours), torch.from_numpy(bound))
+        assert value(found, "condition == 'a-matched' and measure == 'debiased_cka'") == pytest.approx(wanted, rel=1e-4)
+        assert value(found, "condition == 'bound' and measure == 'debiased_cka'") == pytest.approx(1)
 
 
 @pytest.mark.parametrize("keep_models", [True, False])

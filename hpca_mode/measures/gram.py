@@ -22,6 +22,14 @@ def of_images(features: Tensor, centred: bool) -> Tensor:
     return total
 
 
+def squared_lengths(features: Tensor) -> Tensor:
+    """Return the diagonal of X Xᵀ, for centred X."""
+    total = torch.zeros(len(features), dtype=torch.float64)
+    for block in column_blocks(features, centred=True):
+        total += block.square().sum(1)
+    return total
+
+
 def of_units(left: Tensor, right: Tensor, centred: bool) -> Tensor:
     """Xᵀ Y."""
     total = torch.zeros(left.shape[1], right.shape[1], dtype=torch.float64)
