@@ -19,44 +19,15 @@ from hpca_mode.config.library import Library
 from hpca_mode.config.tree import resolve
 from hpca_mode.learners.movement import lengths, movement
 from hpca_mode.report import tables
-from hpca_mode.report.analysis import Kind, Result, Section
 from hpca_mode.report.verdicts import verdicts
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.records import Condition, Record, Ridge, Scored
 from hpca_mode.training.machine import Machine
 from hpca_mode.training.trainer import Trainer, learn_encoder
+from tests.made_up_trials import LEARNER, OWN, WHITENED, section_of
 from tests.samples import save_image, save_npz, split, stripes, tiny, written
 from tests.test_runs import OUT, results
 
 STORED = Path(__file__).with_name("stored")
-BASE = tiny("softhebb")
-OWN = tiny("softhebb", rule="tests.placebos:grow")
-
-
-def section_of(*rules, settings=BASE, angle=30.0, version=4, images=20_000):
-    """Each rule is a mapping of `rule`, `matched`, `blind` or `none` to its accuracies, on two classes.
-
-    A trial is right on the first images, as many as its accuracy says. Before format 4 it keeps no predictions.
-    """
-    section, labels = Section(Kind("x", "x", "test", "quick", "quick", "", "float32")), np.arange(images) % 2
-    section.scored["0" * 16] = Scored(classes=["a", "b"], labels=labels.tolist(), groups=list(range(images)))
-    facts = {"status": "done", "backend": "", "precision": "", "counts": {"scored_images": images}, "format": version}
-
-    def record(name, seed, accuracy):
-        predictions = np.where(np.arange(images) < round(images * accuracy / 100), labels, 1 - labels).tolist()
-        ridge = Ridge(balanced_accuracy=accuracy, penalty=1, scored="0" * 16, predictions=predictions)
-        more = {"ridge": ridge if version > 3 else None, "curves": {"loss": [accuracy]}}
-        return Record(condition=name, seed=seed, accuracy=accuracy, weight_change=[1], angle=[angle], **facts, **more)
-
-    for number, accuracies in enumerate(rules):
-        own = settings.model_copy(update={"noise_sd": 1 + number})
-        for kind, values in accuracies.items():
-            name, its = (f"r{number}", own) if kind == "rule" else (f"r{number}-{kind}", own.as_control(kind))
-            records = {seed: record(name, seed, value) for seed, value in enumerate(values)}
-            section.results[name] = Result(
-                name, Condition(settings=its, seeds=[], dataset="x", depth=2, matrices=2), "", None, "", records
-            )
-    return section
 
 
 @pytest.mark.parametrize(
@@ -111,6 +82,63 @@ def test_an_own_rule_must_beat_its_blind_control_too_and_a_row_has_one_control(b
     (verdict,) = verdicts(section_of(accuracies, settings=OWN))
     assert (verdict.verdict, verdict.control, verdict.gain) == (wanted, control, pytest.approx(gain, abs=0.01))
     assert (verdict.p is not None and verdict.p < 0.05) == (abs(gain) > 5)
+
+
+@pytest.mark.parametrize(
+    ("plain", "wanted", "kind"),
+    [
+        ([70, 71, 73], "no-gain", "plain"),
+        ([59, 64, 58], "undecided", "plain"),
+        ([52, 53, 54], "learns", "plain"),
+        ([40, 41, 41], "learns", "matched"),
+    ],
+)
+def test_a_rule_that_whitens_must_beat_its_plain_control_too(plain, wanted, kind):
+    accuracies = {"rule": [60, 61, 62], "matched": [50, 50, 52], "plain": plain}
+    (verdict,) = verdicts(section_of(accuracies, settings=WHITENED))
+    assert (verdict.verdict, verdict.control_kind, verdict.control) == (wanted, kind, f"r0-{kind}")
+
+
+def test_harm_is_shown_against_the_matched_control_alone():
+    accuracies = {"rule": [50, 50, 52], "matched": [60, 61, 62], "plain": [70, 71, 73]}
+    (verdict,) = verdicts(section_of(accuracies, settings=WHITENED))
+    assert (verdict.verdict, verdict.control) == ("harms", "r0-matched")
+
+
+@pytest.mark.parametrize(
+    ("version", "wanted", "reason"),
+    [(5, "undecided", "needs --only r0-plain"), (4, "learns", "no plain control was run")],
+)
+def test_a_missing_plain_control_is_needed_from_format_5_on(version, wanted, reason):
+    accuracies = {"rule": [60, 61, 62], "matched": [50, 50, 52]}
+    (verdict,) = verdicts(section_of(accuracies, settings=WHITENED, version=version))
+    assert (verdict.verdict, verdict.reason) == (wanted, reason)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize(
+    ("matched", "blind", "kind"),
+    [
+        ([60, 61, 62], [60, 61, 62], "matched"),
+        ([60, 61, 62], [70, 71, 73], "matched"),
+        ([50, 50, 52], [60, 61, 62], "blind"),
+        ([70, 71, 73], [60, 61, 62], "blind"),
+    ],
+)
+def test_an_exact_tie_with_any_control_is_no_gain(matched, blind, kind, seeds):
+    accuracies = {"rule": [60, 61, 62][:seeds], "matched": matched, "blind": blind}
+    (verdict,) = verdicts(section_of(accuracies, settings=LEARNER))
+    assert (verdict.verdict, verdict.control_kind, verdict.gain) == ("no-gain", kind, 0)
+    assert verdict.reason == "ties in every seed"
+
+
+def test_a_learner_without_synapses_gets_a_verdict():
+    section = section_of({"rule": [60, 61], "matched": [60, 61], "blind": [60, 61]}, settings=LEARNER)
+    for record in section.results["r0"].done:
+        record.weight_change = []
+        record.angle = []
+        record.linear = True
+    assert verdicts(section)[0].verdict == "no-gain"
 
 
 def test_an_older_record_is_judged_by_what_it_had_and_says_so():

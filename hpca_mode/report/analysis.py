@@ -1,7 +1,8 @@
 """Run folders → sections of comparable results. Runs of different data, split or scale never share one."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +17,10 @@ from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data.sources import RESERVED
 from hpca_mode.errors import HpcaError
+from hpca_mode.report import pooling
 from hpca_mode.report.statistics import Comparison, Summary, holm, paired, welch
 from hpca_mode.runs.folder import RunFolder, recorded_folder
-from hpca_mode.runs.records import Condition, Measurement, Record, Scored, Tuned
+from hpca_mode.runs.records import Condition, Measurement, Record, Ridge, Scored, Tuned
 
 #: A rule that moves no layer's weights by this share of their size has changed nothing that matters.
 INERT = 1e-3
@@ -45,6 +47,8 @@ class Result:
     tuned: Tuned | None = None
     #: It has values that tuning chose on the very images that it is scored on.
     chosen_on_scored: bool = False
+    #: The finished trials that are not among `records`, because their version cannot be pooled or paired here.
+    left_out: list[Record] = field(default_factory=list)
 
     @property
     def done(self) -> list[Record]:
@@ -59,14 +63,37 @@ class Result:
         return Summary.of(list(self.accuracies.values())) if self.done else None
 
     @property
+    def version(self) -> pooling.Version | None:
+        """Whether the trials are from before run format 5. It is None where that makes no difference."""
+        return pooling.version_of(self.settings, self.done)
+
+    @property
+    def ridges(self) -> dict[int, Ridge]:
+        """Each seed's ridge readout, of those that can be pooled."""
+        return pooling.pooled_ridges(self.done)
+
+    @property
+    def ridge_layer(self) -> int | None:
+        """The layer that ridge read, where that is not the last one."""
+        layer = next((ridge.layer for ridge in self.ridges.values()), None)
+        return None if layer == self.condition.depth else layer
+
+    @property
     def balanced(self) -> Summary | None:
-        """Of ridge's balanced accuracy, over the trials that have one."""
-        scores = [record.ridge.balanced_accuracy for record in self.done if record.ridge]
+        """The summary of ridge's balanced accuracy, over the trials that have one."""
+        scores = [ridge.balanced_accuracy for ridge in self.ridges.values()]
         return Summary.of(scores) if scores else None
 
     @property
     def settings(self) -> Settings:
         return self.condition.settings
+
+    @property
+    def control_kind(self) -> str | None:
+        """The kind of control that this is, or None for a rule."""
+        if self.settings.has_rule:
+            return self.settings.control
+        return "plain" if self.name.endswith("-plain") and not self.settings.whitens else "none"
 
     @property
     def past_the_paper(self) -> bool:
@@ -80,8 +107,9 @@ class Result:
 
     @property
     def inert(self) -> bool:
-        """Its rule left the weights as they were."""
-        return not self.settings.is_control and bool(self.done) and max(self.by_layer("weight_change")) < INERT
+        """Whether its rule left the weights as they were."""
+        changes = self.by_layer("weight_change")
+        return not self.settings.is_control and bool(changes) and max(changes) < INERT
 
     @cached_property
     def by_point(self) -> dict[Point, dict[int, Measurement]]:
@@ -147,7 +175,16 @@ class Test(NamedTuple):
     holm: float | None
 
 
+def versions_differ(a: Result, b: Result) -> bool:
+    """Return whether one has trials from before run format 5 that must not be paired with the other's."""
+    return {a.version, b.version} == {"earlier", "current"}
+
+
 def why_not_compared(a: Result, b: Result) -> str | None:
+    """Return a sentence that says why the two cannot be compared, or None if they can."""
+    if versions_differ(a, b):
+        earlier = a if a.version == "earlier" else b
+        return f"{a.name} and {b.name} are not compared: the trials of {earlier.name} are from an earlier release."
     if not (a.done and b.done) or a.scored == b.scored:
         return None
     counts = f"{a.scored[0]} and {b.scored[0]}"
@@ -163,6 +200,16 @@ def difference(
     if a.settings.benchmark == b.settings.benchmark:
         return paired(a.measured(point, row), b.measured(point, row))
     return welch(*(Summary.of(list(one.measured(point, row).values())) for one in (a, b)))
+
+
+def ridge_difference(a: Result, b: Result) -> Comparison | None:
+    """Return the difference in ridge's balanced accuracy, paired by seed, or None if the two cannot be paired."""
+    ours = a.ridges
+    theirs = b.ridges
+    seeds = [seed for seed in ours.keys() & theirs.keys() if pooling.fitted_alike(ours[seed], theirs[seed])]
+    if why_not_compared(a, b):
+        return None
+    return paired(*({seed: ridges[seed].balanced_accuracy for seed in seeds} for ridges in (ours, theirs)))
 
 
 @dataclass
@@ -244,17 +291,25 @@ class Section:
         return self.results.get(result.condition.reference or "")
 
     def control(self, result: Result, *kinds: str) -> Result | None:
-        """The first of these kinds that was run, by default `matched` and then `none`, under whatever name."""
+        """Return the first of these kinds of control that was run, under whatever name.
+
+        The kinds are `matched` and then `none` by default. Untrained controls may be shared between rules.
+        """
         for kind in () if result.settings.is_control else kinds or ("matched", "none"):
-            wanted, code = result.settings.as_control(kind), result.condition.code
-            found = [
-                other
-                for other in self.results.values()
-                if other.done and other.settings == wanted and (kind == "none" or other.condition.code == code)
-            ]
+            wanted = result.settings.as_control(kind)
+            found = [other for other in self.results.values() if other.done and other.settings == wanted]
+            found = [other for other in found if not versions_differ(result, other)]
+            if kind not in ("none", "plain"):
+                found = [other for other in found if other.condition.code == result.condition.code]
             if found:
                 return max(found, key=lambda other: (len(other.done), not other.done[0].same_as))
         return None
+
+    def trials_left_out(self, result: Result) -> int:
+        """Return the number of trials of a rule and its controls that are left out because of their version."""
+        affected = [other for other in self.results.values() if other.left_out]
+        own = [other for other in affected if other is result or pooling.is_control_of(other.settings, result.settings)]
+        return sum(len(other.left_out) for other in own)
 
     def shuffled(self, result: Result) -> Result | None:
         """Of a rule that learned class by class: what differs from it in that alone."""
@@ -272,7 +327,8 @@ class Section:
             own_model = one.settings.learner and one.settings.learner.name
             return one.settings.data, own_model, [layer.model_dump(include=sizes) for layer in one.settings.layers]
 
-        return max((one.summary.mean for one in candidates if one.summary and form(one) == form(result)), default=None)
+        alike = [one for one in candidates if form(one) == form(result) and not versions_differ(one, result)]
+        return max((one.summary.mean for one in alike if one.summary), default=None)
 
     def share_of_the_way(self, result: Result) -> float | None:
         """From the best untrained network, 0, to the best of backprop, 1. None unless backprop is the better."""
@@ -321,8 +377,26 @@ def find_folders(paths: list[Path]) -> list[RunFolder]:
     return list(dict.fromkeys([*filter(None, beside), *folders]))
 
 
+def _pooled(copies: dict[str, list[Result]]) -> dict[str, Result]:
+    """Merge the results that the folders hold under each name, and leave out the trials of the other version."""
+    conditions = {
+        name: (results[0].settings, [record for result in results for record in result.records.values()])
+        for name, results in copies.items()
+    }
+    merged = {}
+    for name, version in pooling.versions_to_keep(conditions).items():
+        results = copies[name]
+        kept, left_out = pooling.pool(*conditions[name], version)
+        # The pictures and the tuning come from a folder whose trials are used.
+        source = next((result for result in results if result.version == version), results[0])
+        merged[name] = replace(source, records=kept, left_out=left_out)
+    return merged
+
+
 def analyse(folders: list[RunFolder]) -> list[Section]:
+    """Read the folders, and return a section for each group of results that can be compared."""
     sections: list[Section] = []
+    copies: dict[int, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))  # By section, and then by name.
     for folder in folders:
         manifest, records = folder.manifest(), dict[str, dict[int, Record]]()
         for record in folder.records():
@@ -363,9 +437,10 @@ def analyse(folders: list[RunFolder]) -> list[Section]:
             for digest in {record.ridge.scored for result in results for record in result.done if record.ridge}:
                 section.scored[digest] = folder.scored(digest)
             for result in results:
-                kept = section.results.setdefault(result.name, result)
-                # A seed that two folders hold counts once.
-                kept.records = kept.records | result.records | {record.seed: record for record in kept.done}
+                section.results.setdefault(result.name, result)
+                copies[id(section)][result.name].append(result)
             for family, pairs in manifest.compare.items():
                 section.compare[family] = list(dict.fromkeys([*section.compare.get(family, []), *pairs]))
+    for section in sections:
+        section.results = _pooled(copies[id(section)])
     return sections

@@ -26,7 +26,7 @@ class Confusion(NamedTuple):
 
 def confusion(section: Section, result: Result | None) -> Confusion | None:
     """None for records that kept no predictions."""
-    ridges = [record.ridge for record in result.done if record.ridge] if result else []
+    ridges = list(result.ridges.values()) if result else []
     if not ridges:
         return None
     scored = section.scored[ridges[0].scored]

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.report.analysis import analyse, versions_differ, why_not_compared
 from hpca_mode.report.statistics import Comparison, paired
+from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support import console
 
 SIZE_LIMIT = 2**26
@@ -76,6 +78,25 @@ def _accuracies(path: Path, name: str, rows: list[tuple[int, dict[str, str]]]) -
     return found
 
 
+def _trials_left_out(path: Path, a: str, b: str) -> set[tuple[str, str]]:
+    """Return the conditions and seeds that a report would leave out, if the table is a run folder's own.
+
+    Raises:
+        HpcaError: If only one of the two conditions has the controls of an earlier release.
+    """
+    folder = RunFolder(path.parent)
+    if path.name != "runs.csv" or not folder.begun:
+        return set()
+    results = [one for section in analyse([folder]) for one in section.results.values() if one.name in (a, b)]
+    if len(results) == 2 and versions_differ(*results):
+        raise HpcaError(f"{path}: {why_not_compared(*results)}")
+    for result in results:
+        if result.left_out:
+            seeds = ", ".join(str(record.seed) for record in result.left_out)
+            console.note(f"warning: {result.name}, seed {seeds} is from another release, and is left out")
+    return {(result.name, str(record.seed)) for result in results for record in result.left_out}
+
+
 def compare(path: Path, a: str, b: str) -> Comparison:
     path = path / "runs.csv" if path.is_dir() else path
     rows = _rows(path)
@@ -84,6 +105,8 @@ def compare(path: Path, a: str, b: str) -> Comparison:
         if name not in names:
             raise HpcaError(f"{path}: {unknown('condition', name, names)}")
     rows = [(line, row) for line, row in rows if row["condition"] in (a, b)]
+    left_out = _trials_left_out(path, a, b)
+    rows = [(line, row) for line, row in rows if (row["condition"], row["seed"]) not in left_out]
     for column in _NEVER_POOLED:
         if len(values := sorted({row.get(column, "") for _, row in rows})) > 1:
             raise HpcaError(

@@ -14,7 +14,13 @@ from hpca_mode.report.statistics import Summary
 
 #: (group on the page, file name, title, figure)
 Drawn = Iterator[tuple[str, str, str, Figure]]
-_DASHES: dict[str | None, Any] = {"matched": "--", "blind": ":", "shuffled": (0, (5, 1, 1, 1, 1, 1)), None: "-."}
+_DASHES: dict[str | None, Any] = {
+    "matched": "--",
+    "blind": ":",
+    "plain": (0, (8, 3)),
+    "shuffled": (0, (5, 1, 1, 1, 1, 1)),
+    "none": "-.",
+}
 #: Inches: the width of a lone panel and of one among several, a panel's height, and a line of the legend.
 _ALONE, _AMONG, _HEIGHT, _LINE = 4.2, 2.9, 2.6, 0.19
 
@@ -48,19 +54,19 @@ def look(section: Section, result: Result) -> dict[str, Any]:
     style = {"color": colours[owners.index(owner(section, result).name) % len(colours)], "markersize": 3.5}
     if not result.settings.is_control:
         return style | {"linestyle": "-", "linewidth": 1.5}
-    return style | {"linestyle": _DASHES[result.settings.control], "linewidth": 1, "markerfacecolor": "white"}
+    return style | {"linestyle": _DASHES[result.control_kind], "linewidth": 1, "markerfacecolor": "white"}
 
 
 def keys(section: Section, results: Iterable[Result], marker: str = "") -> list[Line2D]:
     """For a legend: each condition, and then each kind of control once."""
     conditions, controls = [], {}
     for result in results:
-        style, kind = look(section, result), result.settings.control
+        style = look(section, result)
         style["marker"] = marker
         if owner(section, result) is result:
             conditions.append(Line2D([], [], label=formatting.display_name(section, result), **style))
         else:
-            label = f"{kind} control (same colour)" if kind else "no learning (same colour)"
+            label = f"{formatting.control_label(result)} (same colour)"
             style["color"] = "0.35"
             controls[label] = Line2D([], [], label=label, **style)
     return [*conditions, *controls.values()]

@@ -6,8 +6,9 @@ from hpca_mode.config.evaluations import ACCURACY, Point
 from hpca_mode.report.analysis import GUESSED, Result, Section, hardware_of, why_not_compared
 from hpca_mode.report.collapse import collapses
 from hpca_mode.report.edges import edges
+from hpca_mode.report.judging import PROTOCOL, RIDGE
 from hpca_mode.report.statistics import Comparison, Interval, Summary
-from hpca_mode.report.verdicts import PROTOCOL, RIDGE, Verdict
+from hpca_mode.report.verdicts import Verdict
 
 UNDEFINED = "undefined"
 
@@ -64,12 +65,16 @@ def marked(result: Result) -> str:
     return f"{result.name} ({', '.join(marks)})" if marks else result.name
 
 
+def control_label(control: Result) -> str:
+    """Return the words that stand for a kind of control in a legend or a LaTeX table."""
+    return "no learning" if control.control_kind == "none" else f"{control.control_kind} control"
+
+
 def display_name(section: Section, result: Result) -> str:
     """For a paper: the condition's `title`, if it has one."""
     parent, settings = section.reference(result), result.settings
     if settings.is_control and parent and not result.condition.title and result.name.startswith(f"{parent.name}-"):
-        kind = f"{settings.control} control" if settings.control else "no learning"
-        return f"{parent.condition.title or parent.name}, {kind}"
+        return f"{parent.condition.title or parent.name}, {control_label(result)}"
     return marked(result).replace(result.name, result.condition.title or result.name, 1)
 
 
@@ -145,6 +150,22 @@ def _mixed_revisions(section: Section) -> list[str]:
     return lines
 
 
+def _versions(section: Section) -> list[str]:
+    """Say which conditions have trials from before run format 5, and which trials are left out because of that."""
+    lines = []
+    if earlier := [result.name for result in section.rules if result.version == "earlier"]:
+        lines.append(
+            f"Warning: {', '.join(earlier)} ran with the controls of an earlier release, which can be wrong. "
+            "Run the study into a new folder to get the current ones."
+        )
+    if counts := [f"{len(one.left_out)} of {one.name}" for one in section.results.values() if one.left_out]:
+        lines.append(
+            "Trials with the earlier controls are never pooled or paired with current ones, "
+            f"so these trials are left out: {', '.join(counts)}."
+        )
+    return lines
+
+
 def _machines(section: Section) -> list[str]:
     """Of a study that stands beside the bundled records."""
     results = section.results.values()
@@ -182,7 +203,9 @@ def warnings(section: Section) -> list[str]:
     ]
     lines += dict.fromkeys(reason for a, b in pairs if b and (reason := why_not_compared(a, b)))
     lines += [f"In the tuning of {one.name}, {remark}." for one in results if one.tuned for remark in edges(one.tuned)]
-    return lines + collapses(section) + _refusals(section) + _mixed_revisions(section) + _machines(section)
+    for remarks in (_versions, collapses, _refusals, _mixed_revisions, _machines):
+        lines += remarks(section)
+    return lines
 
 
 def failures(section: Section) -> list[str]:

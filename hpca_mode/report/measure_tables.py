@@ -6,8 +6,8 @@ from typing import Any
 
 from hpca_mode.config.evaluations import ACCURACY, Point
 from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result, Section, difference
-from hpca_mode.report.statistics import Comparison, Summary, paired
+from hpca_mode.report.analysis import Result, Section, difference, ridge_difference
+from hpca_mode.report.statistics import Comparison, Summary
 from hpca_mode.report.tables import Rows, gain_numbers, where, without_empty_columns
 
 #: Heading → its key in a record's `counts`.
@@ -99,10 +99,7 @@ def _against_shuffled(section: Section) -> Iterator[tuple[Result, Result, Compar
     """With the difference in the protocol's accuracy, and in ridge's balanced accuracy."""
     for result in section.rules:
         if result.done and (twin := section.shuffled(result)):
-            ridges = (
-                {one.seed: one.ridge.balanced_accuracy for one in side.done if one.ridge} for side in (result, twin)
-            )
-            yield result, twin, difference(result, twin), paired(*ridges)
+            yield result, twin, difference(result, twin), ridge_difference(result, twin)
 
 
 def order_text(section: Section) -> Rows:

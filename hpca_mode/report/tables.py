@@ -20,10 +20,11 @@ def without_empty_columns(rows: Rows) -> Rows:
 
 
 def _by_ridge(result: Result) -> str:
-    """With its own number of seeds where some trials have no ridge, as those of an earlier release."""
+    """Format the balanced accuracy, with its own number of seeds if some trials have no ridge that can be pooled."""
     if result.balanced is None:
         return ""
-    return formatting.mean_and_sd(result.balanced) + formatting.own_seeds(result.balanced.n, len(result.done))
+    text = formatting.mean_and_sd(result.balanced) + formatting.own_seeds(result.balanced.n, len(result.done))
+    return f"{text} (layer {result.ridge_layer})" if result.ridge_layer else text
 
 
 def verdict_text(section: Section) -> Rows:
@@ -212,9 +213,11 @@ def comparison_numbers(section: Section) -> list[dict[str, Any]]:
 
 
 def verdict_numbers(section: Section) -> list[dict[str, Any]]:
+    lists = "interval", "reference_interval", "controls"
     return [
-        {key: value for key, value in asdict(verdict).items() if key not in ("interval", "controls")}
+        {key: value for key, value in asdict(verdict).items() if key not in lists}
         | _bounds("interval", verdict.interval)
+        | _bounds("reference_interval", verdict.reference_interval)
         | where(section)
         for verdict in verdicts(section)
     ]
