@@ -310,6 +310,20 @@ def test_the_default_representation_is_left_out_where_it_is_dear():
     assert cost.representation_is_cheap(wide, dataset(20_000, 300), Machine(), 256)
 
 
+def test_whether_the_default_representation_is_taken_does_not_depend_on_the_machine(monkeypatch):
+    data = dataset(30, 300)
+    networks = [condition("softhebb", network__channels=f"[{2**n},{2**n}]", readout__epochs=1) for n in range(1, 11)]
+
+    def answers(threads, device):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        return [cost.representation_is_cheap(settings, data, Machine(device=device), 256) for settings in networks]
+
+    on_one_thread = answers(1, "cpu")
+    assert set(on_one_thread) == {True, False}
+    assert answers(8, "cpu") == on_one_thread
+    assert answers(1, "cuda") == on_one_thread
+
+
 OWN = """
 def spread(table, labels, *, images, scale=2):
     table.zero_()

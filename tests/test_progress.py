@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import hpca_mode
+from hpca_mode import kernels
 from hpca_mode.data.dataset import UNLABELLED
 from hpca_mode.kernels.products import sparse_product
 from hpca_mode.learners.batches import Stage
@@ -171,7 +172,44 @@ def test_products_that_torchs_own_counter_misses():
         torch.zeros(3, 5).addmm_(left, right)
         left @ right[:, 0]
         sparse_product(torch.eye(3, 4), right)
-    assert tally.operations == 2 * (60 + 12 + 15)
+    assert tally.executed_operations == 2 * (60 + 12 + 15)
+    assert tally.operations == 2 * (60 + 12 + 60)
+
+
+#: Each takes a fast path whose multiplications are not those of the plain path: (study, condition, settings, path).
+FAST_PATHS = [
+    ("softhebb", "softhebb", TINY["conv"] | {"network.channels": "[16,8]"}, "winograd"),
+    ("modular", "modular-bcm", TINY["conv"], "convolution"),  # Its lateral filter is fused into the kernel.
+    ("local", "lc", TINY["local"] | {"local.units": 100}, "population"),  # Its places differ in their numbers of units.
+    ("beyond", "hpca-sparse", TINY["patches"] | {"network.channels": "[48]"}, "sparse-products"),
+]
+
+
+def trial_of(study, name, settings, data, out):
+    hpca_mode.run(study, data=data, only=name, set=settings, seeds=1, out=out, backend="builtin", allow_flips=True)
+    return RunFolder(Path(out)).record(name, 0)
+
+
+@pytest.mark.parametrize(("study", "name", "settings", "fast_path"), FAST_PATHS)
+def test_the_operations_are_the_same_without_the_fast_paths(study, name, settings, fast_path, npz, monkeypatch):
+    monkeypatch.setenv("HPCA_PLAIN", "0")
+    fast = trial_of(study, name, settings, npz, "fast")
+    assert fast_path in kernels.taken
+    monkeypatch.setenv("HPCA_PLAIN", "1")
+    plain = trial_of(study, name, settings, npz, "plain")
+    assert fast.counts["image_operations"] == plain.counts["image_operations"]
+    assert fast.counts["learning_operations"] == plain.counts["learning_operations"]
+
+
+def test_the_counts_are_the_same_on_more_threads(npz):
+    study, name, settings, _ = FAST_PATHS[0]
+    on_one = trial_of(study, name, settings, npz, "one")
+    torch.set_num_threads(3)
+    try:
+        on_three = trial_of(study, name, settings, npz, "three")
+    finally:
+        torch.set_num_threads(1)
+    assert on_three.counts == on_one.counts
 
 
 def test_what_a_learner_returns_must_be_numbers(npz):

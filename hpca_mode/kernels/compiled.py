@@ -6,18 +6,18 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hpca_mode import kernels
+from hpca_mode.kernels import counting
 from hpca_mode.kernels.library import library_path
 
 #: A field of a kernel's struct: a pointer, a whole number or a double. Each takes eight bytes.
 Argument = Tensor | int | float | None
 #: A job with fewer multiplications is over before another thread has woken.
 _LEAST_SHARED = 2**22
-#: Of all the kernels' matrix products so far, which torch's own counters cannot see.
-multiplications = 0
 
 
 @cache
@@ -68,6 +68,13 @@ def buffer(*shape: int) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
+def _aligned_rows(rows: int, columns: int) -> np.ndarray:
+    """Return an empty float32 matrix that starts on a 64-byte boundary, as torch's tensors do."""
+    values = np.empty(rows * columns + 16, dtype=np.float32)
+    start = -values.ctypes.data % 64 // 4
+    return values[start : start + rows * columns].reshape(rows, columns)
+
+
 class Job:
     """The fields of a struct in c/, in order. `scratch` counts the values that one task needs for itself.
 
@@ -75,16 +82,17 @@ class Job:
     """
 
     def __init__(self, *arguments: Argument, scratch: int = 0) -> None:
-        self._scratch, self._alive = buffer(torch.get_num_threads(), -(-scratch // 32) * 32), arguments
+        # NumPy allocates it, so that the tensors that a record counts do not grow with the number of threads.
+        self._scratch = _aligned_rows(torch.get_num_threads(), -(-scratch // 32) * 32)
+        self._alive = arguments
         layout = "".join(["d" if isinstance(value, float) else "q" for value in arguments])
         fields = [value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in arguments]
         self._fields = ctypes.create_string_buffer(struct.pack(layout, *fields))
 
     def run(self, kernel: str, tasks: int, products: int = 0) -> None:
-        global multiplications
-        multiplications += products
+        counting.add_compiled(products)
         threads, scratch = self._scratch.shape
         threads = 1 if 0 < products < _LEAST_SHARED else max(1, min(threads, tasks))
-        fields = _address(kernel), tasks, threads, self._scratch.data_ptr(), scratch, ctypes.addressof(self._fields)
+        fields = _address(kernel), tasks, threads, self._scratch.ctypes.data, scratch, ctypes.addressof(self._fields)
         job = ctypes.create_string_buffer(struct.pack(f"6q{64 * threads}x", *fields))
         _parallel_for()(0, threads, 1, _address("work"), job)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from hpca_mode import kernels
-from hpca_mode.kernels import compiled
+from hpca_mode.kernels import compiled, counting
 from hpca_mode.kernels.compiled import Argument
 
 #: Narrower layers spend more on Winograd's transforms than they save.
@@ -61,9 +61,13 @@ class Convolution:
         if self.winograd:
             compiled.Job(*self._patches, scratch=36 * 8 * self.panel).run("spectrum", self.panels)
 
-    def _multiplications(self, units: int) -> int:
-        each = 36 * self.tiles if self.winograd else self.side**2 * self.rows * self.columns
-        return self.batch * each * self.channels * units
+    def _count_multiplications(self, units: int) -> int:
+        """Return those that a product with this many units carries out, and note those that Winograd's form skips."""
+        plain = self.side**2 * self.rows * self.columns
+        carried_out = 36 * self.tiles if self.winograd else plain
+        planes = self.batch * self.channels * units
+        counting.add_skipped((plain - carried_out) * planes)
+        return carried_out * planes
 
     def respond(self, weight: Tensor, finish: Finish = Finish()) -> Tensor:  # noqa: B008
         """B×H×W×O, from O×k×k×C weights."""
@@ -85,7 +89,8 @@ class Convolution:
             *(border, finish.absolute, kind == "max", side, padding, float(finish.power)),
             *(_dense(weight, units * inputs), out, units, group),
             scratch=(planes + taps) * panel,
-        ).run("respond", -(-self.batch // group) * -(-units // panel), products=self._multiplications(units))
+        ).run("respond", -(-self.batch // group) * -(-units // panel), products=self._count_multiplications(units))
+        counting.add_compiled(self.batch * self.rows * self.columns * units * border**2)  # The lateral filter.
         return out
 
     def correlate(self, activity: Tensor, decay: Tensor | None = None, weight: Tensor | None = None) -> Tensor:
@@ -98,5 +103,5 @@ class Convolution:
             _dense(activity, self.batch * self.rows * self.columns * units),
             *(_dense(decay, units), _dense(weight, out.numel()), out, units),
             scratch=(36 * (self.batch * self.tiles + panel + 2) + 9 * panel * self.panels) * panel,
-        ).run("correlate", -(-units // panel), products=self._multiplications(units))
+        ).run("correlate", -(-units // panel), products=self._count_multiplications(units))
         return out

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from hpca_mode.kernels import compiled
+from hpca_mode.kernels import compiled, counting
 from hpca_mode.kernels.rows import THIN, Rows
 
 #: Below this many multiplications in one matrix product, the call costs more than it saves.
@@ -78,6 +78,7 @@ def product(left: Tensor | Rows, right: Tensor | Rows) -> Tensor:
 def sparse_product(sparse: Tensor, dense: Tensor) -> Tensor:
     """`sparse @ dense`, skipping the zeros of the first."""
     rows, columns = sparse.nonzero(as_tuple=True)
+    counting.add_skipped((sparse.numel() - len(columns)) * dense.shape[1])
     starts = torch.searchsorted(rows.contiguous(), torch.arange(len(sparse), device=rows.device))
     return embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=sparse[rows, columns])
 

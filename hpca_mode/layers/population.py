@@ -14,7 +14,7 @@ from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
 from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
-from hpca_mode.kernels import compiled
+from hpca_mode.kernels import compiled, counting
 from hpca_mode.kernels.population import Places
 from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import PatchRows
@@ -139,6 +139,8 @@ class Population(nn.Module):
 
     def _responses(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor]]:
         columns = images.flatten(1).T.contiguous().to(self.dtype)
+        padding = sum(group.units.numel() for group in groups) - len(self.weight)
+        counting.add_skipped(-padding * self.weight.shape[1] * len(images))
         for group in groups:
             inputs = columns[None] if group.pixels is None else embedding(group.pixels, columns)
             yield group, inputs, torch.bmm(group.weight, inputs).float()

@@ -1,6 +1,7 @@
 """About how long a trial takes. The rates are those of the records' machines, and may be off by a factor of three."""
 
 from operator import mul
+from typing import NamedTuple
 
 import torch
 
@@ -25,23 +26,41 @@ def speed_up(threads: float, device: str) -> float:
     return threads**0.8 if device == "cpu" else 1
 
 
-def _rates(device: str) -> tuple[float, float]:
+class _Rates(NamedTuple):
+    """Multiplications per second in matrix products, and values per second through the elementwise steps."""
+
+    products: float
+    values: float
+
+
+def _rates_of(machine: Machine) -> _Rates:
+    device = torch.device(machine.device).type
     products, values = _RATES.get(device, _RATES["cpu"])
     threads = speed_up(torch.get_num_threads(), device)
-    return products * threads, values * threads
+    return _Rates(products * threads, values * threads)
 
 
-def _layer_seconds(outline: Outline, device: str) -> list[float]:
+def _layer_seconds(outline: Outline, rates: _Rates) -> list[float]:
     """For one image."""
-    products, values = _rates(device)
-    return [work / products + 3 * size / values for work, size in zip(outline.products, outline.responses, strict=True)]
+    layers = zip(outline.products, outline.responses, strict=True)
+    return [work / rates.products + 3 * size / rates.values for work, size in layers]
 
 
 def trial_seconds(
-    settings: Settings, shape: Shape, train: int, unlabelled: int, scored: int, classes: int, machine: Machine
+    settings: Settings,
+    shape: Shape,
+    train: int,
+    unlabelled: int,
+    scored: int,
+    classes: int,
+    machine: Machine,
+    rates: _Rates | None = None,
 ) -> float:
-    device, outline = torch.device(machine.device).type, machine.outline(settings, shape, classes)
-    (products, values), layers = _rates(device), _layer_seconds(outline, device)
+    """Estimate a trial's seconds, by default at the rates of the machine's device and of torch's present threads."""
+    rates = rates or _rates_of(machine)
+    products, values = rates
+    outline = machine.outline(settings, shape, classes)
+    layers = _layer_seconds(outline, rates)
     readout, forward = settings.readout, sum(layers) * (2 if settings.network.mirror else 1)
     copies, pools = len(COPIES.get(settings.augmentation, [0])), {"labelled": train, "unlabelled": unlabelled}
     epoch, seen = copies * train, copies * pools.get(settings.learning_images, train + unlabelled)
@@ -58,22 +77,28 @@ def trial_seconds(
     )
 
 
-def seconds(settings: Settings, data: Dataset, machine: Machine) -> float:
+def seconds(settings: Settings, data: Dataset, machine: Machine, rates: _Rates | None = None) -> float:
     labelled = len(data.train.rows("labelled"))
     sizes = labelled, len(data.train) - labelled, len(data.test), len(data.classes)
-    return trial_seconds(settings, data.train.shape, *sizes, machine)
+    return trial_seconds(settings, data.train.shape, *sizes, machine, rates)
 
 
 def representation_is_cheap(settings: Settings, data: Dataset, machine: Machine, images: int) -> bool:
-    """Whether it takes under a tenth of a trial, or of a second. A condition and its controls get the same answer."""
-    untrained, images = settings.without_learning(), min(images, len(data.test))
-    outline, (products, values) = machine.outline(untrained, data.train.shape, len(data.classes)), _rates("cpu")
-    forward = sum(_layer_seconds(outline, torch.device(machine.device).type)) * (2 if settings.network.mirror else 1)
+    """Return whether the `representation` measure would take under a tenth of a trial, or of a second.
+
+    The answer decides what a record holds. So it is worked out for one CPU thread on every machine, and a condition
+    and its controls get the same one.
+    """
+    untrained = settings.without_learning()
+    images = min(images, len(data.test))
+    rates = _Rates(*_RATES["cpu"])
+    outline = machine.outline(untrained, data.train.shape, len(data.classes))
+    forward = sum(_layer_seconds(outline, rates)) * (2 if settings.network.mirror else 1)
     width = sum(outline.width(outline.tap(layer + 1, GRID)) for layer in range(outline.depth))
     spectra = 4 * images**2 * width + 40 * outline.depth * images**3
     twins = max(outline.matrices) * sum(output[0] for output in outline.outputs)
-    needed = images * forward + (spectra + twins) / products + 30 * images * width / values
-    return needed < 0.1 * max(1.0, seconds(untrained, data, machine))
+    needed = images * forward + (spectra + twins) / rates.products + 30 * images * width / rates.values
+    return needed < 0.1 * max(1.0, seconds(untrained, data, machine, rates))
 
 
 def in_words(seconds: float) -> str:

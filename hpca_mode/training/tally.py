@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from hpca_mode.kernels import compiled
+from hpca_mode.kernels import counting
 
 #: Products that torch's own counter lacks → their multiplications, from their arguments.
 _MULTIPLICATIONS: dict[str, Callable[..., int]] = {
@@ -36,17 +36,25 @@ class Tally(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        #: Of matrix products and convolutions, with a multiplication and an addition as two.
-        self.operations = 0
+        #: Of matrix products and convolutions as they were carried out, with a multiplication and an addition as two.
+        self.executed_operations = 0
+        self._skipped_operations = 0
         self.bytes = 0
         self.peak_bytes = 0
 
+    @property
+    def operations(self) -> int:
+        """The operations of the plain equations, which are the same whichever fast paths were taken."""
+        return self.executed_operations + self._skipped_operations
+
     def __enter__(self) -> Self:
-        self._compiled_before = compiled.multiplications
+        self._compiled_before = counting.compiled
+        self._skipped_before = counting.skipped
         return super().__enter__()
 
     def __exit__(self, *error: Any) -> None:
-        self.operations += 2 * (compiled.multiplications - self._compiled_before)
+        self.executed_operations += 2 * (counting.compiled - self._compiled_before)
+        self._skipped_operations += 2 * (counting.skipped - self._skipped_before)
         super().__exit__(*error)
 
     def _release(self, size: int) -> None:
@@ -56,9 +64,9 @@ class Tally(TorchDispatchMode):
         kwargs = kwargs or {}
         result, operator = func(*args, **kwargs), func.overloadpacket
         if operator.__name__ in _MULTIPLICATIONS:
-            self.operations += 2 * _MULTIPLICATIONS[operator.__name__](*args)
+            self.executed_operations += 2 * _MULTIPLICATIONS[operator.__name__](*args)
         elif operator in flop_registry:
-            self.operations += flop_registry[operator](*args, **kwargs, out_val=result)
+            self.executed_operations += flop_registry[operator](*args, **kwargs, out_val=result)
         given = {id(storage): storage for storage in _storages([args, list(kwargs.values())])}
         for storage in _storages(result):
             if id(storage) not in given:
