@@ -55,7 +55,8 @@ def test_a_stored_folder_opens_whole(version, name, control, hpca):
 def test_the_page_is_self_contained_with_the_verdict_first(folder, hpca):
     hpca("report", folder)
     page = (folder / "report/index.html").read_text()
-    assert re.findall("<h2>(.*?)<", page)[:2] == ["Verdict", "Accuracy of every seed"]
+    assert re.findall("<h2>(.*?)<", page)[:3] == ["What was run", "Verdict", "Accuracy of every seed"]
+    assert page.index("softhebb-hpca is undecided: ") < page.index("<h2>")
     assert "Activation maximisation" in page and "Learning curves" in page and page.count('title="seed') == 4
     assert (
         all(address.startswith("data:") for address in re.findall('(?:src|href)="(.*?)"', page))

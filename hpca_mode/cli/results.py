@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,7 +15,20 @@ from hpca_mode.support.console import print_json, print_table
 _WIDE = 120
 
 
-def _print_section(section: Section) -> None:
+def print_sentences(sections: list[Section]) -> None:
+    """Print each section's heading, and then a paragraph for each rule: its verdict, and what to try next."""
+    for section in sections:
+        print(f"\nStudy {', '.join(section.studies)} on {formatting.heading(section)}")
+        for verdict in verdicts.verdicts(section):
+            paragraph = f"{verdict.sentence} {verdict.advice}".strip()
+            if sys.stdout.isatty():
+                width = min(_WIDE, shutil.get_terminal_size().columns)
+                paragraph = textwrap.fill(paragraph, width, subsequent_indent="  ", break_on_hyphens=False)
+            print(f"\n{paragraph}")
+    sys.stdout.flush()  # A note on standard error must not overtake them.
+
+
+def _print_tables(section: Section) -> None:
     narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < _WIDE
 
     def show(rows: tables.Rows, *without: str, intervals: bool = not narrow) -> None:
@@ -27,10 +41,9 @@ def _print_section(section: Section) -> None:
             ]
         )
 
-    print(f"\n{section.title}. {formatting.caveat(section)}")
     show(tables.summary_text(section), "95% interval", *(["Balanced, by ridge (%)"] if narrow else []))
     intervals = "95% intervals over the seeds are in the report" if narrow else "their 95% intervals cover the seeds"
-    print(f"\nMean ± SD. Differences are in the protocol's accuracy, paired by seed; {intervals}.")
+    print(f"\nMean ± SD. The differences are in the column Accuracy, paired by seed; {intervals}.")
     if majority := formatting.majority(section):
         print(majority)
     for rows in (tables.kernel_text(section), tables.tuning_text(section), tables.evaluation_text(section)):
@@ -52,7 +65,8 @@ def _print_section(section: Section) -> None:
         print(line)
 
 
-def report(paths: list[Path], out: Path | None, as_json: bool) -> None:
+def report(paths: list[Path], out: Path | None, as_json: bool) -> list[Section]:
+    """Write the report's files, print the sentences and the tables or else the JSON, and return the sections."""
     from hpca_mode.report.write import write_report
 
     sections = analyse(find_folders(paths))
@@ -60,9 +74,13 @@ def report(paths: list[Path], out: Path | None, as_json: bool) -> None:
         print_json(verdicts.as_json(sections))
     page = write_report(sections, out or (paths[0] if len(paths) == 1 else paths[0].resolve().parent) / "report")
     if not as_json:
+        print_sentences(sections)
         for section in sections:
-            _print_section(section)
-        print(f"Report: {page}")
+            if len(sections) > 1:
+                print(f"\n{formatting.heading(section)}")
+            _print_tables(section)
+        print(f"\nReport: {page}", flush=True)
+    return sections
 
 
 def compare(path: Path, a: str, b: str, as_json: bool) -> None:

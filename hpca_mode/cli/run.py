@@ -17,20 +17,29 @@ def _as_flags(reading: Reading) -> list[str]:
     return flags + [f"--split={name}={role}" for name, role in reading.splits]
 
 
+def _suggest_full_scale(request: Request) -> None:
+    if request.scale == "quick":
+        data = ["--data", request.data] if request.data else []
+        command = shlex.join(["hpca", "run", str(request.study), "--scale", "full", *data, *_as_flags(request.reading)])
+        console.note(f"The quick scale is a reduced run. The full size is: {command}")
+
+
 def run(request: Request, dry_run: bool) -> int:
+    """Run the study, print its report, and return the exit status."""
     try:
         folder, missing = carry_out(request, dry_run)
     except KeyboardInterrupt:
         console.note("Stopped. The same command goes on from here.")
         return 130
-    if folder:
-        from hpca_mode.cli.results import report
+    if folder is None:
+        _suggest_full_scale(request)
+        return 0
 
-        report([folder.path], None, as_json=False)
-    if request.scale == "quick":
-        data = ["--data", request.data] if request.data else []
-        command = shlex.join(["hpca", "run", str(request.study), "--scale", "full", *data, *_as_flags(request.reading)])
-        console.note(f"The quick scale is a reduced run. The full size is: {command}")
+    from hpca_mode.cli.results import print_sentences, report
+
+    sections = report([folder.path], None, as_json=False)
+    _suggest_full_scale(request)
+    print_sentences(sections)  # Again, so that they are on the screen when the command ends.
     if missing:
         console.note(f"error: {missing} trials failed or did not finish; the same command tries them again")
     return 1 if missing else 0

@@ -21,6 +21,7 @@ from hpca_mode.report import pooling
 from hpca_mode.report.statistics import Comparison, Summary, holm, paired, welch
 from hpca_mode.runs.folder import RunFolder, recorded_folder
 from hpca_mode.runs.records import Condition, Measurement, Record, Ridge, Scored, Tuned
+from hpca_mode.runs.tables import saw_more_labels
 
 #: A rule that moves no layer's weights by this share of their size has changed nothing that matters.
 INERT = 1e-3
@@ -94,6 +95,10 @@ class Result:
         if self.settings.has_rule:
             return self.settings.control
         return "plain" if self.name.endswith("-plain") and not self.settings.whitens else "none"
+
+    def saw_more_labels(self, point: Point | None = None) -> bool:
+        """Return whether the features learned from more labels than the point, or the condition's readout, uses."""
+        return any(saw_more_labels(self.settings, record, point) for record in self.done)
 
     @property
     def past_the_paper(self) -> bool:
@@ -228,9 +233,21 @@ class Section:
         return names.pop() if len(names) == 1 else self.kind.dataset
 
     @property
+    def studies(self) -> list[str]:
+        return list(dict.fromkeys(result.study for result in self.results.values()))
+
+    @property
+    def labels_per_class(self) -> int | None:
+        """The labels per class of the readout, if every condition has the same limit."""
+        counts = {result.settings.readout.labels_per_class for result in self.results.values()}
+        return counts.pop() if len(counts) == 1 else None
+
+    @property
     def title(self) -> str:
         kind = self.kind
         parts = [self.dataset, f"{kind.split} split", "full scale" if kind.base_scale == "paper" else "quick scale"]
+        if count := self.labels_per_class:
+            parts.append(f"{count} label{'s' if count > 1 else ''} per class")
         if kind.scale == "custom":
             parts.append("changed settings")
         if kind.precision != "float32":

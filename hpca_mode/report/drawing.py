@@ -1,6 +1,6 @@
 """What the plots share: their panels, each condition's look, and a legend that names the controls."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from matplotlib import color_sequences
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hpca_mode.config.evaluations import Point
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section
 from hpca_mode.report.statistics import Summary
@@ -57,14 +58,16 @@ def look(section: Section, result: Result) -> dict[str, Any]:
     return style | {"linestyle": _DASHES[result.control_kind], "linewidth": 1, "markerfacecolor": "white"}
 
 
-def keys(section: Section, results: Iterable[Result], marker: str = "") -> list[Line2D]:
-    """For a legend: each condition, and then each kind of control once."""
+def keys(
+    section: Section, results: Iterable[Result], marker: str = "", points: Sequence[Point | None] = (None,)
+) -> list[Line2D]:
+    """Return the legend of a plot of these points: each condition, and then each kind of control once."""
     conditions, controls = [], {}
     for result in results:
         style = look(section, result)
         style["marker"] = marker
         if owner(section, result) is result:
-            conditions.append(Line2D([], [], label=formatting.display_name(section, result), **style))
+            conditions.append(Line2D([], [], label=formatting.display_name(section, result, points), **style))
         else:
             label = f"{formatting.control_label(result)} (same colour)"
             style["color"] = "0.35"

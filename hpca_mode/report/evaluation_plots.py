@@ -15,7 +15,7 @@ from hpca_mode.report.statistics import Summary
 
 #: The quartiles of the circular variance of 308 cells of macaque V1 (Ringach, Shapley and Hawken, 2002).
 MACAQUE = 0.335, 0.605, 0.785
-_AXES = {"at": "share of the Hebbian stage", "layer": "layer", "labels_per_class": "labels a class"}
+_AXES = {"at": "share of the Hebbian stage", "layer": "layer", "labels_per_class": "labels per class"}
 _STRENGTHS = {
     "noise": "noise: SD",
     "blur": "blur: SD in pixels",
@@ -107,7 +107,7 @@ def _robustness(section: Section, points: list[Point]) -> Drawn:
     groups = _without(points, "corruption", "attack", "strength")
     for number, (shared, alike) in enumerate(groups.items(), 1):
         lines = list(_without(alike, "strength").values())
-        legend = drawing.keys(section, drawing.done(section), "o")
+        legend = drawing.keys(section, drawing.done(section), "o", alike)
         figure, panels = drawing.panels(len(lines), legend, 4 if len(lines) == 4 else 3, sharey=True)
         for axes, line in zip(panels, lines, strict=True):
             _against_strength(axes, section, line)
@@ -125,7 +125,7 @@ def _rows(section: Section, points: list[Point]) -> Drawn:
     groups = _without([point for point in points if along == "layer" or getattr(point, along) is not None], along)
     for number, (shared, line) in enumerate(groups.items(), 1):
         if rows := list(dict.fromkeys(row for point in line for row in section.rows(point))):
-            figure, panels = drawing.panels(len(rows), drawing.keys(section, drawing.done(section), "o"))
+            figure, panels = drawing.panels(len(rows), drawing.keys(section, drawing.done(section), "o", line))
             for axes, row in zip(panels, rows, strict=True):
                 _along(axes, section, line, along, row)
             group = "evaluations" if is_accuracy else "measures"

@@ -1,16 +1,37 @@
 """Results in words and short figures, the same on the terminal, in tables and on the page."""
 
 import math
+from collections.abc import Sequence
 
-from hpca_mode.config.evaluations import ACCURACY, Point
+from hpca_mode.config.evaluations import ACCURACY, OWN, Point
 from hpca_mode.report.analysis import GUESSED, Result, Section, hardware_of, why_not_compared
 from hpca_mode.report.collapse import collapses
 from hpca_mode.report.edges import edges
 from hpca_mode.report.judging import PROTOCOL, RIDGE
 from hpca_mode.report.statistics import Comparison, Interval, Summary
 from hpca_mode.report.verdicts import Verdict
+from hpca_mode.runs.tables import feature_labels_per_class
 
 UNDEFINED = "undefined"
+#: What the score of a tuning trial is, under each objective.
+OBJECTIVES = {"ridge": "balanced accuracy, by ridge", "protocol": "accuracy", "both": "mean of the two accuracies"}
+
+
+def counted(count: int, noun: str) -> str:
+    """Return words such as `1 layer` or `3 layers`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def labels_per_class(count: int | None) -> str:
+    """Return words such as `10 labels per class`, or `all labels` for None."""
+    return f"{counted(count, 'label')} per class" if count else "all labels"
+
+
+def labels_seen(result: Result) -> str:
+    """Return the labels that the features of a supervised condition learned from, in words."""
+    if not result.done:
+        return labels_per_class(result.settings.learning_labels_per_class)
+    return labels_per_class(feature_labels_per_class(result.settings, result.done[0]))
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -56,10 +77,16 @@ def gain(comparison: Comparison | None, n: int | None = None, form: str = ".2f")
     return f"{comparison.diff:+{form}}{bounds}{own_seeds(comparison.n, n)}"
 
 
-def marked(result: Result) -> str:
+def marked(result: Result, points: Sequence[Point | None] = (None,)) -> str:
+    """Return the condition's name, with what a reader must know of its figures.
+
+    The figures are those of `points`, in which None stands for the condition's own readout.
+    """
     marks = []
     if result.settings.supervised and not result.settings.is_control:
         marks.append("supervised")
+        if any(map(result.saw_more_labels, points)):
+            marks.append(f"features saw {labels_seen(result)}")
     if result.chosen_on_scored and not result.settings.is_control:
         marks.append("chosen on these images")
     return f"{result.name} ({', '.join(marks)})" if marks else result.name
@@ -70,19 +97,19 @@ def control_label(control: Result) -> str:
     return "no learning" if control.control_kind == "none" else f"{control.control_kind} control"
 
 
-def display_name(section: Section, result: Result) -> str:
-    """For a paper: the condition's `title`, if it has one."""
+def display_name(section: Section, result: Result, points: Sequence[Point | None] = (None,)) -> str:
+    """Return the name for a plot or a paper, which is the condition's `title` if it has one, with its marks."""
     parent, settings = section.reference(result), result.settings
     if settings.is_control and parent and not result.condition.title and result.name.startswith(f"{parent.name}-"):
         return f"{parent.condition.title or parent.name}, {control_label(result)}"
-    return marked(result).replace(result.name, result.condition.title or result.name, 1)
+    return marked(result, points).replace(result.name, result.condition.title or result.name, 1)
 
 
 def place(point: Point) -> str:
     """What a point reads."""
     parts = [point.layer and f"layer {point.layer}", point.to and f"to {point.to}", point.data and f"on {point.data}"]
     parts += [
-        point.labels_per_class and f"{point.labels_per_class} labels a class",
+        point.labels_per_class and labels_per_class(point.labels_per_class),
         None if point.at is None else f"at {point.at:.0%}",
         point.damage and f"{point.damage} {point.strength:g}",
     ]
@@ -90,12 +117,34 @@ def place(point: Point) -> str:
 
 
 def point_name(point: Point) -> str:
+    if point.readout == OWN:
+        return "its own predictions"
     return ", ".join(filter(None, [point.readout if point.measure == ACCURACY else point.measure, place(point)]))
 
 
 def paper_figure(name: str, figure: list[float] | None) -> str:
     remark = " (settings unknown)" if name in GUESSED else ""
     return f"{figure[0]:.2f} ± {figure[1]:.2f}{remark}" if figure else ""
+
+
+def unequal_labels(section: Section) -> str:
+    """Name the conditions whose readout has few labels, where the section's title cannot say it for all."""
+    if section.labels_per_class:
+        return ""
+    names: dict[int, list[str]] = {}
+    for result in section.results.values():
+        count = result.settings.readout.labels_per_class
+        follows_its_rule = result.settings.is_control and section.reference(result)
+        if count and not follows_its_rule:
+            names.setdefault(count, []).append(result.name)
+    return " ".join(
+        f"The readout has only {labels_per_class(count)} in {', '.join(alike)}." for count, alike in names.items()
+    )
+
+
+def heading(section: Section) -> str:
+    """Return the section's title, with everything that qualifies it."""
+    return " ".join(filter(None, [f"{section.title}.", unequal_labels(section), caveat(section)]))
 
 
 def caveat(section: Section) -> str:
@@ -117,27 +166,41 @@ def caveat(section: Section) -> str:
     return " ".join(sentences)
 
 
+def _confidence(level: float) -> str:
+    """Format a level as a percentage, with enough decimals to show its distance from 100%."""
+    decimals = max(1, -math.floor(math.log10(100 * (1 - level))))
+    return f"{100 * level:.{decimals}f}%"
+
+
 def basis(judged: list[Verdict]) -> str:
-    """What a table of verdicts rests on."""
+    """Say what a table of verdicts rests on."""
     bases = {verdict.rests_on for verdict in judged}
     levels = sorted({verdict.confidence for verdict in judged if verdict.confidence and verdict.interval})
     lines = []
     if RIDGE in bases:
-        lines.append(f"A gain is in points of {RIDGE}.")
+        lines.append(
+            "The gain is in points of ridge's balanced accuracy, and its interval covers both seeds and images."
+        )
     if PROTOCOL in bases:
         lines.append(
             f"Trials of an earlier release kept no predictions, so their verdicts rest on {PROTOCOL}; "
-            "a run into a new folder gives today's."
+            "run the study into a new folder for a current verdict."
         )
     if levels:
-        shown = " or ".join(f"{100 * one:.5g}%" for one in levels)
-        lines.append(f"Intervals are at {shown}, which allows for the number of verdicts and for further looks.")
+        shown = " or ".join(dict.fromkeys(map(_confidence, levels)))
+        rules = sum(verdict.control is not None for verdict in judged)
+        reasons = f"testing {rules} rules and for adding seeds later" if rules > 1 else "adding seeds later"
+        lines.append(f"The intervals are {shown} rather than 95%, to correct for {reasons}.")
     return " ".join(lines)
 
 
 def majority(section: Section) -> str:
     rates = sorted({f"{rate:.2f}%" for result in section.results.values() if (rate := result.condition.majority_rate)})
-    return f"The majority rate, of always naming the commonest class, is {' or '.join(rates)}." if rates else ""
+    return (
+        f"The majority rate, the accuracy of always predicting the commonest class, is {' or '.join(rates)}."
+        if rates
+        else ""
+    )
 
 
 def _mixed_revisions(section: Section) -> list[str]:

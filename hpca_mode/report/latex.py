@@ -33,6 +33,8 @@ def _with_names(section: Section, rows: Rows) -> Rows:
         for one in section.results.values()
         for key in (one.name, formatting.marked(one))
     }
+    for one in section.results.values():  # The table of evaluations has a column for the labels that were seen.
+        titles.setdefault(formatting.marked(one, points=()), formatting.display_name(section, one, points=()))
     references = {formatting.marked(one): one.condition.reference or "" for one in section.results.values()}
     named = []
     for row in rows:

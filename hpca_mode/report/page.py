@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
 from hpca_mode.config.display import as_text
-from hpca_mode.report import classes, formatting, measure_tables, plots, tables
+from hpca_mode.report import classes, descriptions, formatting, measure_tables, plots, tables
 from hpca_mode.report.analysis import Section
 from hpca_mode.report.verdicts import verdicts
 
@@ -86,8 +86,16 @@ def _confusions(section: Section) -> list[dict[str, Any]]:
 def _view(section: Section, drawn: list[plots.Plot]) -> dict[str, Any]:
     groups = "sharing", "evaluations", "measures", "order", "tuning", "curves"
     sheets = [path for result in section.results.values() if (path := result.folder.sheet_path).exists()]
+    judged = verdicts(section)
     return {
+        "studies": section.studies,
         "title": section.title,
+        "unequal_labels": formatting.unequal_labels(section),
+        "sentences": judged,
+        "networks": descriptions.networks(section),
+        "labels": descriptions.labels(section),
+        "controls": descriptions.controls(section, judged),
+        "accuracies": descriptions.accuracies(section),
         "caveat": formatting.caveat(section),
         "majority": formatting.majority(section),
         "warnings": formatting.warnings(section),
@@ -95,7 +103,7 @@ def _view(section: Section, drawn: list[plots.Plot]) -> dict[str, Any]:
         "hardware": section.hardware,
         "backends": sorted({result.backend for result in section.results.values()}),
         "verdicts": tables.verdict_text(section),
-        "basis": formatting.basis(verdicts(section)),
+        "basis": formatting.basis(judged),
         "confusions": _confusions(section),
         "failures": formatting.failures(section),
         "seeds": _seed_plot(section),

@@ -132,7 +132,7 @@ def _tuning(section: Section) -> Drawn:
             if span.scale == "list":
                 axes.set_xticks(range(len(span.values)), list(map(as_text, span.values)))
             axes.set_xlabel(f"log10 {key}" if span.scale == "log" else key)
-        row[0].set_ylabel("validation accuracy (%)")
+        row[0].set_ylabel(f"{formatting.OBJECTIVES[tuned.objective]} (%)", fontsize=8)
         yield "tuning", f"tuning-{result.name}", result.name, figure
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from hpca_mode.config.display import as_text
+from hpca_mode.config.evaluations import OWN, Point
 from hpca_mode.report import classes, formatting
 from hpca_mode.report.analysis import Result, Section, difference
 from hpca_mode.report.statistics import Comparison, Interval, Summary
@@ -87,12 +88,20 @@ def kernel_text(section: Section) -> Rows:
     return without_empty_columns(rows)
 
 
+def _readout(result: Result, point: Point) -> str:
+    """Name an evaluation's classifier. It does not share the limit on the labels of the condition's own readout."""
+    name = formatting.point_name(point)
+    has_more_labels = result.settings.readout.labels_per_class and not point.labels_per_class
+    return f"{name}, all labels" if has_more_labels and point.readout != OWN else name
+
+
 def evaluation_text(section: Section) -> Rows:
     rows = [
         {
             "Evaluation": point.evaluation,
-            "Readout": formatting.point_name(point),
-            "Condition": formatting.marked(result),
+            "Readout": _readout(result, point),
+            "Condition": formatting.marked(result, points=()),
+            "Features saw": formatting.labels_seen(result) if result.saw_more_labels(point) else "",
             "n": str(len(values)),
             "Accuracy (%)": formatting.mean_and_sd(Summary.of(list(values.values()))),
             "vs control": formatting.gain(difference(result, section.control(result), point), len(values)),
@@ -112,6 +121,7 @@ def tuning_text(section: Section) -> Rows:
             "Trials": str(len(tuned.trials)),
             "Chosen": ", ".join(f"{key}={as_text(value)}" for key, value in tuned.best.values.items()),
             "Validation (%)": "all failed" if tuned.best.accuracy is None else f"{tuned.best.accuracy:.2f}",
+            "Score": formatting.OBJECTIVES[tuned.objective],
         }
         for result in section.results.values()
         if (tuned := result.tuned)
@@ -193,6 +203,8 @@ def summary_numbers(section: Section) -> list[dict[str, Any]]:
             | {"ridge_balanced_accuracy": result.balanced.mean if result.balanced else None}
             | {"chosen_on_scored_images": result.chosen_on_scored}
             | {"supervised": result.settings.supervised, "majority_rate": result.condition.majority_rate}
+            | {"labels_per_class": result.settings.readout.labels_per_class}
+            | {"saw_more_labels": result.saw_more_labels()}
             | {
                 f"{measure}_{layer}": value
                 for measure in ("weight_change", "angle", "length_ratio")
@@ -229,6 +241,7 @@ def evaluation_numbers(section: Section) -> list[dict[str, Any]]:
         | asdict(Summary.of(list(values.values())))
         | gain_numbers("vs_control", difference(result, section.control(result), point))
         | gain_numbers("vs_blind", difference(result, section.control(result, "blind"), point))
+        | {"saw_more_labels": result.saw_more_labels(point)}
         for point in section.points
         for result in section.results.values()
         if (values := result.measured(point))
@@ -251,6 +264,7 @@ def tuning_numbers(section: Section) -> list[dict[str, Any]]:
             "validation_accuracy": trial.accuracy,
             "chosen": trial is tuned.best,
             "pruned": trial.pruned,
+            "objective": tuned.objective,
         }
         | {key: value if isinstance(value, int | float) else as_text(value) for key, value in trial.values.items()}
         for result in section.results.values()

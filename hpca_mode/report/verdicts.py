@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from hpca_mode.report.advice import advice
 from hpca_mode.report.analysis import Section
 from hpca_mode.report.gains import ALPHA, Gain, Outcome
 from hpca_mode.report.judging import PROTOCOL, Finding, findings, is_unturned
 from hpca_mode.report.pooling import Version
+from hpca_mode.report.sentences import sentence
 from hpca_mode.report.statistics import Interval
 
 
@@ -43,6 +45,9 @@ class Verdict:
     reference: str | None = None
     reference_gain: float | None = None
     reference_interval: Interval | None = None
+    #: The verdict in one plain sentence, and what to try next.
+    sentence: str = ""
+    advice: str = ""
 
 
 def _why_undecided(gain: Gain, seeds_needed: int | None) -> str:
@@ -117,6 +122,8 @@ def _verdict(section: Section, finding: Finding) -> Verdict:
         layer=result.ridge_layer,
         labels_per_class=result.settings.readout.labels_per_class,
         reference=result.condition.reference,
+        sentence=sentence(section, finding),
+        advice=advice(section, finding),
     )
     if deciding := finding.deciding:
         alpha = finding.alpha(deciding)

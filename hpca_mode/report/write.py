@@ -31,14 +31,7 @@ def _write_tables(sections: list[Section], folder: Path) -> None:
             write_atomically(folder / f"{name}.csv", tables.as_csv([row for one in sections for row in numbers(one)]))
         markdown, latex = [], []
         for section, rows in filled:
-            title = " ".join(
-                [
-                    f"{section.title}.",
-                    formatting.caveat(section),
-                    formatting.majority(section),
-                    *formatting.warnings(section),
-                ]
-            )
+            title = " ".join([formatting.heading(section), formatting.majority(section), *formatting.warnings(section)])
             if name == "verdicts":
                 title = f"{title} {formatting.basis(verdicts(section))}"
             markdown.append(f"{tables.markdown_text(title)}\n\n{tables.as_markdown(rows)}")

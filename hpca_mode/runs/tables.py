@@ -5,7 +5,8 @@ import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hpca_mode.config.evaluations import ACCURACY, PROTOCOL
+from hpca_mode.config.evaluations import ACCURACY, OWN, PROTOCOL, Point
+from hpca_mode.config.settings import Settings
 from hpca_mode.runs.records import Manifest, Record
 
 if TYPE_CHECKING:
@@ -14,8 +15,27 @@ if TYPE_CHECKING:
 _STAGES = "hebbian", "features", "readout"
 MEASURED = (
     "condition", "seed", "evaluation", "layer", "labels_per_class", "split", "accuracy", "readout", "at", "dataset",
-    "penalty", "supervised", "measure", "value", "corruption", "attack", "strength", "to",
+    "penalty", "supervised", "measure", "value", "corruption", "attack", "strength", "to", "saw_more_labels", "format",
 )  # fmt: skip
+#: Before this run format, a supervised condition learned from all labels, whatever its settings said.
+_FEWER_LABELS_SINCE = 5
+
+
+def feature_labels_per_class(settings: Settings, record: Record) -> int | None:
+    """Return the labels per class that a supervised trial's features learned from, or None if they saw all."""
+    return settings.learning_labels_per_class if record.format >= _FEWER_LABELS_SINCE else None
+
+
+def saw_more_labels(settings: Settings, record: Record, point: Point | None = None) -> bool:
+    """Return whether the features learned from more labels than an evaluation gives its classifier.
+
+    Without a point, the classifier is the condition's own readout. Labels of other data are new to the features.
+    """
+    stated = point.labels_per_class if point else settings.readout.labels_per_class
+    if not settings.supervised or stated is None or (point and point.data):
+        return False
+    seen = feature_labels_per_class(settings, record)
+    return seen is None or seen > stated
 
 
 def as_lines(rows: Iterable[Iterable[Any]]) -> str:
@@ -48,7 +68,10 @@ def trial_rows(manifest: Manifest, records: list[Record]) -> list[list[Any]]:
 
 
 def measurements(manifest: Manifest, records: list[Record]) -> "pd.DataFrame":
-    """`layer` is the last one unless the evaluation names another; `labels_per_class` is empty where all are used."""
+    """Return a row for each measurement of each finished trial.
+
+    `layer` is the last one unless the evaluation names another, and `labels_per_class` is empty where all are used.
+    """
     import pandas as pd
 
     rows = []
@@ -57,10 +80,15 @@ def measurements(manifest: Manifest, records: list[Record]) -> "pd.DataFrame":
         settings = condition.settings
         shared = {"condition": record.condition, "seed": record.seed, "split": settings.data.split, "at": 1.0}
         shared |= {"layer": condition.depth, "dataset": condition.dataset, "supervised": settings.supervised}
-        own = {"evaluation": PROTOCOL, "readout": PROTOCOL, "labels_per_class": settings.readout.labels_per_class}
-        rows.append(shared | own | {"accuracy": record.accuracy, "measure": ACCURACY, "value": record.accuracy})
+        shared["format"] = record.format
+        protocol = {"evaluation": PROTOCOL, "readout": PROTOCOL, "labels_per_class": settings.readout.labels_per_class}
+        protocol["saw_more_labels"] = saw_more_labels(settings, record)
+        rows.append(shared | protocol | {"accuracy": record.accuracy, "measure": ACCURACY, "value": record.accuracy})
         for one in record.measurements:
             point = one.point.model_dump(exclude_none=True) | {"dataset": one.point.data or condition.dataset}
+            point["saw_more_labels"] = saw_more_labels(settings, record, one.point)
+            if one.point.readout == OWN:
+                point["labels_per_class"] = feature_labels_per_class(settings, record)
             if one.point.measure != ACCURACY:
                 del point["readout"]
             for measure, value in one.rows.items():
