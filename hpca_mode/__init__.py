@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hpca_mode.contract import check_rule
     from hpca_mode.conv2d import HebbianConv2d
     from hpca_mode.errors import HpcaError
-    from hpca_mode.learners.base import Learner
+    from hpca_mode.learners.learner import Learner
     from hpca_mode.model import load_model
     from hpca_mode.rules.base import Rule
     from hpca_mode.rules.hpca import hpca_update
@@ -34,7 +34,7 @@ _HOMES = {
     "HebbianConv2d": "conv2d",
     "HebbianFeatures": "transformer",
     "HpcaError": "errors",
-    "Learner": "learners.base",
+    "Learner": "learners.learner",
     "Rule": "rules.base",
     "check_rule": "contract",
     "hpca_update": "rules.hpca",

@@ -1,7 +1,10 @@
-"""What every rule and learner must do, as a check that runs in a second."""
+"""What every rule and learner must do, as a check that runs in seconds."""
 
+import re
+import tempfile
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +18,15 @@ from hpca_mode.config.library import Library, require_rule
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Split
+from hpca_mode.data.reading import reading_from
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.layers.interface import Step
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.rules import BUILTIN
+from hpca_mode.runs.execute import execute
+from hpca_mode.runs.plan import make_plan
+from hpca_mode.runs.request import Request
+from hpca_mode.support import console
 from hpca_mode.support.seeding import global_streams, stream
 from hpca_mode.training.checkpoint import FORMAT, Checkpoint
 from hpca_mode.training.machine import Machine
@@ -44,7 +52,7 @@ def _learned(settings: Settings, rules: Library, stop: int | None = None) -> tup
             learner.load_model_state(state)
         with global_streams(step, device=torch.device("cpu")):
             learner.take_batch(list(views), Step(step, step / _STEPS, 0, labels))
-    whole, *parts = (learner.features(probe)[0] for probe in (images[0, 0], *images[0, 0].split(5)))
+    whole, *parts = (next(iter(learner.frozen_features()(probe))) for probe in (images[0, 0], *images[0, 0].split(5)))
     return learner.model_state(), [whole, torch.cat(parts)]
 
 
@@ -60,12 +68,17 @@ class _FirstStage(Checkpoint):
         self.kept = self.kept or deepcopy((tensors(), {"format": FORMAT, **facts}))
 
 
-def small_trial(written: dict[str, Any], machine: Machine) -> tuple[Settings, Shape]:
-    """Of a learner, on colour images or, if it takes none, on grey ones."""
-    values = {"learner": written, "hebbian.epochs": 2, "hebbian.batch_size": 10}
+def _small_learner(written: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of a condition that trains the learner for a few steps."""
+    values = {"hebbian.epochs": 2, "hebbian.batch_size": 10}
     if written["name"] == learners.BOUND:  # It is named like a rule, and trains a list of layers.
-        values |= {"learner": None, "rule": written, "network.channels": [4, 4]}
-    settings = resolve([changes(values, "check_rule")], library=machine.library).settings
+        return values | {"rule": written, "network.channels": [4, 4]}
+    return values | {"learner": written}
+
+
+def small_trial(written: dict[str, Any], machine: Machine) -> tuple[Settings, Shape]:
+    """Return a learner's settings, and the shape of colour images or, if it takes none, of grey ones."""
+    settings = resolve([changes(_small_learner(written), "check_rule")], library=machine.library).settings
     try:
         machine.outline(settings, shape := (3, 32, 32), 10)
     except OwnCodeFault:
@@ -73,18 +86,50 @@ def small_trial(written: dict[str, Any], machine: Machine) -> tuple[Settings, Sh
     return settings, shape
 
 
+def _random_images(count: int, shape: Shape) -> Split:
+    images = np.random.default_rng(count).integers(256, size=(count, *shape), dtype=np.uint8)
+    return Split(images, np.arange(count) % 10)
+
+
+def _run_with_controls(values: dict[str, Any], shape: Shape, library: Library) -> None:
+    """Run one seed of a condition and its controls as `hpca run` does, and raise the error of any trial that fails."""
+    with tempfile.TemporaryDirectory() as temporary, console.silenced():
+        folder = Path(temporary)
+        arrays: dict[str, Any] = {}
+        for role, split in (("train", _random_images(40, shape)), ("test", _random_images(11, shape))):
+            arrays[f"x_{role}"] = split.images
+            arrays[f"y_{role}"] = split.labels
+        np.savez(folder / "random.npz", **arrays)
+        request = Request(
+            study={"conditions": {"checked": values | {"readout.epochs": 1}}},
+            data=str(folder / "random.npz"),
+            reading=reading_from(channels="first"),
+            backend="builtin",
+            device="cpu",
+            out=folder / "run",
+            keep_models=True,
+            exact_seeds=(1,),  # Seed 0 would draw pictures too.
+            objects=library.given,
+        )
+        run, _ = execute(make_plan(request))
+        for record in run.records():
+            if record.error:
+                kind = record.condition.partition("-")[2]
+                cause = re.sub(r" \(work/\S+\)$", "", record.error)  # That log is deleted with the folder.
+                raise HpcaError(f"in its {kind} control, {cause}" if kind else cause)
+
+
 @torch.no_grad()
 def check_learner(written: dict[str, Any], library: Library) -> None:
+    """Raise HpcaError unless the learner runs with its controls, moves its weights and resumes exactly."""
     machine = Machine(library=library)
     settings, shape = small_trial(written, machine)
-    images = Split(np.random.default_rng(0).integers(256, size=(20, *shape), dtype=np.uint8), np.arange(20) % 10)
-    whole, resumed, checkpoint = (
-        Trainer(settings, images, 0, machine),
-        Trainer(settings, images, 0, machine),
-        _FirstStage(),
-    )
+    _run_with_controls(_small_learner(written), shape, library)
+    images = _random_images(20, shape)
+    whole = Trainer(settings, images, 0, machine)
+    resumed = Trainer(settings, images, 0, machine)
+    checkpoint = _FirstStage()
     moved = max(whole.run(checkpoint).weight_change)
-    whole.check_features()
     if not moved:
         raise HpcaError(f"the learner {written['name']} leaves its weights as they were")
     resumed.run(checkpoint)
@@ -92,7 +137,8 @@ def check_learner(written: dict[str, Any], library: Library) -> None:
     if not all(torch.equal(wanted[name], found[name]) for name in wanted):
         raise HpcaError(
             f"the learner {written['name']} does not go on the same way from a checkpoint: keep all that it "
-            "remembers in parameters, buffers, optimisers, schedulers, or attributes made of numbers and tensors"
+            "remembers in parameters, buffers, generators, objects with a `state_dict`, or attributes made of "
+            "numbers, arrays and tensors"
         )
 
 
@@ -109,7 +155,8 @@ def check_rule(rule: Any, **options: Any) -> None:
     """Raise `HpcaError` unless the rule keeps the contract in every kind of layer.
 
     It must give finite tensors of the right shapes, move the weights, keep all of its memory in its state,
-    and respond to an image alike in any batch. A learner must do the same, as a whole.
+    and respond to an image alike in any batch. A learner must do the same, as a whole. Either must also
+    get through a tiny real run, with its controls.
 
     Args:
         rule: A `Rule`, its class, a function of three arguments, a `Learner`'s class, or a study's name for one.
@@ -136,3 +183,4 @@ def check_rule(rule: Any, **options: Any) -> None:
         }
         for fault in (fault for fault, found in faults.items() if found):
             raise HpcaError(f"in a {layer['kind']} layer, the rule {settings.rules[0].name} {fault}")
+    _run_with_controls({"layers": [_LAYERS[0] | {"rule": written}]}, (3, 6, 6), rules)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -26,6 +26,7 @@ from hpca_mode.data.scale import Scale
 from hpca_mode.data.store import check_fits
 from hpca_mode.data.to_predict import Intake, read_to_predict
 from hpca_mode.errors import HpcaError, check_format
+from hpca_mode.learners.learner import Trial
 from hpca_mode.measures.readout import Head
 from hpca_mode.migrations.runs import upgraded_model
 from hpca_mode.support.devices import choose_device
@@ -101,6 +102,8 @@ class Model:
             "scale": self.scale.model_dump(mode="json"),
             "rules": needed_code.described(self.settings, rules),
         }
+        if self.settings.learner:  # Its `build` and its features may depend on the trial.
+            facts["trial"] = asdict(encoder.learner.setup.trial)
         write_tensors(path, tensors, facts | {"checksum": _checksum(tensors, facts)})
 
     @classmethod
@@ -126,7 +129,8 @@ class Model:
                 rules = needed_code.found_again(path, settings, facts["rules"], rules)
             machine = Machine(device=str(device), precision=precision, library=rules)
             outline = machine.outline(settings.without_learning(), shape, len(classes))
-            learner = machine.build(settings.without_learning(), shape, 0, len(classes))
+            trial = replace(Trial(**facts.get("trial", {})), condition="")
+            learner = machine.build(settings.without_learning(), shape, trial, len(classes))
             learner.load_model_state(under("network.", tensors))
             scaling = under("scaling.", tensors)
             encoder = Encoder(settings, shape, preprocessing, learner, outline, device, precision, scaling)

@@ -17,6 +17,7 @@ from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.learners.base import Setup
 from hpca_mode.learners.layerwise import Layerwise
+from hpca_mode.learners.learner import Trial
 from hpca_mode.training.machine import Machine
 
 CPU = torch.device("cpu")
@@ -102,7 +103,7 @@ def features_of(network):
 
 
 def layerwise(settings, shape, seed, dtype=torch.float32, library=None, classes=0):
-    return Layerwise.for_trial(Setup(settings, shape, classes, seed, CPU, dtype, library or Library()))
+    return Layerwise.for_trial(Setup(settings, shape, classes, Trial(seed=seed), CPU, dtype, library or Library()))
 
 
 def feature_count(settings, shape):

@@ -22,7 +22,7 @@ def _row(name: str, found: Locality) -> dict[str, str]:
 def _rows() -> Rows:
     library = Library()
     rule_names = [name for name in rules.BUILTIN if name not in ("none", learners.BOUND)]
-    learner_names = [name for name in learners.BUILTIN if not library.learner_class(name).takes_layers]
+    learner_names = list(learners.BUILTIN)
     return [
         *(_row(name, locality(name, {}, library, as_learner=False)) for name in rule_names),
         *(

@@ -16,9 +16,8 @@ from hpca_mode.bench.measure import settings_of
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.learners.movement import lengths
 from hpca_mode.measures.readouts import Readouts
-from hpca_mode.measures.ridge import for_verdict
+from hpca_mode.measures.ridge_readout import for_verdict
 from hpca_mode.report.gains import Gain, Outcome, level, outcome
 from hpca_mode.runs.request import located
 from hpca_mode.support import console
@@ -73,7 +72,7 @@ def populations(source: str, device: torch.device, seeds: int, network: dict[str
                 Trainer(settings.as_control(kind), data.train, seed, machine) for kind in (None, "matched")
             )
             rule.run()
-            control.run(matched=list(map(lengths, rule.encoder.learner.kernel_matrices())))
+            control.run(matched=rule.encoder.learner.unit_lengths())
             for (name, task), trainer in product(tasks.items(), (rule, control)):
                 readouts = Readouts(trainer.encoder, task, seed, machine)
                 with readouts.stores:

@@ -1,7 +1,7 @@
 """A study's `evaluate:`: further measurements of features that are learned once."""
 
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
@@ -13,7 +13,7 @@ from hpca_mode.errors import unknown
 PROTOCOL = "protocol"
 ACCURACY = "accuracy"
 #: The evaluation, and the readout, of a learner that classifies images itself with `predict`.
-OWN = "own"
+OWN: Final = "own"
 #: The evaluation that every trial gets. No study can give this name.
 BY_DEFAULT = "by default"
 MOST_POINTS = 500

@@ -19,7 +19,9 @@ from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.support.files import fingerprint
 
 if TYPE_CHECKING:
-    from hpca_mode.learners.base import Learner
+    from hpca_mode.config.settings import Settings
+    from hpca_mode.learners.base import Network
+    from hpca_mode.learners.learner import Learner
     from hpca_mode.rules.base import Rule
 
 
@@ -153,11 +155,19 @@ class Library:
         responds = overrides(rule, "respond", "kernels")
         return RuleChoice(name=name, options=stored, supervised=rule.supervised, responds=responds, views=rule.views)
 
+    def network_class(self, settings: "Settings") -> type["Network"]:
+        """Return the class that runs the condition's learner, or its list of layers."""
+        if settings.learner:
+            return builtin("learners", "adapter:LearnerAdapter")
+        return builtin("learners", learners.OF_LAYERS[settings.learner_name])
+
     def learner_class(self, name: str) -> type["Learner"]:
-        from hpca_mode.learners.base import Learner
+        from hpca_mode.learners.learner import Learner
 
         if name in learners.BUILTIN:
             return builtin("learners", learners.BUILTIN[name])
+        if name in learners.OF_LAYERS:
+            raise HpcaError(f"the learner {name} trains a list of layers; choose it with `rule` or `hebbian.schedule`")
         if ":" not in name:
             raise HpcaError(f"unknown learner {name!r}; name a class of your own, as in mine.py:Greedy")
         found = self.find(name)
@@ -170,12 +180,12 @@ class Library:
 
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
         """Checks the options, and fills in their defaults."""
-        from hpca_mode.learners.base import Learner
+        from hpca_mode.learners.learner import Learner
         from hpca_mode.learners.options import checked_options
 
         kind = self.learner_class(str(name))
-        if kind.takes_layers:
-            raise HpcaError(f"the learner {name} trains a list of layers; choose it with `rule` or `hebbian.schedule`")
+        if not isinstance(kind.views, int) or kind.views < 1:
+            raise HpcaError(f"the learner {kind.__name__} asks for {kind.views!r} views, and there is at least 1")
         for method in ("build", "features", "learn"):
             if getattr(kind, method) is getattr(Learner, method):
                 raise HpcaError(f"the learner {name} must define `{method}`")

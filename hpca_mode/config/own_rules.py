@@ -11,7 +11,7 @@ from typing import Any
 
 from hpca_mode.config import own_code
 from hpca_mode.config.own_modules import FreshModules, Helpers
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, place_of, unknown
 from hpca_mode.support.files import fingerprint
 
 
@@ -20,7 +20,8 @@ def _loading(name: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
-        raise HpcaError(f"{name} cannot be loaded: {type(error).__name__}: {error}") from error
+        place = "" if isinstance(error, SyntaxError) else place_of(error)  # That error names its own place.
+        raise HpcaError(f"{name} cannot be loaded: {type(error).__name__}: {error}{place}") from error
 
 
 def source_of(name: str, folder: Path) -> Path:

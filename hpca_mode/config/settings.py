@@ -164,6 +164,11 @@ class Settings(Section):
         return self.control is not None or not self.has_rule
 
     @property
+    def control_kind(self) -> str | None:
+        """Which control it is, if any. A plain control counts as `none`."""
+        return self.control if self.has_rule else "none"
+
+    @property
     def plastic(self) -> bool:
         """Whether any weight moves."""
         return self.control != "matched" and bool(self._learning)

@@ -9,7 +9,7 @@ from hpca_mode.config.base import explain, faulty_key
 from hpca_mode.config.changes import Changes
 from hpca_mode.config.keys import CONDITION_KEYS, LAYER_KEYS, ONE_LAYER
 from hpca_mode.config.layer_fields import LayerFields
-from hpca_mode.config.library import Library
+from hpca_mode.config.library import Library, builtin
 from hpca_mode.config.overrides import Override, Overrides, in_order, preset
 from hpca_mode.config.settings import MOST_LAYERS, Settings
 from hpca_mode.errors import HpcaError
@@ -77,7 +77,7 @@ def _of_layers(overrides: Overrides, condition: dict[str, Any], library: Library
     meanings = preset(condition.get("benchmark", "softhebb")).get("rule_names", {})
     rules = [meanings.get(layer.rule_name, layer.rule_name) for layer in fields]
     learner_name = learners.of_layers(rules, condition.get("hebbian", {}).get("schedule"))
-    learner = cast(type["LayerList"], library.learner_class(learner_name))
+    learner = cast(type["LayerList"], builtin("learners", learners.OF_LAYERS[learner_name]))
     built = [
         layer.build(rule, set(rules) - {rule}, learner, library) for layer, rule in zip(fields, rules, strict=True)
     ]
@@ -145,7 +145,7 @@ def build(overrides: Overrides, library: Library) -> Resolved:
         settings = _with_papers_dropout(Settings.model_validate(condition | network.values), overrides)
     except ValidationError as error:
         raise HpcaError(f"{overrides.get(faulty_key(error), latest).origin}: {explain(error, Settings)}") from error
-    learner = library.learner_class(settings.learner_name)
+    learner = library.network_class(settings)
     if fault := learner.fault_in(settings):
         raise HpcaError(f"{latest.origin}: {fault}")
     used = (network.used | set(CONDITION_KEYS)) - _unused_condition_keys(settings) - set(learner.unused_keys)

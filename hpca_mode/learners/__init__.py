@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-#: Name → module:class, in this package.
-BUILTIN = {
+#: The networks that train a condition's `layers`: name → module:class, in this package.
+OF_LAYERS = {
     "layerwise": "layerwise:Layerwise",
     "patches": "patches:OnPatches",
     "backprop": "backprop:Backprop",
+}
+#: The subclasses of `Learner`, in the same form.
+BUILTIN = {
     "feedback-alignment": "published.feedback_alignment:FeedbackAlignment",
     "predictive-coding": "published.predictive_coding:PredictiveCoding",
     "forward-forward": "published.forward_forward:ForwardForward",

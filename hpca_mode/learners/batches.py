@@ -1,5 +1,6 @@
 """The batches of images that a learner gets in one stage."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +41,16 @@ def check_order(settings: Settings, train: Split) -> None:
             raise HpcaError("hebbian.order=by-class needs labelled images of two or more classes")
 
 
+def _epoch_items(inputs: Inputs, settings: Settings, first_layer: int, epoch: int) -> Tensor:
+    hebbian = settings.hebbian
+    whole = hebbian.batch_size if hebbian.drop_last else 1
+    return inputs.epoch("hebbian", first_layer, epoch, drop_to=whole)[: hebbian.count]
+
+
+def batches_in_an_epoch(inputs: Inputs, settings: Settings) -> int:
+    return math.ceil(len(_epoch_items(inputs, settings, 0, 0)) / settings.hebbian.batch_size)
+
+
 @dataclass(frozen=True)
 class Batches:
     inputs: Inputs
@@ -49,9 +60,7 @@ class Batches:
     views: Views
 
     def _shuffled(self, first_layer: int, epoch: int) -> Tensor:
-        hebbian = self.settings.hebbian
-        whole = hebbian.batch_size if hebbian.drop_last else 1
-        return self.inputs.epoch("hebbian", first_layer, epoch, drop_to=whole)[: hebbian.count]
+        return _epoch_items(self.inputs, self.settings, first_layer, epoch)
 
     def _in_turn(self, stage: Stage) -> Tensor:
         """The very items of all the shuffled epochs, class by class. So a class never returns once its turn is over."""
@@ -85,7 +94,7 @@ class Batches:
 
     @property
     def in_an_epoch(self) -> int:
-        return -(-self.images_in_an_epoch // self.settings.hebbian.batch_size)
+        return batches_in_an_epoch(self.inputs, self.settings)
 
     def generators(self, *purpose: int) -> tuple[torch.Generator, torch.Generator]:
         """Of the augmentation, and of the further views."""

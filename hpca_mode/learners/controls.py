@@ -1,4 +1,7 @@
-"""The three controls. Each wraps any learner, and keeps all but the learning. docs/verdicts.md says what for."""
+"""The three controls of a list of layers. Each keeps all but the learning; docs/verdicts.md says what for.
+
+Our layers can take their statistics without learning, so these skip the step that `synapse_controls.py` must undo.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,21 +10,22 @@ from dataclasses import replace
 from torch import Tensor
 
 from hpca_mode.layers.interface import Reported, Step
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
+from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.movement import lengths
 from hpca_mode.support.tensors import prefixed, under
 
 
-class Untrained(Learner):
+class Untrained(Trainable):
     """Only the normalisation statistics move."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: LayerList) -> None:
         super().__init__()
         self.learner = learner
 
     @contextmanager
-    def open_stage(self, batches: Batches, stage: Stage, plastic: bool = True) -> Iterator[Iterator[Batch]]:
+    def open_stage(self, batches: Batches, stage: Stage) -> Iterator[Iterator[Batch]]:
         with self.learner.open_stage(batches, stage, plastic=False) as opened:
             yield opened
 
@@ -38,7 +42,7 @@ class Untrained(Learner):
 class Matched(Untrained):
     """The starting kernels' directions, at the lengths that learning gave them."""
 
-    def __init__(self, learner: Learner, learned_lengths: list[Tensor]) -> None:
+    def __init__(self, learner: LayerList, learned_lengths: list[Tensor]) -> None:
         super().__init__(learner)
         self.learned_lengths = learned_lengths
         if not learner.folds_at_stage_end:
@@ -50,7 +54,7 @@ class Matched(Untrained):
             self.learner.scale_kernels(layer, (self.learned_lengths[layer].to(now.device) / now).where(now > 0, 1))
 
     @contextmanager
-    def open_stage(self, batches: Batches, stage: Stage, plastic: bool = True) -> Iterator[Iterator[Batch]]:
+    def open_stage(self, batches: Batches, stage: Stage) -> Iterator[Iterator[Batch]]:
         with super().open_stage(batches, stage) as opened:
             yield opened
         if self.learner.folds_at_stage_end:
@@ -64,12 +68,12 @@ class Blind(Untrained):
     usual order. So a rule that ignores its inputs gives exactly the network that it gives on the images.
     """
 
-    def __init__(self, learner: Learner, twin: Learner, noise: Batches) -> None:
+    def __init__(self, learner: LayerList, twin: LayerList, noise: Batches) -> None:
         super().__init__(learner)
         self.twin, self.noise = twin, noise
 
     @contextmanager
-    def open_stage(self, batches: Batches, stage: Stage, plastic: bool = True) -> Iterator[Iterator[Batch]]:
+    def open_stage(self, batches: Batches, stage: Stage) -> Iterator[Iterator[Batch]]:
         """A batch's first view is of the real images, and the others are the twin's."""
         with self.learner.open_stage(batches, stage) as real, self.twin.open_stage(self.noise, stage) as noise:
             yield (seen._replace(views=[seen.views[0], *blind.views]) for seen, blind in zip(real, noise, strict=True))

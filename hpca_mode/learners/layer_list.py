@@ -13,7 +13,7 @@ from hpca_mode.config.layers import Block, Cost, Population
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.interface import Forward, Step, chain
 from hpca_mode.layers.population import CPU_IMAGES
-from hpca_mode.learners.base import CPU, Learner, Setup
+from hpca_mode.learners.base import CPU, Network, Setup
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.outline import Effort, Outline
 from hpca_mode.support.seeding import global_streams
@@ -38,15 +38,17 @@ def _passing(layer: Block | Population, cost: Cost) -> int:
     return 3 * cost.patch + 5 * cost.responses
 
 
-class LayerList(Learner):
+class LayerList(Network):
+    """A network of the condition's `layers`. Its controls are in `controls.py`."""
+
     takes_layers = True
     unused_keys = "patches.images", "patches.count", "patches.steps"
     #: BatchNorm forgets at 0.9 a batch: what came before these weighs 7e-10, below float32's resolution.
     remembered_batches = 200
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
-        self.setup, self.settings = setup, setup.settings
+    def build(self, shape: Shape, classes: int) -> None:
+        """Make the layers, for images of this (C, H, W)."""
+        raise NotImplementedError
 
     @classmethod
     def unused_fields_of(cls, layer: Block | Population) -> set[str]:
@@ -122,10 +124,12 @@ class LayerList(Learner):
     def open_stage(
         self, batches: Batches, stage: Stage, plastic: bool = True
     ) -> AbstractContextManager[Iterator[Batch]]:
+        """Prepare a stage. Without `plastic`, give only the batches that the running statistics need."""
         below = chain(self.frozen_layers(stage.layers[0]))
         return nullcontext(batches.of_images(stage, None if plastic else self.remembered_batches, below))
 
     def copy_learned(self, twin: Self, layers: range) -> None:
+        """Take all that the twin's layers have learned, and keep our own statistics and whitening."""
         learned = twin.model_state()
         for name, tensor in self.model_state().items():
             _, layer, part, *_ = name.split(".")
@@ -145,6 +149,7 @@ class LayerList(Learner):
         return list(rows) if rows.ndim == 3 else [rows]
 
     def scale_kernels(self, layer: int, factors: Tensor) -> None:
+        """Multiply each of the layer's kernels by its factor."""
         self.weight_matrices()[layer].mul_(factors)
 
     def training_state(self) -> dict[str, Tensor]:

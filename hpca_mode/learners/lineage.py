@@ -8,12 +8,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    """Yield the tensors at any depth of lists and tuples."""
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _tensors(item)
+            yield from tensors_in(item)
 
 
 class _Lineage(TorchFunctionMode):
@@ -26,14 +27,14 @@ class _Lineage(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, places = func(*args, **(kwargs or {})), []
-        for given in _tensors([args, list((kwargs or {}).values())]):
+        for given in tensors_in([args, list((kwargs or {}).values())]):
             if given.layout == torch.strided and given.data_ptr() in self.matrices:
                 self.uses.append(self.matrices[given.data_ptr()])
                 places.append(len(self.uses) - 1)
             elif given in self.latest:
                 places.append(self.latest[given])
         if places:
-            self.latest |= dict.fromkeys(_tensors(result), max(places))
+            self.latest |= dict.fromkeys(tensors_in(result), max(places))
         return result
 
 

@@ -1,19 +1,17 @@
 """What is known of a learner without training it: its sizes, and where its features are read."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
-from torch.utils.flop_counter import FlopCounterMode
 
 from hpca_mode.config.base import Shape
 from hpca_mode.layers.interface import feature_rows
-from hpca_mode.support.seeding import global_streams
 
 
 def averaged(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -99,6 +97,16 @@ class Outline:
         tapped = sum(output[0] * grid**2 for output, grid in zip(self.outputs, self.grids, strict=True))
         return tapped if self.grids[-1] else tapped + prod(self.outputs[-1])
 
+    def verdict_layer(self, classes: int, grid: int) -> int | None:
+        """Return the last layer with more features than there are classes, or None for the usual features.
+
+        A layer of class scores is a bottleneck. Any learning beats a random one, whatever the layers below do.
+        """
+        if self.width() > classes:
+            return None
+        wide = [layer for layer in range(1, self.depth) if self.width(Tap(layer, grid)) > classes]
+        return max(wide, default=None)
+
     def read(self, outputs: Iterable[Tensor], taps: Sequence[Tap | None]) -> list[Tensor]:
         """The layers' outputs → a row of features an image, at each tap. No layer above the highest is asked for."""
         own: list[Tensor] = []
@@ -114,31 +122,3 @@ class Outline:
         if own:
             found[None] = own[0] if len(own) == 1 else torch.cat(own, 1)
         return [found[tap] for tap in taps]
-
-
-@torch.no_grad()
-def probed(
-    module: nn.Module, features: Callable[[Tensor], Iterable[Tensor]], matrices: list[Tensor], shape: Shape
-) -> Outline:
-    """Of any module, from what it does with two images. Its work is shared out evenly among its layers."""
-    values: list[int] = []
-
-    def count(part: nn.Module, inputs: object, output: object) -> None:
-        if isinstance(output, Tensor):
-            values.append(output.numel())
-
-    for part in module.modules():
-        part.register_forward_hook(count)
-    with FlopCounterMode(display=False) as counter, global_streams(0, "outline", device=torch.device("cpu")):
-        outputs = [(one.shape[1], one.shape[2], one.shape[3]) for one in features(torch.rand(2, *shape))]
-    depth, responses = len(outputs), max(sum(values) // 2, *map(prod, outputs))
-    return Outline(
-        outputs=outputs,
-        grids=[0] * depth,
-        products=[counter.get_total_flops() // (4 * depth)] * depth,
-        responses=[-(-responses // depth)] * depth,
-        matrices=[matrix.numel() for matrix in matrices],
-        passing=2 * responses,
-        copies=8,
-        size_key="the learner's size",
-    )

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.interface import Step
-from hpca_mode.learners.base import CPU, Learner
+from hpca_mode.learners.base import CPU, Network
 from hpca_mode.locality import Reads
 from hpca_mode.support.seeding import global_streams, stream
 from hpca_mode.training.machine import Machine
@@ -42,14 +42,14 @@ class LearnerBench:
         self.images = torch.rand(_STEPS, settings.views, _IMAGES, *shape, generator=stream(0, "locality"))
         self.labels = torch.arange(_IMAGES) % CLASSES
 
-    def _build(self) -> Learner:
+    def _build(self) -> Network:
         return self.machine.build(self.settings, self.shape, 0, CLASSES)
 
     def _learned(self, labels: Tensor, shaken: Collection[int] = ()) -> list[Tensor]:
         """The weights after all the steps. These matrices are shaken before the first."""
         learner = self._build()
         for matrix in shaken:
-            _shake(learner.weight_matrices()[matrix])
+            _shake(learner.live_weights()[matrix])
         for number, views in enumerate(self.images.clone()):
             given = labels if self.settings.supervised else None
             with global_streams(number, device=CPU):
@@ -59,7 +59,7 @@ class LearnerBench:
     def _layers(self) -> dict[int, int]:
         """Matrix → the lowest layer whose features it moves. Heads and feedback weights move none."""
         learner, layers = self._build(), {}
-        for number, matrix in enumerate(learner.weight_matrices()):
+        for number, matrix in enumerate(learner.live_weights()):
             before = list(learner.frozen_features()(self.images[0, 0]))
             _shake(matrix)
             after = learner.frozen_features()(self.images[0, 0])

@@ -4,7 +4,7 @@
 #: `Classifier`.
 READOUTS = {
     "protocol": "protocol:fit",
-    "ridge": "ridge:fit",
+    "ridge": "ridge_readout:fit",
     "knn": "knn:fit",
     "perturbation": "perturbation:fit",
 }

@@ -28,6 +28,14 @@ from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, overall_scaling
 from hpca_mode.training.machine import Machine
 
+#: (the features, the point, whether classes weigh the same, the classes to fit) → ridge's penalty, or None if ridge
+#: may choose it on the labelled images.
+FairPenalty = Callable[["Readouts", Point, bool, Tensor | None], float | None]
+
+
+def no_penalty(*_: object) -> None:
+    """Leave the choice to ridge, as is right for features that have seen no labels."""
+
 
 class _Features:
     """Those of one set of images, by tap."""
@@ -55,8 +63,15 @@ class Readouts:
     """Close `stores` when done. `points` are those that will be asked for, so that one pass serves all their layers."""
 
     def __init__(
-        self, encoder: Encoder, data: Dataset, seed: int, machine: Machine, points: Sequence[Point] = ()
+        self,
+        encoder: Encoder,
+        data: Dataset,
+        seed: int,
+        machine: Machine,
+        points: Sequence[Point] = (),
+        fair_penalty: FairPenalty = no_penalty,
     ) -> None:
+        self.fair_penalty = fair_penalty
         self.encoder, self.classes, self.seed = encoder, len(data.classes), seed
         self.taps = list(map(self.tap, points))
         self.train = encoder.inputs(data.train, "labelled", seed, augment=True)

@@ -12,15 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from hpca_mode.config.evaluations import Point
-from hpca_mode.config.settings import Readout
 from hpca_mode.data.inputs import stratified_order
 from hpca_mode.kernels.products import product
 from hpca_mode.kernels.rows import Rows
 from hpca_mode.measures.problem import Classifier, Problem
-from hpca_mode.measures.readouts import Readouts
-from hpca_mode.support import console
-from hpca_mode.support.precision import arithmetic
 from hpca_mode.support.seeding import stream
 
 PENALTIES = torch.logspace(-3, 3, 13, dtype=torch.float64)
@@ -467,13 +462,3 @@ def ridge(problem: Problem, balanced: bool = False) -> Fit:
     fitted = classifier(problem, balanced)
     assert fitted.penalty is not None
     return Fit(problem.predict(fitted), fitted.penalty)
-
-
-def fit(features: Readouts, point: Point, readout: Readout) -> Classifier:
-    return classifier(features.problem(point), balanced=False)
-
-
-def for_verdict(features: Readouts, labels_per_class: int | None) -> Fit:
-    """On the condition's usual features, with every class weighing the same."""
-    with arithmetic("float32", features.encoder.device), console.task("Ridge", None):
-        return ridge(features.problem(Point(evaluation="verdict", labels_per_class=labels_per_class)), balanced=True)

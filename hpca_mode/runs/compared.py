@@ -6,7 +6,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import Job
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.records import Manifest
-from hpca_mode.runs.scratch import Scratch, kernel_lengths
+from hpca_mode.runs.scratch import Scratch
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.machine import Machine
 from hpca_mode.training.trainer import Trainer
@@ -39,7 +39,7 @@ def compared_encoder(name: str, seed: int, launch: Launch, machine: Machine) -> 
     lengths = scratch.learned_lengths() if settings.control == "matched" else None
     if settings.control == "matched" and not lengths:
         (of_condition := trainer_of(None)).run()
-        lengths = kernel_lengths(of_condition.encoder)
+        lengths = of_condition.encoder.learner.unit_lengths()
     trainer.run(None, lengths)
     scratch.keep_weights(trainer.encoder)
     return trainer.encoder

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, Point
+import torch
+
+from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, OWN, Point
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.measures import ridge
+from hpca_mode.measures import ridge_readout
 from hpca_mode.measures.accuracy import recalls
 from hpca_mode.measures.layer import Layer, Layers, measure_layer
-from hpca_mode.measures.readouts import Readouts
+from hpca_mode.measures.readouts import FairPenalty, Readouts
 from hpca_mode.runs import cost
 from hpca_mode.runs.compared import compared_encoder
 from hpca_mode.runs.recorder import Recorder
@@ -65,14 +67,16 @@ def _measure_layers(encoder: Encoder, data: Dataset, wanted: Wanted, machine: Ma
                 recorder.measured(name, Measurement(point=point, **found))
 
 
-def measure_encoder(encoder: Encoder, wanted: Wanted, machine: Machine, recorder: Recorder) -> None:
+def measure_encoder(
+    encoder: Encoder, wanted: Wanted, machine: Machine, recorder: Recorder, fair_penalty: FairPenalty
+) -> None:
     """For each data set: one pass over its images for the accuracies, and one for the other measures."""
     launch, part = recorder.launch, encoder.settings.data
     for digest, group in groupby(sorted(every_point(wanted), key=lambda one: one.digest or ""), lambda one: one.digest):
         points = list(group)
         data = launch.other_data(points[0], part, encoder.shape) if digest else launch.data(part)
         if accuracies := list(filter(is_accuracy, points)):
-            readouts = Readouts(encoder, data, recorder.seed, machine, accuracies)
+            readouts = Readouts(encoder, data, recorder.seed, machine, accuracies, fair_penalty)
             with readouts.stores:
                 measure_features(readouts, only(wanted, accuracies.__contains__), recorder)
             del readouts
@@ -95,11 +99,23 @@ def by_default(encoder: Encoder, data: Dataset, seed: int, machine: Machine) -> 
     ]
 
 
+@torch.no_grad()
+def own_accuracy(readouts: Readouts) -> list[Measurement]:
+    """Return the accuracy of the learner's own `predict` on the scored images, if it has that method."""
+    encoder = readouts.encoder
+    if (classifier := encoder.learner.own_classifier()) is None:
+        return []
+    batches = torch.arange(readouts.held_out.items, device=encoder.device).split(encoder.chunk)
+    with encoder.arithmetic():
+        predicted = torch.cat([classifier(readouts.held_out.load(items)).argmax(1) for items in batches])
+    return [Measurement(point=Point(evaluation=OWN, readout=OWN), accuracy=readouts.accuracy(predicted))]
+
+
 def recalls_now(encoder: Encoder, data: Dataset, seed: int, machine: Machine) -> Recalls:
     """By a ridge readout that is fitted afresh on every class, so that only the features can forget."""
     smaller = Dataset(data.name, data.classes, data.train, data.test.sample(_TURN_IMAGES))
     readouts = Readouts(encoder, smaller, seed, machine)
     with readouts.stores:
-        predictions, _ = ridge.for_verdict(readouts, max(1, _TURN_IMAGES // len(data.classes)))
+        predictions = ridge_readout.for_verdict(readouts, max(1, _TURN_IMAGES // len(data.classes))).predictions
     labels = readouts.held_out.labels
     return recalls(predictions.cpu() == labels, labels, len(data.classes))

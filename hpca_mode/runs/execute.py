@@ -95,12 +95,23 @@ def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) 
 def _check_conditions(plan: Plan, launch: Launch) -> None:
     for settings in dict.fromkeys([*plan.conditions.values(), *plan.variants]):
         launch.outline(settings)
-        shape = launch.data(settings.data).train.shape
+        data = launch.data(settings.data)
+        shape = data.train.shape
+        Machine(library=launch.library).check(settings, shape, len(data.classes))
         Views(settings, shape[1:], launch.library).transformed(torch.full((2, *shape), 0.5), seed=0)
-        _check_labels("readout.labels_per_class", settings.readout.labels_per_class, launch.data(settings.data))
+        _check_labels("readout.labels_per_class", settings.readout.labels_per_class, data)
     for name, settings in plan.conditions.items():
         for point in launch.points:
             _check_point(launch, point, name, settings)
+
+
+def _few_labels(plan: Plan) -> str:
+    """Return the end of the heading, which says so if any readout gets only some of the labels."""
+    counts = {settings.readout.labels_per_class for settings in plan.conditions.values()}
+    if counts == {None}:
+        return ""
+    stated = [str(count) for count in sorted(filter(None, counts))] + (["all"] if None in counts else [])
+    return f", {' or '.join(stated)} labels per class"
 
 
 def execute(plan: Plan) -> tuple[RunFolder, int]:
@@ -121,6 +132,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
         tuning = tune(plan, launch, manifests)
     scale = plan.scale.replace("paper", "full")
     heading = f"{plan.study.name} on {data.name}, {scale} scale, {plan.backend} backend, {plan.precision}"
+    heading += _few_labels(plan)
     missing = dispatch(request, launch, manifests.of(plan.names, tuning), heading)
     if not folder.sheet_path.exists():
         write_atomically(folder.sheet_path, contact_sheet(launch.data(plan.conditions[plan.names[0]].data)))

@@ -216,7 +216,7 @@ class RunFolder:
         with self.lock():
             manifest, records = self.manifest(), self.records()
             write_atomically(self.path / "runs.csv", tables.as_lines(tables.trial_rows(manifest, records)))
-            if manifest.evaluate:
+            if manifest.evaluate or any(record.measurements for record in records):
                 text = tables.measurements(manifest, records).to_csv(index=False, lineterminator="\n")
                 write_atomically(self.path / "measurements.csv", text)
 

@@ -7,14 +7,16 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hpca_mode import kernels
 from hpca_mode.config.evaluations import Point
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import Diverged, HpcaError
-from hpca_mode.measures import ridge
-from hpca_mode.measures.readouts import Readouts
+from hpca_mode.measures import ridge_readout
+from hpca_mode.measures.readouts import FairPenalty, Readouts, no_penalty
+from hpca_mode.measures.rehearsal import Rehearsal
 from hpca_mode.model import Model
 from hpca_mode.runs.evaluating import (
     Wanted,
@@ -24,19 +26,20 @@ from hpca_mode.runs.evaluating import (
     measure_encoder,
     measure_features,
     only,
+    own_accuracy,
     recalls_now,
 )
 from hpca_mode.runs.folder import Job
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.recorder import Recorder
 from hpca_mode.runs.records import Measurement, Ridge
-from hpca_mode.runs.scratch import Scratch, kernel_lengths
+from hpca_mode.runs.scratch import Scratch
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_precision
 from hpca_mode.support.files import write_atomically
-from hpca_mode.support.precision import arithmetic
 from hpca_mode.training import capacity
 from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.feature_check import check_features
 from hpca_mode.training.machine import Machine
 from hpca_mode.training.progress import Progress
 from hpca_mode.training.trainer import Learned, Trainer
@@ -80,37 +83,57 @@ class JobRun:
         self.by_default = None
         kernels.taken.clear()
 
-    def _learn(self, settings: Settings, early: Wanted) -> tuple[Encoder, Learned]:
+    def _trainer(self, settings: Settings, condition: str) -> Trainer:
+        return Trainer(settings, self.data.train, self.seed, self.machine, len(self.data.classes), condition)
+
+    def _fair_penalty(self, trainer: Trainer) -> FairPenalty:
+        """Return what chooses ridge's penalty, which for features that learn from labels is a rehearsal."""
+        settings = trainer.settings
+        if not (settings.supervised and settings.plastic):
+            return no_penalty
+        return Rehearsal(trainer, self.data, self.launch.points, self.scratch.of_rehearsal(settings)).penalty
+
+    def _learned_lengths(self, control: Settings) -> list[Tensor]:
+        """Return the lengths for a matched control. Its condition learns again if they were not kept."""
+        if lengths := self.scratch.learned_lengths():
+            return lengths
+        trainer = self._trainer(control.as_control(None), "")
+        self._learn(trainer, {}, no_penalty)
+        return trainer.encoder.learner.unit_lengths()
+
+    def _learn(self, trainer: Trainer, early: Wanted, fair_penalty: FairPenalty) -> Learned:
         """`early` are the points along the way. A resumed stage would miss them, so it then takes no checkpoint."""
-        matched, shares = None, sorted({point.at or 0.0 for point in every_point(early)})
-        if settings.control == "matched":
-            matched = self.scratch.learned_lengths() or kernel_lengths(self._learn(settings.as_control(None), {})[0])
+        settings = trainer.settings
+        shares = sorted({point.at or 0.0 for point in every_point(early)})
+        matched = self._learned_lengths(settings) if settings.control == "matched" else None
 
         def show(share: float, encoder: Encoder) -> None:
-            measure_encoder(encoder, only(early, lambda point: point.at == share), self.machine, self.recorder)
+            due = only(early, lambda point: point.at == share)
+            measure_encoder(encoder, due, self.machine, self.recorder, fair_penalty)
 
-        trainer = Trainer(settings, self.data.train, self.seed, self.machine, len(self.data.classes))
         trainer.counting = not self.launch.tuning
         if not (settings.is_control or self.launch.tuning):
             trainer.probe = lambda encoder: recalls_now(encoder, self.data, self.seed, self.machine)
         learned = trainer.run(None if shares else self.scratch.of_learning(settings), matched, shares, show)
-        if settings.learner:
-            trainer.check_features()
+        check_features(trainer.encoder, trainer.batches.inputs)
         if not settings.is_control:
             self.scratch.keep_lengths(trainer.encoder)
         compared = [point.to for point in self.launch.points if point.to and point.to in self.job.conditions]
         if any(self._settings(name).control == settings.control for name in compared):
             self.scratch.keep_weights(trainer.encoder)
-        return trainer.encoder, learned
+        return learned
 
     def _ridge(self, readouts: Readouts, labels_per_class: int | None) -> Ridge:
         if labels_per_class not in self.ridges:
-            predictions, penalty = ridge.for_verdict(readouts, labels_per_class)
-            classes, scored = predictions.cpu().numpy(), self.data.test
+            fit = ridge_readout.for_verdict(readouts, labels_per_class)
+            classes = fit.predictions.cpu().numpy()
+            scored = self.data.test
             recalls = [np.mean(classes[scored.labels == label] == label) for label in np.unique(scored.labels)]
             self.ridges[labels_per_class] = Ridge(
                 balanced_accuracy=100 * np.mean(recalls),
-                penalty=penalty,
+                penalty=fit.penalty,
+                layer=fit.layer,
+                unscored_classes=fit.unscored_classes,
                 scored=scored.digest,
                 predictions=classes.tolist(),
             )
@@ -121,10 +144,13 @@ class JobRun:
         if self.launch.tuning:
             return counts
         passes = 2 if encoder.settings.network.mirror else 1
-        counts["image_operations"] = passes * encoder.operations(encoder.outline.depth)
+        if (operations := encoder.operations(encoder.outline.depth)) is not None:
+            counts["image_operations"] = passes * operations
         if progress:
+            counts["images_seen"] = progress.images
+        if progress and progress.operations is not None:
             held = sum(tensor.nbytes for tensor in encoder.learner.model_state().values())
-            counts |= {"images_seen": progress.images, "learning_operations": progress.operations}
+            counts["learning_operations"] = progress.operations
             counts["peak_bytes"] = held + progress.peak_bytes
         return counts
 
@@ -145,6 +171,7 @@ class JobRun:
         angles, ratios = ([] if None in values else values for values in turns)  # An older checkpoint lacks them.
         self.recorder.done(
             name,
+            own=[] if self.launch.tuning else own_accuracy(readouts),
             accuracy=history.accuracy[-1],
             ridge=for_verdict,
             linear=encoder.learner.is_linear,
@@ -166,7 +193,7 @@ class JobRun:
 
     def _draw(self, names: list[str], encoder: Encoder) -> None:
         if self.seed == 0 and not self.launch.tuning and names and encoder.settings.control != "matched":
-            with arithmetic(encoder.precision, encoder.device):
+            with encoder.arithmetic():
                 pictures = encoder.learner.unit_pictures()
             for layer, picture in enumerate(pictures):
                 for name in names:
@@ -184,10 +211,14 @@ class JobRun:
         lacking = {name: self.launch.lacking(name, self.seed) for name in names}
         early, late = only(lacking, is_early), only(lacking, lambda point: not is_early(point))
         kept = None if fresh or every_point(early) else self.scratch.kept_encoder(settings.control)
-        encoder, learned = (kept, Learned()) if kept else self._learn(settings, early)
+        trainer = self._trainer(settings, names[0])
+        fair_penalty = self._fair_penalty(trainer)
+        encoder = kept or trainer.encoder
+        learned = Learned() if kept else self._learn(trainer, early, fair_penalty)
+        del trainer  # On an accelerator, it holds a copy of the images.
         self._draw(fresh, encoder)
         on_own_data = [point for point in every_point(late) if is_accuracy(point) and not point.data]
-        readouts = Readouts(encoder, self.data, self.seed, self.machine, on_own_data)
+        readouts = Readouts(encoder, self.data, self.seed, self.machine, on_own_data, fair_penalty)
         with readouts.stores:
             for name in fresh:
                 try:
@@ -200,7 +231,9 @@ class JobRun:
                     del late[name]
             measure_features(readouts, only(late, on_own_data.__contains__), self.recorder)
         del readouts
-        measure_encoder(encoder, only(late, lambda point: point not in on_own_data), self.machine, self.recorder)
+        measure_encoder(
+            encoder, only(late, lambda point: point not in on_own_data), self.machine, self.recorder, fair_penalty
+        )
 
     def __call__(self) -> None:
         """Matched controls come last. Checkpoints are deleted only when nothing more could come of them."""

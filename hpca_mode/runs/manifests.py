@@ -62,7 +62,8 @@ class Manifests:
     def of(self, names: list[str], tuning: dict[str, Tuned] | None = None) -> Manifest:
         """Of these conditions, with the values that `tuning` chose."""
         plan, study, folder, data = self.plan, self.plan.study, self.launch.folder, self.data
-        chosen, conditions = {name: tuned.best.values for name, tuned in (tuning or {}).items()}, {}
+        chosen = {name: tuned.best.values for name, tuned in (tuning or {}).items()}
+        conditions: dict[str, Condition] = {}
         stored_choices = folder.manifest().chosen if folder.begun else {}
         for name in names:
             settings, tuned_as, reference = plan.conditions[name], study.tuned_as(name), study.reference(name)

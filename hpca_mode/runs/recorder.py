@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from hpca_mode import kernels
+from hpca_mode.config.evaluations import OWN
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.folder import Job
@@ -36,9 +37,11 @@ class Recorder:
         )
         self.folder.save(record)
 
-    def done(self, name: str, **facts: Any) -> None:
+    def done(self, name: str, own: list[Measurement], **facts: Any) -> None:
+        """Save a finished trial. `own` is the accuracy of the learner's `predict`, if it has one."""
         before = self.folder.record(name, self.seed)
-        measurements = (before.measurements if before else []) + self.waiting.pop(name, [])
+        earlier = [one for one in before.measurements if one.point.readout != OWN] if before else []
+        measurements = earlier + own + self.waiting.pop(name, [])
         self._save(name, status="done", measurements=measurements, **facts)
 
     def measured(self, name: str, measurement: Measurement) -> None:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.settings import Settings
-from hpca_mode.learners.movement import lengths
 from hpca_mode.model import Model
 from hpca_mode.runs.folder import Job
 from hpca_mode.runs.launch import Launch
@@ -16,8 +15,9 @@ from hpca_mode.training.checkpoint import FORMAT, Checkpoint
 from hpca_mode.training.encoder import Encoder
 
 
-def kernel_lengths(encoder: Encoder) -> list[Tensor]:
-    return list(map(lengths, encoder.learner.kernel_matrices()))
+def _design(settings: Settings) -> str | None:
+    """Mark the checkpoints of a learner's controls. Those of format 2 never ran `learn`, and must not be resumed."""
+    return "synapses" if settings.learner and settings.is_control else None
 
 
 class Scratch:
@@ -32,11 +32,14 @@ class Scratch:
         return f"{stage}-{key}.safetensors"
 
     def of_learning(self, settings: Settings) -> Checkpoint:
-        return Checkpoint(self.path / self._named("hebbian", settings.control))
+        return Checkpoint(self.path / self._named("hebbian", settings.control, _design(settings)))
+
+    def of_rehearsal(self, settings: Settings) -> Path:
+        return self.path / self._named("rehearsal", settings.control)
 
     def of_readout(self, settings: Settings) -> Checkpoint:
         readout = settings.readout.model_dump(exclude_none=True)
-        return Checkpoint(self.path / self._named("readout", readout, settings.control))
+        return Checkpoint(self.path / self._named("readout", readout, settings.control, _design(settings)))
 
     def room(self, offered: int) -> int:
         """No more than the job's last attempt had, since a GPU's rounding depends on the images in a pass."""
@@ -59,12 +62,13 @@ class Scratch:
     @property
     def lengths_path(self) -> Path:
         """It outlasts the job, so that a matched control can be added later."""
-        # Format 3 kept the weights' lengths, which are the kernels' unless a rule has a say in them.
-        shaped = any(rule.responds for rule in self.manifest.conditions[self.job.conditions[0]].settings.rules)
-        return self.launch.folder.work / "lengths" / self._named(self.job.key, "kernels" if shaped else None)
+        settings = self.manifest.conditions[self.job.conditions[0]].settings
+        # Earlier releases kept the lengths of the weight matrices, which are not always the ones that count.
+        kind = "synapses" if settings.learner else "kernels" if any(rule.responds for rule in settings.rules) else None
+        return self.launch.folder.work / "lengths" / self._named(self.job.key, kind)
 
     def keep_lengths(self, encoder: Encoder) -> None:
-        named = {str(layer): tensor for layer, tensor in enumerate(kernel_lengths(encoder))}
+        named = {str(layer): tensor for layer, tensor in enumerate(encoder.learner.unit_lengths())}
         write_tensors(self.lengths_path, named, {"format": FORMAT})
 
     def _weights_path(self, control: str | None) -> Path:
@@ -84,4 +88,4 @@ class Scratch:
             tensors, _ = read_tensors(self.lengths_path)
             return [tensors[str(layer)] for layer in range(len(tensors))]
         encoder = self.kept_encoder(None)
-        return kernel_lengths(encoder) if encoder else None
+        return encoder.learner.unit_lengths() if encoder else None

@@ -22,6 +22,17 @@ def note(line: str) -> None:
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    """Drop the notes of everything inside."""
+    before = _errors.quiet
+    _errors.quiet = True
+    try:
+        yield
+    finally:
+        _errors.quiet = before
+
+
+@contextmanager
 def bars() -> Iterator[None]:
     """Show the progress of everything inside. Without it, as in workers, tasks are silent."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()

@@ -1,7 +1,7 @@
 """Which number format the large products use. Weights and updates stay float32."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -54,6 +54,7 @@ def _switches(precision: str) -> list[tuple[Any, str, Any]]:
     return [
         (backends.cuda.matmul, "fp32_precision", on_cuda),
         (backends.cudnn.conv, "fp32_precision", on_cuda),
+        (backends.cudnn.rnn, "fp32_precision", on_cuda),
         (backends.mkldnn.matmul, "fp32_precision", "ieee"),
         (backends.mkldnn.conv, "fp32_precision", "ieee"),
         (backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
@@ -62,17 +63,39 @@ def _switches(precision: str) -> list[tuple[Any, str, Any]]:
     ]
 
 
+def _set_older_switches(precision: str, stack: ExitStack) -> None:
+    """Set torch's older TF32 switches. Reading one raises an error unless it agrees with the newer ones."""
+    cudnn = torch.backends.cudnn
+    with suppress(RuntimeError):  # The caller has mixed the two kinds already.
+        stack.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        cudnn.allow_tf32 = precision == "tf32"
+    with suppress(RuntimeError):
+        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
+
+
+def _set_switches(precision: str, stack: ExitStack) -> None:
+    switches = _switches(precision)
+    if all(getattr(owner, name) == value for owner, name, value in switches):
+        return
+    for owner, name, _ in switches:
+        before = getattr(owner, name)
+        # A switch that is not set reads as the one above it, and must go on following that.
+        inherits = name == "fp32_precision" and before == torch.backends.fp32_precision  # type: ignore[attr-defined]
+        stack.callback(setattr, owner, name, "none" if inherits else before)
+    _set_older_switches(precision, stack)
+    for owner, name, value in switches:
+        setattr(owner, name, value)
+
+
 @contextmanager
 def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
     """Make `precision` mean what it says on this device, and leave torch's global state as it was."""
     with ExitStack() as stack:
-        for owner, name, value in _switches(precision):
-            if (before := getattr(owner, name)) != value:
-                # A switch that is not set reads as the one above it, and must go on following that.
-                inherits = name == "fp32_precision" and before == torch.backends.fp32_precision  # type: ignore[attr-defined]
-                stack.callback(setattr, owner, name, "none" if inherits else before)
-                setattr(owner, name, value)
-        stack.enter_context(torch.autocast(device.type, enabled=False))
+        _set_switches(precision, stack)
+        # Not `torch.autocast(enabled=False)`: inside that, a learner's own autocast would never drop its cast weights.
+        stack.callback(torch.set_autocast_enabled, device.type, torch.is_autocast_enabled(device.type))
+        torch.set_autocast_enabled(device.type, False)
         if precision == "bfloat16" and device.type != "cuda" and not has_bfloat16(device):
             stack.enter_context(_EmulatedBfloat16())
         yield

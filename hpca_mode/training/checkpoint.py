@@ -10,7 +10,7 @@ from torch import Tensor
 from hpca_mode.errors import check_format
 from hpca_mode.support.tensors import read_tensors, write_tensors
 
-FORMAT = 2
+FORMAT = 3
 #: Seconds of work that are worth a write. Less than this is simply done again.
 INTERVAL = 15.0
 #: A write that takes longer than this stretches the next interval in proportion.

@@ -1,6 +1,7 @@
 """Raw images → features: the preprocessing, the learner and the feature scaling that travel together."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -15,9 +16,10 @@ from hpca_mode.data.dataset import Split
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import Preprocessing, moments
 from hpca_mode.layers.interface import Forward
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.base import Network
+from hpca_mode.learners.inspection import optional
 from hpca_mode.learners.outline import Outline, Tap
-from hpca_mode.support.precision import DTYPES, arithmetic
+from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
 from hpca_mode.training.machine import ROOM
 from hpca_mode.training.tally import Tally
 
@@ -34,7 +36,7 @@ class Encoder:
     settings: Settings
     shape: Shape
     preprocessing: Preprocessing
-    learner: Learner
+    learner: Network
     outline: Outline
     device: torch.device
     precision: str = "float32"
@@ -50,6 +52,10 @@ class Encoder:
     def chunk(self) -> int:
         return self.outline.chunk(self.device, self.room)
 
+    def arithmetic(self) -> AbstractContextManager[None]:
+        """Set torch up for the network's precision. A user's learner keeps its own number formats."""
+        return arithmetic(self.precision if self.learner.takes_layers else of_readout(self.precision), self.device)
+
     def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:
         return Inputs(split, which, self.preprocessing, self.settings, seed, augment, self.device)
 
@@ -61,12 +67,12 @@ class Encoder:
         if self.settings.network.standardise:
             read, plain = self._reader([None]), inputs.unaugmented()
             chunks = (read(plain.load(part))[0] for part in inputs.sample().split(self.chunk))
-            with torch.no_grad(), arithmetic(self.precision, self.device):
+            with torch.no_grad(), self.arithmetic():
                 self.scaling = overall_scaling(chunks, self.device)
 
     @torch.no_grad()
     def _reader(self, taps: Sequence[Tap | None]) -> Callable[[Tensor], list[Tensor]]:
-        with arithmetic(self.precision, self.device):
+        with self.arithmetic():
             outputs = self.learner.frozen_features()
 
         def read(images: Tensor) -> list[Tensor]:
@@ -89,7 +95,7 @@ class Encoder:
 
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
-            with arithmetic(self.precision, self.device):
+            with self.arithmetic():
                 parts = [list(map(self._finished, taps, read(part))) for part in images.split(self.chunk)]
             return parts[0] if len(parts) == 1 else [torch.cat(rows) for rows in zip(*parts, strict=True)]
 
@@ -104,7 +110,7 @@ class Encoder:
         read = self._reader([tap])
 
         def features(images: Tensor) -> Tensor:
-            with arithmetic(self.precision, self.device):
+            with self.arithmetic():
                 return self._finished(tap, read(self.prepare(images))[0])
 
         return features
@@ -115,7 +121,7 @@ class Encoder:
 
         @torch.no_grad()
         def features(images: Tensor) -> list[Tensor]:
-            with arithmetic(self.precision, self.device):
+            with self.arithmetic():
                 parts = [read(self.prepare(part)) for part in images.split(self.chunk)]
             return [torch.cat(rows).float().cpu() for rows in zip(*parts, strict=True)]
 
@@ -124,12 +130,12 @@ class Encoder:
     @torch.no_grad()
     def layer_output(self, layer: int) -> Forward:
         """Raw images → all that a layer gives, counted from 1, as N×C×H×W on the CPU."""
-        with arithmetic(self.precision, self.device):
+        with self.arithmetic():
             outputs = self.learner.frozen_features()
 
         @torch.no_grad()
         def output(images: Tensor) -> Tensor:
-            with arithmetic(self.precision, self.device):
+            with self.arithmetic():
                 parts = [
                     next(islice(outputs(self.prepare(part)), layer - 1, None)) for part in images.split(self.chunk)
                 ]
@@ -138,14 +144,15 @@ class Encoder:
         return output
 
     @torch.no_grad()
-    def operations(self, layers: int) -> int:
-        """Of one preprocessed image's way through this many layers."""
-        images, tally = torch.zeros(2, *self.shape, device=self.device), Tally()
-        with arithmetic(self.precision, self.device):
-            outputs = self.learner.frozen_features()
-            with tally:
+    def operations(self, layers: int) -> int | None:
+        """Count the operations for one image in this many layers. Return None if a user's code defeats that."""
+        images = torch.zeros(2, *self.shape, device=self.device)
+        with self.arithmetic(), nullcontext() if self.learner.takes_layers else optional():
+            outputs = self.learner.for_inspection().frozen_features()
+            with Tally() as tally:
                 list(islice(outputs(images), layers))
-        return tally.operations // len(images)
+            return tally.operations // len(images)
+        return None
 
     def embed(self, images: np.ndarray, taps: Sequence[Tap | None] = (None,)) -> Tensor:
         """The features of raw images, side by side for each tap, on the CPU."""

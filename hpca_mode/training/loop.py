@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hpca_mode.errors import Diverged
 from hpca_mode.layers.interface import Reported, Step
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.base import Network, Trainable
 from hpca_mode.learners.batches import Batches, Stage
 from hpca_mode.support.seeding import global_streams
 from hpca_mode.training.tally import StageTally
@@ -17,7 +17,7 @@ from hpca_mode.training.tally import StageTally
 CHECK_EVERY = 64
 
 
-def _check(learner: Learner, stage: Stage, sums: list[Tensor], steps_done: int) -> None:
+def _check(learner: Network, stage: Stage, sums: list[Tensor], steps_done: int) -> None:
     """`sums` has a row for each of the last steps, and a column for each of the stage's layers."""
     if sums and len(broken := (~torch.stack(sums).isfinite()).nonzero()):
         row, column = broken[0].tolist()
@@ -27,8 +27,8 @@ def _check(learner: Learner, stage: Stage, sums: list[Tensor], steps_done: int) 
 
 @contextmanager
 def train_stage(
-    learner: Learner,
-    driver: Learner,
+    learner: Network,
+    driver: Trainable,
     batches: Batches,
     stage: Stage,
     after_step: Callable[[int, Reported], None] = lambda done, reported: None,
@@ -51,8 +51,8 @@ def train_stage(
             step = Step(steps_before + first + number, share, seed, labels, stage.layers)
             with tally.step(len(views[0])):
                 reported = driver.take_batch(views, step)
-            weights = learner.weight_matrices()
-            sums.append(torch.stack([weights[layer].sum().float() for layer in stage.layers]))
+            weights = learner.live_weights()
+            sums.append(torch.stack([weights[layer].sum(dtype=torch.float32) for layer in stage.layers]))
             if len(sums) == CHECK_EVERY:
                 _check(learner, stage, sums, first + done)
             after_step(done, reported or {})

@@ -9,7 +9,8 @@ from hpca_mode import learners
 from hpca_mode.config.base import Shape
 from hpca_mode.config.library import Library, builtin
 from hpca_mode.config.settings import Settings
-from hpca_mode.learners.base import Learner, Setup
+from hpca_mode.learners.base import Network, Setup
+from hpca_mode.learners.learner import Trial
 from hpca_mode.learners.outline import Effort, Outline
 from hpca_mode.support.precision import DTYPES
 
@@ -27,20 +28,28 @@ class Machine:
     library: Library = field(default_factory=Library)
     room: int = ROOM
 
-    def _learner_class(self, settings: Settings) -> type[Learner]:
+    def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":
             return builtin("learners", learners.UPSTREAMS[settings.benchmark])
-        return self.library.learner_class(settings.learner_name)
+        return self.library.network_class(settings)
 
-    def _setup(self, settings: Settings, shape: Shape, classes: int, seed: int = 0) -> Setup:
-        return Setup(settings, shape, classes, seed, torch.device(self.device), DTYPES[self.precision], self.library)
+    def _setup(self, settings: Settings, shape: Shape, classes: int, trial: Trial | None = None) -> Setup:
+        trial = trial or Trial(control=settings.control_kind)
+        return Setup(settings, shape, classes, trial, torch.device(self.device), DTYPES[self.precision], self.library)
 
-    def build(self, settings: Settings, shape: Shape, seed: int, classes: int = 0) -> Learner:
-        return self._learner_class(settings).for_trial(self._setup(settings, shape, classes, seed))
+    def build(self, settings: Settings, shape: Shape, trial: Trial | int, classes: int = 0) -> Network:
+        """Build the network as it starts, for a trial or for a bare seed."""
+        if not isinstance(trial, Trial):
+            trial = Trial(seed=trial, control=settings.control_kind)
+        return self._network_class(settings).for_trial(self._setup(settings, shape, classes, trial))
 
     def outline(self, settings: Settings, shape: Shape, classes: int = 0) -> Outline:
-        """Raises if the learner cannot take such images."""
-        return self._learner_class(settings).outline_of(self._setup(settings, shape, classes))
+        """Return the network's sizes, or raise HpcaError if it cannot take such images."""
+        return self._network_class(settings).outline_of(self._setup(settings, shape, classes))
+
+    def check(self, settings: Settings, shape: Shape, classes: int) -> None:
+        """Raise HpcaError if a run would misread the network's features."""
+        self._network_class(settings).check(self._setup(settings, shape, classes))
 
     def effort(self, settings: Settings, shape: Shape, outline: Outline, images: int) -> Effort:
-        return self._learner_class(settings).effort_of(self._setup(settings, shape, 0), outline, images)
+        return self._network_class(settings).effort_of(self._setup(settings, shape, 0), outline, images)

@@ -15,7 +15,8 @@ Recalls = list[float | None]
 class Progress:
     #: Counted again in every pass, and for every group of layers.
     images: int = 0
-    operations: int = 0
+    #: None if the learner's steps could not be counted.
+    operations: int | None = 0
     #: Of the tensors that one stage makes, up to the end of its first step.
     peak_bytes: int = 0
     #: Name → (the images seen, the mean of what the learner reported since the point before).

@@ -4,24 +4,29 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Split
-from hpca_mode.data.preprocessing import fit_preprocessing
+from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.preprocessing import Preprocessing, fit_preprocessing
 from hpca_mode.data.views import Views
-from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Reported
-from hpca_mode.learners.base import Learner
-from hpca_mode.learners.batches import Batches, Stage, check_order
+from hpca_mode.learners.adapter import LearnerAdapter
+from hpca_mode.learners.base import Network, NotResumable, Trainable
+from hpca_mode.learners.batches import Batches, Stage, batches_in_an_epoch, check_order
 from hpca_mode.learners.controls import Blind, Matched, Untrained
+from hpca_mode.learners.layer_list import LayerList
+from hpca_mode.learners.learner import Trial
 from hpca_mode.learners.movement import Movement, Start
+from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
 from hpca_mode.migrations import checkpoints
 from hpca_mode.support import console
-from hpca_mode.support.precision import arithmetic
 from hpca_mode.training.checkpoint import Checkpoint
+from hpca_mode.training.counting import StageCost, stage_cost
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.loop import train_stage
 from hpca_mode.training.machine import Machine
@@ -49,12 +54,20 @@ class Learned:
 class Trainer:
     """One learner on its way from its start to an encoder."""
 
-    def __init__(self, settings: Settings, train: Split, seed: int, machine: Machine, classes: int = 0) -> None:
-        self.settings, self.seed, self.machine = settings, seed, machine
-        self.classes, device = classes or int(train.labels.max()) + 1, torch.device(machine.device)
+    def __init__(
+        self, settings: Settings, train: Split, seed: int, machine: Machine, classes: int = 0, condition: str = ""
+    ) -> None:
+        self.settings = settings
+        self.seed = seed
+        self.machine = machine
+        self.classes = classes or int(train.labels.max()) + 1
+        device = torch.device(machine.device)
         outline = machine.outline(settings, train.shape, self.classes)
-        learner = machine.build(settings, train.shape, seed, self.classes)
         preprocessing = fit_preprocessing(settings, train).to(device)
+        inputs = self._inputs(train, preprocessing)
+        steps = settings.hebbian.epochs * batches_in_an_epoch(inputs, settings)
+        trial = Trial(condition, seed, settings.control_kind, steps)
+        learner = machine.build(settings, train.shape, trial, self.classes)
         self.encoder = Encoder(
             settings, train.shape, preprocessing, learner, outline, device, machine.precision, room=machine.room
         )
@@ -62,52 +75,68 @@ class Trainer:
         #: Whether to count operations and memory, and what to ask at the end of each class's turn.
         self.counting = False
         self.probe: Callable[[Encoder], Recalls] | None = None
-        self.use(train)
+        self._use(inputs)
 
-    def use(self, train: Split) -> None:
-        """The images that `run` will learn from."""
+    def _inputs(self, train: Split, preprocessing: Preprocessing) -> Inputs:
+        """Return the images to learn from. A supervised condition gets only those whose labels its readout gets."""
         settings = self.settings
         check_order(settings, train)
-        inputs = self.encoder.inputs(train, settings.learning_images, self.seed, settings.hebbian.augment)
+        device = torch.device(self.machine.device)
+        augment = settings.hebbian.augment
+        inputs = Inputs(train, settings.learning_images, preprocessing, settings, self.seed, augment, device)
+        return inputs.few(settings.learning_labels_per_class)
+
+    def _use(self, inputs: Inputs) -> None:
+        views = Views(self.settings, inputs.split.shape[1:], self.machine.library)
         # The chunk groups the random draws, so here it must not follow the free memory.
-        self.batches = Batches(
-            inputs, settings, self.encoder.outline.cpu_chunk, Views(settings, train.shape[1:], self.machine.library)
-        )
+        self.batches = Batches(inputs, self.settings, self.encoder.outline.cpu_chunk, views)
+
+    def use(self, train: Split) -> None:
+        """Set the images that `run` will learn from."""
+        self._use(self._inputs(train, self.encoder.preprocessing))
 
     def release(self) -> None:
         """Let go of the images, until the next `use`."""
         del self.batches
 
-    def fresh(self) -> Learner:
-        """As it was at the start."""
+    def fresh(self) -> Network:
+        """Build a copy of the network as it was at the start."""
+        learner = self.encoder.learner
+        if isinstance(learner, LearnerAdapter):
+            return learner.fresh_copy()
         return self.machine.build(self.settings, self.encoder.shape, self.seed, self.classes)
 
-    def _driver(self, matched: list[Tensor] | None) -> Learner:
-        """The learner itself, or the control that wraps it."""
+    def _driver(self, matched: list[Tensor] | None) -> Trainable:
+        """Return the network itself, or the control that wraps it."""
         learner = self.encoder.learner
-        if matched:
-            return Matched(learner, matched)
-        if not self.settings.plastic:
-            return Untrained(learner)
-        if self.settings.control == "blind":
-            return Blind(learner, self.fresh(), replace(self.batches, inputs=self.batches.inputs.as_noise()))
-        return learner
+        if matched or not self.settings.plastic:
+            return _without_learning(learner, matched)
+        if self.settings.control != "blind":
+            return learner
+        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
+        if isinstance(learner, LearnerAdapter):
+            return BlindSynapses(learner, noise)
+        return Blind(cast(LayerList, learner), cast(LayerList, self.fresh()), noise)
 
     def _snapshot(self, stages: list[Stage]) -> Encoder:
-        """The learner as it is now, with the statistics and the whitening of these stages taken."""
+        """Copy the network as it is now, and take the statistics and the whitening of these stages."""
         encoder = replace(self.encoder, learner=self.fresh(), scaling={})
         encoder.learner.load_model_state(self.encoder.learner.model_state())
+        driver = _without_learning(encoder.learner)
         for remaining in stages:
-            with train_stage(encoder.learner, Untrained(encoder.learner), self.batches, remaining):
+            with train_stage(encoder.learner, driver, self.batches, remaining):
                 pass
         return encoder
 
-    def _resume(self, driver: Learner, checkpoint: Checkpoint) -> tuple[int, Learned]:
-        """With the number of stages that are done."""
+    def _resume(self, driver: Trainable, checkpoint: Checkpoint) -> tuple[int, Learned]:
+        """Load the checkpoint, and return the number of finished stages with their results."""
         if not (saved := checkpoint.load()):
             return 0, Learned()
         tensors, facts = checkpoints.upgraded(*saved, [rule.name for rule in self.settings.rules])
-        driver.load_training_state(tensors)
+        try:
+            driver.load_training_state(tensors)
+        except NotResumable:
+            return 0, Learned()
         progress = Progress(**facts["progress"]) if facts.get("progress") else None
         return facts["stages"], Learned([Movement(*layer) for layer in facts["moved"]], facts["seconds"], progress)
 
@@ -121,17 +150,22 @@ class Trainer:
     def _operations_below(self, stage: Stage) -> int:
         """For one image, of the frozen layers that a list of layers passes it through before a step."""
         learner, encoder = self.encoder.learner, self.encoder
-        if not (self.counting and learner.takes_layers and stage.layers[0]) or learner.folds_at_stage_end:
+        if not (self.counting and stage.layers[0]) or learner.folds_at_stage_end:
             return 0
-        return self.settings.views * encoder.operations(stage.layers[0])
+        return self.settings.views * (encoder.operations(stage.layers[0]) or 0)
 
     @contextmanager
-    def _stage(self, number: int, driver: Learner, learned: Learned, watch: Watch) -> Iterator[None]:
+    def _stage(self, number: int, driver: Trainable, learned: Learned, watch: Watch) -> Iterator[None]:
         """Takes its steps, and notes their progress. The time that measuring takes is not the learner's."""
         learner, stage, progress = self.encoder.learner, self.stages[number], learned.progress or Progress()
         steps = learner.steps_in_stage(self.batches)
         images = learner.images_in_stage(self.batches) if self.settings.plastic else 0
-        turns, tally, reports = self._turns(stage, steps), StageTally(self.counting), list[Reported]()
+        turns = self._turns(stage, steps)
+        reports: list[Reported] = []
+        tally = StageTally(self.counting and learner.takes_layers)
+        cost: StageCost | None = StageCost(0, 0)
+        if self.counting and self.settings.plastic and isinstance(learner, LearnerAdapter):
+            cost = stage_cost(learner, self.batches, stage)
         began, stride = time.perf_counter(), -(-steps * stage.epochs // CURVE_POINTS)
 
         def after_step(taken: int, reported: Reported) -> None:
@@ -153,10 +187,14 @@ class Trainer:
         ):
             yield
         learned.seconds += time.perf_counter() - began
-        progress.peak_bytes = max(progress.peak_bytes, tally.peak_bytes)
-        if self.settings.plastic:
-            progress.images += images
-            progress.operations += tally.operations + images * self._operations_below(stage)
+        if learner.takes_layers:
+            cost = StageCost(tally.operations + images * self._operations_below(stage), tally.peak_bytes)
+        progress.images += images
+        if cost is None or progress.operations is None:
+            progress.operations = None
+        else:
+            progress.peak_bytes = max(progress.peak_bytes, cost.peak_bytes)
+            progress.operations += cost.operations if self.settings.plastic else 0
 
     def _learn(self, checkpoint: Checkpoint, matched: list[Tensor] | None, watch: Watch) -> Learned:
         learner, stages = self.encoder.learner, self.stages
@@ -192,11 +230,13 @@ class Trainer:
 
         def watch(stage: int, done: float) -> None:
             while self.settings.plastic and waiting and waiting[0] <= done and waiting[0] < 1:
-                snapshot = self._snapshot(self.stages[stage:])
+                # Once a user's learner has taken a step, it has its own statistics for all of its layers.
+                has_statistics = done > 0 and not self.encoder.learner.takes_layers
+                snapshot = self._snapshot([] if has_statistics else self.stages[stage:])
                 snapshot.fit_scaling(self.batches.inputs)
                 show(waiting.pop(0), snapshot)
 
-        with arithmetic(self.encoder.precision, self.encoder.device):
+        with self.encoder.arithmetic():
             watch(0, 0)
             learned = self._learn(checkpoint or Checkpoint(), matched, watch)
         self.encoder.fit_scaling(self.batches.inputs)
@@ -204,28 +244,13 @@ class Trainer:
             show(share, self.encoder)
         return learned
 
-    @torch.no_grad()
-    def check_features(self) -> None:
-        """Raises unless an image's features follow from the model's tensors and that image alone."""
-        learner, inputs, again = self.encoder.learner, self.batches.inputs.unaugmented(), self.fresh()
-        again.load_model_state(learner.model_state())
-        images, name = inputs.load(inputs.sample()[:8]), type(learner).__name__
 
-        def features(model: Learner, size: int) -> Tensor:
-            return torch.cat(
-                [self.encoder.outline.read(model.frozen_features()(part), [None])[0] for part in images.split(size)]
-            )
-
-        with arithmetic("float32", self.encoder.device):
-            wanted = features(learner, len(images))
-            faults = {
-                "are random in eval mode": features(learner, len(images)),
-                "depend on the other images in its batch": features(learner, -(-len(images) // 2)),
-                "depend on something that is no parameter or buffer; register it as one": features(again, len(images)),
-            }
-        for fault, found in faults.items():
-            if (found - wanted).abs().max() > 1e-3 * wanted.abs().max():
-                raise HpcaError(f"under the learner {name}, an image's features {fault}")
+def _without_learning(learner: Network, lengths: list[Tensor] | None = None) -> Trainable:
+    """Return the control that keeps the network's weights as they are, or gives them these lengths."""
+    if isinstance(learner, LearnerAdapter):
+        return FixedSynapses(learner, lengths)
+    layers = cast(LayerList, learner)
+    return Matched(layers, lengths) if lengths else Untrained(layers)
 
 
 def learn_encoder(

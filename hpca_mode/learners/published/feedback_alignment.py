@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import conv_transpose2d, cross_entropy
 
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.parts import Activation, Dense, Layer, Standardise, Widths, cooled, stack
 
 
@@ -47,6 +47,10 @@ class FeedbackAlignment(Learner):
     def features(self, images: Tensor) -> list[Tensor]:
         images = self.standardise(images)
         return [images := layer(images) for layer in self.layers]
+
+    def predict(self, images: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.features(images)[-1])
+        return scores
 
     def _sent_down(self, number: int, above: Tensor, delta: Tensor, error: Tensor) -> Tensor:
         """To this layer's output, given the weights and the δ of the layer above."""

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot, softplus
 
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.parts import Widths, cooled
 
 
@@ -63,6 +63,10 @@ class ForwardForward(Learner):
         rows = _direction(self._labelled(images, images.new_full((1, self.classes), 1 / self.classes)))
         outputs = [rows := _direction(layer(rows).relu()) for layer in self.layers]
         return [*outputs, torch.cat(outputs[1:], 1)] if len(outputs) > 2 else outputs
+
+    def predict(self, images: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.features(images)[-1])
+        return scores
 
     def wrong_labels(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Draws from the softmax over the other classes, as the largest score after Gumbel noise."""

@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.parts import Standardise, Widths, annealed, stack
 
 

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.parts import Activation, Dense, Momentum, Standardise, Widths, annealed, stack
 
 
@@ -43,6 +43,10 @@ class PredictiveCoding(Learner):
     def features(self, images: Tensor) -> list[Tensor]:
         images = self.standardise(images)
         return [images := layer(images) for layer in self.layers]
+
+    def predict(self, images: Tensor) -> Tensor:
+        scores: Tensor = self.head(self.features(images)[-1])
+        return scores
 
     def _energy(self, states: list[Tensor]) -> Tensor:
         """Summed over the batch."""

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, layer_norm, max_pool2d, pad, softplus
 
-from hpca_mode.learners.base import Learner
+from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.parts import Convolution, Dense, Widths
 
 #: A value for each layer. The last one serves any further layers.

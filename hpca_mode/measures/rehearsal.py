@@ -1,0 +1,79 @@
+"""Chooses ridge's penalty for a supervised condition, on labelled images that its features were not fitted to.
+
+Features that have learned the labels predict them too well, so validation on those images picks far too small a
+penalty. A second copy of the condition therefore learns from four fifths of its labelled images, and the last fifth
+chooses. The condition itself still learns from all of them.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from hpca_mode.config.evaluations import Point
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.errors import Diverged, HpcaError
+from hpca_mode.measures import ridge
+from hpca_mode.measures.readouts import Readouts
+from hpca_mode.training.checkpoint import Checkpoint
+from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.trainer import Trainer
+
+HELD_OUT_SHARE = 0.2
+
+
+class Rehearsal:
+    """The second copy of one trial. It is trained when a penalty is first asked for."""
+
+    def __init__(
+        self, trainer: Trainer, data: Dataset, points: Collection[Point] = (), checkpoint: Path | None = None
+    ) -> None:
+        """`trainer` is the trial's own, and `points` are the evaluations that may ask."""
+        self.trainer = trainer
+        self.data = data
+        self.checkpoint = checkpoint
+        self.shares = {point.at for point in points if point.readout == "ridge" and point.at and point.at < 1}
+
+    @cached_property
+    def _held_out(self) -> Dataset | None:
+        """The labelled images in two parts, or None if no class has an image to spare."""
+        labelled = self.data.train[self.trainer.batches.inputs.rows.cpu().numpy()]
+        try:
+            kept, held = labelled.hold_out(HELD_OUT_SHARE)
+        except HpcaError:
+            return None
+        return Dataset(self.data.name, self.data.classes, kept, held)
+
+    @cached_property
+    def _encoders(self) -> dict[float, Encoder]:
+        """The copy after each share of its learning. It is empty if the copy diverges, though the trial did not."""
+        assert self._held_out is not None
+        trial = self.trainer
+        copy = Trainer(trial.settings, self._held_out.train, trial.seed, trial.machine, trial.classes)
+        encoders: dict[float, Encoder] = {}
+        checkpoint = Checkpoint(None if self.shares else self.checkpoint)
+        try:
+            copy.run(checkpoint, shares=[*self.shares, 1.0], show=encoders.__setitem__)
+        except Diverged:
+            return {}
+        return encoders
+
+    def _has_learned(self, encoder: Encoder) -> bool:
+        pairs = zip(encoder.learner.weight_matrices(), self.trainer.fresh().weight_matrices(), strict=True)
+        return not all(torch.equal(now, start) for now, start in pairs)
+
+    def penalty(self, readouts: Readouts, point: Point, balanced: bool, classes: Tensor | None) -> float | None:
+        """Return the penalty for these features, or None if they have fitted no label and ridge may choose as usual."""
+        if point.data or not self._has_learned(readouts.encoder) or self._held_out is None:
+            return None
+        if classes is not None and not torch.isin(torch.from_numpy(self._held_out.test.labels), classes).any():
+            return None
+        if point.at == 0 or (encoder := self._encoders.get(point.at or 1.0)) is None:
+            return None
+        machine = replace(self.trainer.machine, feature_bytes=readouts.stores.budget)
+        of_copy = Readouts(encoder, self._held_out, self.trainer.seed, machine)
+        with of_copy.stores:
+            return ridge.held_out_penalty(of_copy.problem(point), of_copy.held_out.labels, balanced, classes)
