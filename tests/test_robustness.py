@@ -13,7 +13,7 @@ from torch import nn
 import hpca_mode
 from hpca_mode.config.evaluations import HARMLESS, Attacks, Corruptions
 from hpca_mode.measures import corruption
-from hpca_mode.measures.attack import pgd
+from hpca_mode.measures.attack import NoGradient, check_gradient, pgd
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.seeding import stream
 from tests.samples import TINY, randn, stripes
@@ -57,6 +57,58 @@ def test_the_attack_on_a_linear_classifier_is_the_best_there_is(radius, scale):
     assert found.withstood.equal(scores(worst).argmax(1) == labels) and found.reached.all()
 
 
+def without_gradient(values):
+    with torch.no_grad():
+        return values.relu()
+
+
+def check_two_branches(activation, radius=0.01):
+    """Check a network whose left half is a ReLU layer, and whose right half reads other pixels through `activation`."""
+    images = randn(32, 1, 8, 8).sigmoid().float()
+    first = randn(32, 40, seed=1).float()
+    readout = randn(80, 3, seed=2).float()
+
+    def scores(pixels):
+        left, right = ((half.flatten(1) - 0.5) @ first for half in pixels.chunk(2, dim=3))
+        return torch.cat([left.relu(), activation(right)], 1) @ readout
+
+    check_gradient(scores, images, randn(*images.shape, seed=3).sign().float(), radius, chunk=20)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        lambda x: x.detach().relu(),
+        lambda x: 0.3 * x.detach().relu(),
+        without_gradient,
+        lambda x: (x > 0).float(),
+        lambda x: x * (x > 1),
+        lambda x: x.round(),
+    ],
+    ids=["detach", "weak detach", "no_grad", "step", "threshold", "round"],
+)
+def test_a_gradient_that_is_blocked_in_part_of_the_features_is_found(activation):
+    with pytest.raises(NoGradient, match="gradient misses"):
+        check_two_branches(activation)
+
+
+@pytest.mark.parametrize("radius", [0, 0.3])
+@pytest.mark.parametrize(
+    "activation",
+    [
+        lambda x: x.abs(),
+        lambda x: (x - x.mean(1, keepdim=True)).relu().pow(0.7),
+        lambda x: x.relu().pow(0.3),
+        lambda x: x.cummax(1).values,
+        lambda x: (5 * x).tanh(),
+        lambda x: x.bfloat16().relu().float(),
+    ],
+    ids=["abs", "triangle", "power with a pole", "maximum", "steep", "bfloat16"],
+)
+def test_a_true_gradient_passes_the_check(activation, radius):
+    check_two_branches(activation, radius)
+
+
 class Pixels(hpca_mode.Learner):
     """Its features are the pixels, through a gate that may stop a gradient."""
 
@@ -69,6 +121,8 @@ class Pixels(hpca_mode.Learner):
         responses = self.layer(images - 0.5).abs().mean((2, 3))
         if self.gate == "numpy":
             responses = torch.from_numpy(responses.numpy())
+        if self.gate == "half":
+            responses = torch.cat([responses[:, :3], responses[:, 3:].detach()], 1)
         return [{"detach": responses.detach(), "round": (100 * responses).round()}.get(self.gate, responses)]
 
     def learn(self, views, labels):
@@ -80,7 +134,7 @@ def run(npz, conditions, evaluate, **options):
     return hpca_mode.run(study, **{"data": npz, "seeds": 1, "out": "out", "backend": "builtin"} | options)
 
 
-@pytest.mark.parametrize("gate", ["detach", "round", "numpy"])
+@pytest.mark.parametrize("gate", ["detach", "round", "numpy", "half"])
 def test_a_model_without_a_gradient_is_refused_for_the_attack_and_keeps_its_other_results(gate, npz, capsys):
     conditions = {"shut": {"learner": {"name": Pixels, "gate": gate}}, "open": {"learner": Pixels}}
     evaluate = {"x": {"readout": "ridge", "attack": {"pgd": 0.3}, "corruption": {"noise": 0.1}}}

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from hpca_mode.config.evaluations import Point
 from hpca_mode.errors import OwnCodeFault
+from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.outline import Tap
-from hpca_mode.measures.attack import NoGradient, pgd
+from hpca_mode.measures.attack import NoGradient, check_gradient, pgd
 from hpca_mode.measures.corruption import CORRUPTIONS
 from hpca_mode.measures.problem import Classifier
 from hpca_mode.measures.scored import ScoredImages
@@ -17,6 +18,8 @@ from hpca_mode.training.encoder import Encoder
 
 #: An attack is refused if it has no gradient for more than this share of the images that it is to attack.
 _MOST_UNREACHED = 0.01
+#: The images on which the gradient is checked against the change in the scores.
+_CHECKED_IMAGES = 32
 
 
 def _percent(hits: Tensor) -> float:
@@ -48,24 +51,46 @@ class Scoring:
             predicted[places] = self.classifier.scores(features).argmax(1).cpu()
         return predicted == self.images.labels
 
+    def _check_gradient(self, scores: Forward, radius: float) -> None:
+        """Raise NoGradient if the gradient disagrees with how the scores change, on a sample of the images."""
+        generator = stream(self.seed, "gradient check")
+        chosen = torch.zeros_like(self.images.labels, dtype=torch.bool)
+        chosen[torch.randperm(len(chosen), generator=generator)[:_CHECKED_IMAGES]] = True
+        images = torch.cat([pixels[chosen[places]] for places, pixels in self.images.blocks()])
+        signs = 2.0 * torch.randint(2, images.shape, generator=generator) - 1
+        device = self.encoder.device
+        check_gradient(scores, images.to(device), signs.to(device), radius, self.encoder.chunk)
+
     def attacked(self, radius: float, clean_hits: Tensor) -> Tensor:
-        """Only images that are classified rightly need attacking. One that no gradient reached is never a hit."""
-        features, device = self.encoder.differentiable(self.tap), self.encoder.device
-        hits, unreached, generator = torch.zeros_like(clean_hits), 0, stream(self.seed, "attack")
+        """Return which images withstand the attack. One that is wrong already, or that no gradient reached, does not.
+
+        Raises:
+            NoGradient: If the model has no gradient, or a wrong one, so that the attack would overstate its robustness.
+        """
+        features = self.encoder.differentiable(self.tap)
 
         def scores(pixels: Tensor) -> Tensor:
             return self.classifier.scores(features(pixels).clone())
 
+        try:
+            hits = self._withstood(scores, radius, clean_hits)
+            self._check_gradient(scores, radius)
+        except (RuntimeError, OwnCodeFault) as error:  # It has taken these images before, without a gradient.
+            if "memory" in str(error).lower():
+                raise
+            raise NoGradient(f"its gradient cannot be taken ({str(error).splitlines()[0]})") from error
+        return hits
+
+    def _withstood(self, scores: Forward, radius: float, clean_hits: Tensor) -> Tensor:
+        device = self.encoder.device
+        generator = stream(self.seed, "attack")
+        hits = torch.zeros_like(clean_hits)
+        unreached = 0
         for places, pixels in self.images.blocks():
             starts = 2 * torch.rand(pixels.shape, generator=generator) - 1
             for part in clean_hits[places].nonzero().squeeze(1).split(self.encoder.chunk):
                 images, labels, start = (one[part].to(device) for one in (pixels, self.images.labels[places], starts))
-                try:
-                    withstood, reached = pgd(scores, images, labels, radius, start)
-                except (RuntimeError, OwnCodeFault) as error:  # It has taken these images before, without a gradient.
-                    if "memory" in str(error).lower():
-                        raise
-                    raise NoGradient(f"its gradient cannot be taken ({str(error).splitlines()[0]})") from error
+                withstood, reached = pgd(scores, images, labels, radius, start)
                 hits[places[part]] = (withstood & reached).cpu()
                 unreached += int((withstood & ~reached).sum())
         if unreached > _MOST_UNREACHED * int(clean_hits.sum()):
