@@ -60,6 +60,37 @@ class Deaf(Rule):
         return views[0].correlate(views[0].response), state
 
 
+class ByPairs(Rule):
+    """It reads which images share a class, and not which class that is."""
+
+    supervised = True
+
+    def update(self, views, weight, state):
+        labels = views[0].labels
+        alike = (labels[:, None] == labels).float()
+        return views[0].correlate(alike @ views[0].response), state
+
+
+def by_squared_norm(patches, activity, weight):
+    return activity.T @ patches / weight.square().sum(1, keepdim=True)
+
+
+def towards_own_direction(patches, activity, weight):
+    return activity.T @ patches - normalize(weight)
+
+
+def shortening_long_kernels(patches, activity, weight):
+    return activity.T @ patches - weight * (weight.norm(dim=1, keepdim=True) > 3)
+
+
+def lengthening_short_kernels(patches, activity, weight):
+    return activity.T @ patches + weight * (weight.norm(dim=1, keepdim=True) < 0.5)
+
+
+def with_soft_bounds(patches, activity, weight):
+    return activity.T @ patches * (1 - weight.square())
+
+
 def normalising(patches, activity, weight):
     return activity.T @ normalize(patches)
 
@@ -94,6 +125,12 @@ def by_svd(patches, activity, weight):
         (EachAlone, {}, ""),
         (Together, {}, "other_responses"),
         (Deaf, {}, ""),
+        (ByPairs, {}, "labels other_images"),
+        (by_squared_norm, {}, "other_weights"),
+        (towards_own_direction, {}, "other_weights"),
+        (shortening_long_kernels, {}, "other_weights"),
+        (lengthening_short_kernels, {}, "other_weights"),
+        (with_soft_bounds, {}, ""),
         (normalising, {}, "other_inputs"),
         (orthogonalising, {}, "other_weights"),
         (by_svd, {}, "other_inputs other_images"),

@@ -22,6 +22,8 @@ _UNITS, _IMAGES, _CLASSES = 100, 12, 3
 _FIRST_STEPS, _TRIED_UNITS, _TRIED_INPUTS = 3, 4, 2
 #: A change of G counts from this share of its largest entry.
 _TOLERANCE = 1e-4
+#: The sizes of the random changes, as multiples of the size of what they change.
+_SIZES = 1, 4
 
 
 @dataclass(frozen=True)
@@ -75,38 +77,59 @@ class _Bench:
         self.plasticity.replace(self.state)
         return torch.stack([self._change(batch, _FIRST_STEPS + number) for number in range(steps)])
 
-    def moves(self, changed: Callable[[int, int], _Batch]) -> bool:
-        """Whether G[j, i] moves for some unit j and input i, when the batch is changed as it would be for them."""
+    def moves(self, changed: Callable[[int, int], Iterator[_Batch]]) -> bool:
+        """Whether G[j, i] moves for some unit j and input i, in any of the batches that `changed(j, i)` yields."""
         before = self.changes(self.batch)
         busiest = before[0].norm(dim=1).topk(_TRIED_UNITS).indices.tolist()
         return any(
-            (self.changes(changed(unit, place)) - before)[:, unit, place].abs().max() > _TOLERANCE * before.abs().max()
+            (self.changes(batch) - before)[:, unit, place].abs().max() > _TOLERANCE * before.abs().max()
             for unit, place in product(busiest, range(_TRIED_INPUTS))
+            for batch in changed(unit, place)
         )
 
     def _others(self, unit: int) -> Tensor:
         return torch.arange(_UNITS) != unit
 
-    def with_other_labels(self, unit: int, place: int) -> _Batch:
-        return replace(self.batch, labels=self.batch.labels.roll(1))
+    def _perturbations(self, values: Tensor) -> Iterator[Tensor]:
+        """Yield changes to add to the values: noise of several sizes, and then the change that removes them.
 
-    def with_other_responses(self, unit: int, place: int) -> _Batch:
+        Noise alone always lengthens a vector, so it would miss a rule that acts only on short ones.
+        """
+        for size in _SIZES:
+            yield size * values.std() * self.draw(values.shape)
+        yield -values
+
+    def with_other_labels(self, unit: int, place: int) -> Iterator[_Batch]:
+        """Rename the classes, and then draw the labels afresh, which changes which images share a class."""
+        yield replace(self.batch, labels=(self.batch.labels + 1) % _CLASSES)
+        yield replace(self.batch, labels=self.draw(_IMAGES, _CLASSES).argmax(1))
+
+    def with_other_responses(self, unit: int, place: int) -> Iterator[_Batch]:
         responses = self.batch.responses
-        noise = 3 * responses.std() * self.draw(responses.shape)
-        return replace(self.batch, responses=responses + noise * self._others(unit))
+        for change in self._perturbations(responses):
+            yield replace(self.batch, responses=responses + change * self._others(unit))
 
-    def with_other_weights(self, unit: int, place: int, same_responses: bool = True) -> _Batch:
-        change = self.draw(_UNITS, self.inputs) / self.inputs**0.5
-        if same_responses:
-            change = _outside(self.batch.patches.flatten(0, 1), change)
+    def with_other_units_weights(self, unit: int, place: int, same_responses: bool = True) -> Iterator[_Batch]:
         others = self._others(unit)
-        return replace(self.batch, weight=self.batch.weight + change * others[:, None], held=~others | same_responses)
+        held = ~others | same_responses
+        for change in self._perturbations(self.batch.weight):
+            if same_responses:
+                change = _outside(self.batch.patches.flatten(0, 1), change)
+            yield replace(self.batch, weight=self.batch.weight + change * others[:, None], held=held)
 
-    def with_other_inputs(self, unit: int, place: int, same_responses: bool = True) -> _Batch:
+    def with_own_other_weights(self, unit: int, place: int) -> Iterator[_Batch]:
+        """Change the rest of the unit's own kernel, and neither its weight from this input nor its responses."""
+        fixed = torch.cat([self.batch.patches.flatten(0, 1), torch.eye(self.inputs)[[place]]])
+        for change in self._perturbations(self.batch.weight[unit]):
+            weight = self.batch.weight.clone()
+            weight[unit] += _outside(fixed, change)
+            yield replace(self.batch, weight=weight)
+
+    def with_other_inputs(self, unit: int, place: int, same_responses: bool = True) -> Iterator[_Batch]:
         held = ~self._others(unit) | same_responses
         fixed = torch.cat([self.batch.weight[held], torch.eye(self.inputs)[[place]]])
-        change = _outside(fixed, self.draw(self.batch.patches.shape))
-        return replace(self.batch, patches=self.batch.patches + change, held=held)
+        for change in self._perturbations(self.batch.patches):
+            yield replace(self.batch, patches=self.batch.patches + _outside(fixed, change), held=held)
 
     def _with_halves_swapped(self) -> Iterator[_Batch]:
         """AB, AB′, A′B and A′B′."""
@@ -124,12 +147,12 @@ class _Bench:
 def reads(rule: Rule, name: str) -> Reads:
     bench = _Bench(rule, name)
     # A rule may work the other responses out for itself. Both ways to change them then move it.
-    ways = bench.with_other_weights, bench.with_other_inputs
+    ways = bench.with_other_units_weights, bench.with_other_inputs
     works_them_out = all(bench.moves(partial(way, same_responses=False)) for way in ways)
     return Reads(
         labels=bench.moves(bench.with_other_labels),
         other_responses=bench.moves(bench.with_other_responses) or works_them_out,
-        other_weights=bench.moves(bench.with_other_weights),
+        other_weights=bench.moves(bench.with_other_units_weights) or bench.moves(bench.with_own_other_weights),
         other_inputs=bench.moves(bench.with_other_inputs),
         other_images=bench.images_interact(),
         layers_above=False,  # A layer shows its rule nothing of them.
