@@ -1,6 +1,7 @@
 """Experiments on throwaway copies of a user's learner, which find what a run needs to know about it."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -58,7 +59,7 @@ def _uncompiled() -> Iterator[None]:
 @contextmanager
 def optional() -> Iterator[None]:
     """Run an experiment that the user's code need not survive. If it fails, the rest of the block is skipped."""
-    with suppress(Exception), _uncompiled():
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), _uncompiled():
         yield
 
 

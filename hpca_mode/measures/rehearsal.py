@@ -23,6 +23,7 @@ from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.trainer import Trainer
 
 HELD_OUT_SHARE = 0.2
+_COMPARED_IMAGES = 8
 
 
 class Rehearsal:
@@ -61,13 +62,23 @@ class Rehearsal:
             return {}
         return encoders
 
-    def _has_learned(self, encoder: Encoder) -> bool:
-        pairs = zip(encoder.learner.weight_matrices(), self.trainer.fresh().weight_matrices(), strict=True)
-        return not all(torch.equal(now, start) for now, start in pairs)
+    @torch.no_grad()
+    def _has_learned(self, readouts: Readouts, point: Point) -> bool:
+        """Return whether these features would be others with the starting weights. A head alone does not count."""
+        encoder = readouts.encoder
+        reset = self.trainer.fresh()
+        starts = [weight.clone() for weight in reset.live_weights()]
+        reset.load_model_state(encoder.learner.model_state())
+        for weight, start in zip(reset.live_weights(), starts, strict=True):
+            weight.copy_(start)
+        plain = readouts.train.unaugmented()
+        images = plain.load(plain.sample()[:_COMPARED_IMAGES])
+        tap = readouts.tap(point)
+        return not torch.equal(encoder.extractor(tap)(images), replace(encoder, learner=reset).extractor(tap)(images))
 
     def penalty(self, readouts: Readouts, point: Point, balanced: bool, classes: Tensor | None) -> float | None:
         """Return the penalty for these features, or None if they have fitted no label and ridge may choose as usual."""
-        if point.data or not self._has_learned(readouts.encoder) or self._held_out is None:
+        if point.data or not self._has_learned(readouts, point) or self._held_out is None:
             return None
         if classes is not None and not torch.isin(torch.from_numpy(self._held_out.test.labels), classes).any():
             return None
