@@ -195,4 +195,4 @@ def test_the_command(hpca):
         "other_images": None,
         "layers_above": True,
     }
-    assert "depends on: other units' responses; other units' weights." in hpca("rules", "--check=hpca").out
+    assert "depends on: other units' responses; other weights." in hpca("rules", "--check=hpca").out

@@ -182,6 +182,7 @@ FAST_PATHS = [
     ("modular", "modular-bcm", TINY["conv"], "convolution"),  # Its lateral filter is fused into the kernel.
     ("local", "lc", TINY["local"] | {"local.units": 100}, "population"),  # Its places differ in their numbers of units.
     ("beyond", "hpca-sparse", TINY["patches"] | {"network.channels": "[48]"}, "sparse-products"),
+    ("beyond", "hpca-sparse", TINY["patches"] | {"network.channels": "[32]"}, "sparse-products"),  # Plainly, by ZᵀZ.
 ]
 
 

@@ -86,7 +86,7 @@ def _start_ours(settings: Settings, device: torch.device, precision: str, images
     for stage, step in workloads.ours(settings.model_copy(update={"readout": short}), device, precision, 320).items():
         with Tally() as counter:
             step.run()
-        executed[stage] = counter.operations / step.images
+        executed[stage] = counter.executed_operations / step.images
     _steps.update(workloads.ours(settings, device, precision, images))
     return executed
 

@@ -13,7 +13,7 @@ from hpca_mode.support.console import print_json
 _IN_WORDS = {
     "labels": "the labels",
     "other_responses": "other units' responses",
-    "other_weights": "other units' weights",
+    "other_weights": "other weights",
     "other_inputs": "the unit's other inputs",
     "other_images": "the other images of the batch, beyond a sum over them",
     "layers_above": "the layers above",

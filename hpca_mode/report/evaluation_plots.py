@@ -30,7 +30,8 @@ _ROWS = {
     "dead_share": "share of dead units",
     "duplicate_share": "share of duplicate kernels",
     "circular_variance": "median circular variance",
-    "cka": "linear CKA",
+    "cka": "linear CKA (biased)",
+    "debiased_cka": "debiased linear CKA",
 }
 #: A place on the horizontal axis → each seed's value there.
 Curve = dict[float, dict[int, float]]

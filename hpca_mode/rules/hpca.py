@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hpca_mode import kernels
+from hpca_mode.kernels import counting
 from hpca_mode.kernels.products import product, sparse_product
 from hpca_mode.rules.activity import ActivityRule
 from hpca_mode.rules.base import State, View
@@ -44,6 +45,10 @@ def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: b
 
 def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Tensor:
     """`hpca_update` for a Z that is mostly zeros, whose products it skips."""
+    n, o = activity.shape
+    d = weight.shape[1]
+    # Records count `hpca_update`, which takes the cheaper of two routes. `sparse_product` counts the direct one.
+    counting.add_skipped(o * min(0, o * (n + d) - n * d))
     residual = sparse_product(activity, weight).neg_().add_(patches)
     return sparse_product(activity.T.contiguous(), residual).div_(len(patches))
 
