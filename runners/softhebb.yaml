@@ -5,7 +5,7 @@ quick: [softhebb, softhebb-hpca, softhebb-hpca-common, softhebb-none]
 # With all their labels, random filters already score 98% on the embedded digits. docs/verdicts.md has the choice.
 at_quick:
   mnist-5k:
-    seeds: 6
+    seeds: 10
     network.channels: [16, 64, 128]
     network.standardise: true
     hebbian.rate: [0.08, 0.08, 0.01]

@@ -69,7 +69,6 @@ def league_table(records: Records) -> Rows:
             notes.append(
                 f"layer {' and '.join(map(str, layers))} collapsed in at least one seed, despite the wider search"
             )
-        is_whitened = settings.preprocessing == "zca" or any(one.whiten for one in settings.layers)
         rows.append(
             {
                 "Method": _title(result),
@@ -77,7 +76,7 @@ def league_table(records: Records) -> Rows:
                 "Way to the bound": f"{(_mean(result) - floor) / (bound - floor):z.0%}",
                 "Verdict": judged[result.name],
                 "Epochs": str(settings.hebbian.epochs),
-                "Whitened": "yes" if is_whitened else "no",
+                "Whitened": "yes" if settings.whitens else "no",
                 **_locality(result),
                 "Note": "; ".join(notes),
             }

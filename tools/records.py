@@ -21,7 +21,7 @@ def _same_run(a: Result, b: Result) -> bool:
     def identity(result: Result) -> tuple[str, str, str, str]:
         return result.name, result.condition.dataset, result.backend, precision_of(result)
 
-    return identity(a) == identity(b) and a.condition.same_trial(b.condition)
+    return identity(a) == identity(b) and a.version == b.version and a.condition.same_trial(b.condition)
 
 
 class Records:

@@ -53,7 +53,10 @@ Labels = Annotated[
 Backend = Annotated[
     str, _one_of("backend", "auto", "vendor", "builtin", help="The patched upstreams, or our networks.")
 ]
-Jobs = Annotated[int, Option(min=1, max=256, metavar="N", help="Trials to run at once on this machine.")]
+Jobs = Annotated[
+    int | None,
+    Option(min=1, max=256, metavar="N", help="Trials to run at once here; by default, one per core if they are small."),
+]
 Launcher = Annotated[str, _one_of("launcher", "local", "slurm", help="Where trials run.")]
 Slurm = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in partition=gpu; repeatable.")
@@ -94,7 +97,7 @@ def run(
     precision: Precision = "float32",
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default one under runs/.")] = None,
     keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     launcher: Launcher = "local",
     slurm: Slurm = None,
     feature_memory: Annotated[float, Option(min=0, metavar="GIB", help="Features past this size go to disk.")] = 6.0,

@@ -20,6 +20,8 @@ VIEWS = {"none": 1, "flip": 2, "threefold": 3, "fourfold": 4}
 RESIDENT = 2**31
 #: Images that a mean and a variance are estimated from.
 SAMPLE = 2048
+#: The pixels of each channel that resampled noise is drawn from.
+_NOISE_PIXELS = 2**20
 
 
 def stratified_order(labels: Tensor, generator: torch.Generator) -> Tensor:
@@ -49,7 +51,8 @@ class Inputs:
         rows, resident = torch.from_numpy(split.rows(which)), device.type != "cpu" and split.nbytes <= RESIDENT
         self.split, self.rows, self.labels = split, rows.to(device), torch.from_numpy(split.labels)[rows]
         self._resident = torch.from_numpy(split.take(np.arange(len(split)))).to(device) if resident else None
-        self._noise: tuple[Tensor, Tensor] | None = None
+        #: Draws so many images of noise, in place of the real ones.
+        self._noise: Callable[[int, torch.Generator | None], Tensor] | None = None
         self.preprocessing, self.seed, self.noise_sd = preprocessing, seed, settings.noise_sd
         self.trained_with = settings.augmentation
         self.augmentation = settings.augmentation if augment else "none"
@@ -98,7 +101,29 @@ class Inputs:
         plain, noise = self.unaugmented(), copy(self)
         mean, squares, count = moments(plain.load(part).movedim(1, 3).flatten(0, 2) for part in self.sample().split(32))
         mean, deviation = (value.float().view(-1, 1, 1).to(self.device) for value in (mean, (squares / count).sqrt()))
-        noise._noise = mean, deviation
+
+        def draw(images: int, generator: torch.Generator | None) -> Tensor:
+            return mean + deviation * torch.randn(images, *self.split.shape, generator=generator, device=self.device)
+
+        noise._noise = draw
+        return noise
+
+    def as_resampled_noise(self) -> Self:
+        """Return the same with independent pixels that are drawn from their channel's real values.
+
+        They have the channel's mean and variance too, and never leave the range that a user's code may rely on.
+        """
+        channels, height, width = self.split.shape
+        real = self.unaugmented().load(self.sample()[: max(16, _NOISE_PIXELS // (height * width))])
+        values = real.transpose(0, 1).flatten(1)
+
+        def draw(images: int, generator: torch.Generator | None) -> Tensor:
+            size = channels, images * height * width
+            chosen = torch.randint(values.shape[1], size, generator=generator, device=self.device)
+            return values.gather(1, chosen).view(channels, images, height, width).transpose(0, 1)
+
+        noise = copy(self)
+        noise._noise = draw
         return noise
 
     @property
@@ -129,8 +154,7 @@ class Inputs:
     ) -> Tensor:
         """`generator` feeds the augmentations that are drawn anew each time. `edit` first gets the pixels, on 0–1."""
         if self._noise:
-            drawn = torch.randn(len(items), *self.split.shape, generator=generator, device=self.device)
-            return self._noise[0] + self._noise[1] * drawn
+            return self._noise(len(items), generator)
         rows, view = self.rows[items % self.count], items // self.count
         images = self.preprocessing(edit(unit_range(self._raw(rows))) if edit else self._raw(rows))
         if self.augmentation == "flip":

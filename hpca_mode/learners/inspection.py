@@ -242,7 +242,7 @@ def _has_channels_last(layer: Tensor, images: Tensor) -> bool:
 def check_layers(copy: "LearnerAdapter") -> None:
     """Raise HpcaError if a layer below the last is not what it seems. The last is read whole, in any layout."""
     with global_streams(0, "layers", device=torch.device("cpu")), _uncompiled():
-        images = torch.randn(FIRST_BATCH, *copy.setup.shape)
+        images = torch.rand(FIRST_BATCH, *copy.setup.shape)
         for number, layer in enumerate(copy.frozen_features()(images)[:-1], 1):
             if _has_channels_last(layer, images):
                 raise HpcaError(

@@ -179,18 +179,19 @@ def serialize(module: nn.Module, saved_apart: Collection[str]) -> Tensor:
     return torch.frombuffer(bytearray(content.getbuffer()), dtype=torch.uint8)
 
 
-def _merged(present: Any, saved: Any, written: set[int]) -> Any:
-    """Return the saved value, in the present object where that is possible, since other objects may refer to it."""
-    if id(present) in written:
-        return saved
+def _merged(present: Any, saved: Any, written: dict[int, int]) -> Any:
+    """Return the saved value, in the present object where that is possible, since other objects may refer to it.
+
+    `written` holds, for each tensor that has been loaded, the address of what it was loaded from. Two attributes that
+    are one tensor after `build` stay one only if they were still one when they were saved.
+    """
     if isinstance(present, Tensor) and isinstance(saved, Tensor):
         is_alike = (present.shape, present.dtype) == (saved.shape, saved.dtype)
-        if is_alike and present.is_leaf and 0 not in present.stride():
-            written.add(id(present))
+        is_writable = present.is_leaf and present.layout == torch.strided and 0 not in present.stride()
+        if is_alike and is_writable and written.setdefault(id(present), saved.data_ptr()) == saved.data_ptr():
             present.detach().copy_(saved)
             return present
     elif isinstance(present, dict) and isinstance(saved, dict):
-        written.add(id(present))
         merged = {key: _merged(present.get(key), item, written) for key, item in saved.items()}
         present.clear()
         for key, item in merged.items():
@@ -226,7 +227,7 @@ def restore(module: nn.Module, content: Tensor, device: torch.device) -> None:
             parameter.materialize(shape)
         parameter.requires_grad_(requires_grad)
         parameter.grad = None if gradient is None else gradient.to(device)
-    written: set[int] = set()
+    written: dict[int, int] = {}
     for path, encoded in state["data"].items():
         present = owners.get(path)
         value = _merged(present, _decoded(encoded), written)

@@ -32,6 +32,8 @@ FEW_CLASSES = 128
 _DIRECT_PER_CLASS = 16
 #: Images that are read at once when there are many classes.
 _ROWS = 1024
+#: A class with fewer images than this, and than a quarter of the largest class, has no say in the penalty.
+_FEWEST_IMAGES = 20
 #: Directions a step, at least. A pass over the features costs no less with fewer.
 _LEAST_BLOCK = 16
 #: Feature values that stay in a processor's cache between two products, and that keep a GPU busy.
@@ -398,6 +400,16 @@ def _chosen_classes(problem: Problem, classes: Tensor | None) -> tuple[Problem, 
     return problem, classes
 
 
+def _without_tiny_classes(problem: Problem) -> Tensor | None:
+    """Return the classes that choose the penalty, or None if all do, as they must unless two larger ones remain.
+
+    Where classes weigh the same, the error on a handful of images would drive the penalty to its largest value.
+    """
+    counts = problem.labels.cpu().bincount()
+    is_large = counts >= max(1, min(_FEWEST_IMAGES, int(counts.max()) // 4))
+    return is_large.nonzero().flatten() if 2 <= int(is_large.sum()) < int(counts.count_nonzero()) else None
+
+
 def classifier(
     problem: Problem, balanced: bool, penalty: float | None = None, classes: Tensor | None = None
 ) -> Classifier:
@@ -417,6 +429,8 @@ def classifier(
         raise ValueError(f"the penalty must be one of PENALTIES, not {penalty}")
     columns = problem.classes
     problem, fitted_classes = _chosen_classes(problem, classes)
+    if balanced and penalty is None and (large := _without_tiny_classes(problem)) is not None:
+        penalty = classifier(problem, balanced, classes=large).penalty
     regression = _Regression(problem, problem.distinct, balanced)
     solution, penalty = _solve(regression, balanced, penalty)
 
@@ -446,6 +460,9 @@ def held_out_penalty(problem: Problem, scored_labels: Tensor, balanced: bool, cl
     if len(scored_labels) != problem.scored_count:
         raise ValueError(f"there are {problem.scored_count} scored images, but {len(scored_labels)} labels for them")
     problem, fitted_classes = _chosen_classes(problem, classes)
+    if balanced and (large := _without_tiny_classes(problem)) is not None:
+        problem, large = _chosen_classes(problem, large)
+        fitted_classes = fitted_classes[large]
     scored_labels = scored_labels.to(fitted_classes.device)
     items = torch.isin(scored_labels, fitted_classes).nonzero().flatten()
     if not len(items):

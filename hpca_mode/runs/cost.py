@@ -83,6 +83,10 @@ def seconds(settings: Settings, data: Dataset, machine: Machine, rates: _Rates |
     return trial_seconds(settings, data.train.shape, *sizes, machine, rates)
 
 
+def seconds_on_one_thread(settings: Settings, data: Dataset, machine: Machine) -> float:
+    return seconds(settings, data, machine, _Rates(*_RATES["cpu"]))
+
+
 def representation_is_cheap(settings: Settings, data: Dataset, machine: Machine, images: int) -> bool:
     """Return whether the `representation` measure would take under a tenth of a trial, or of a second.
 
@@ -98,7 +102,7 @@ def representation_is_cheap(settings: Settings, data: Dataset, machine: Machine,
     spectra = 4 * images**2 * width + 40 * outline.depth * images**3
     twins = max(outline.matrices) * sum(output[0] for output in outline.outputs)
     needed = images * forward + (spectra + twins) / rates.products + 30 * images * width / rates.values
-    return needed < 0.1 * max(1.0, seconds(untrained, data, machine, rates))
+    return needed < 0.1 * max(1.0, seconds_on_one_thread(untrained, data, machine))
 
 
 def in_words(seconds: float) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hpca_mode.runs import slurm
 from hpca_mode.runs.compared import compared_first
+from hpca_mode.runs.default_jobs import default_workers
 from hpca_mode.runs.folder import RunFolder, jobs_of
 from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.parallel import run_in_parallel
@@ -57,7 +58,8 @@ def dispatch(request: Request, launch: Launch, manifest: Manifest, heading: str)
     """Returns how many of the manifest's trials are left without their result or one of their measurements."""
     folder, on_slurm = launch.folder, request.launcher == "slurm"
     jobs = compared_first(jobs_of(manifest), manifest)
-    launch = replace(launch, workers=max(1, min(request.jobs, len(jobs))))
+    workers = request.jobs or default_workers(request, launch, manifest)
+    launch = replace(launch, workers=max(1, min(workers, len(jobs))))
     folder.reopen(manifest)
     trials = [(name, job.seed) for job in jobs for name in launch.unfinished(job)]
     needs = check_room(request, launch, manifest, {name for name, _ in trials})

@@ -32,7 +32,8 @@ class Request:
     precision: str = "float32"
     out: Path | None = None
     keep_models: bool = False
-    jobs: int = 1
+    #: None lets the run choose. Python's default is 1, since workers would run an unguarded script again.
+    jobs: int | None = 1
     launcher: str = "local"
     slurm: list[str] = field(default_factory=list)
     feature_memory: float = 6.0
@@ -44,7 +45,7 @@ class Request:
     def __post_init__(self) -> None:
         if self.slurm and self.launcher != "slurm":
             raise HpcaError("--slurm needs --launcher slurm")
-        if self.jobs > 1 and self.launcher == "slurm":
+        if (self.jobs or 1) > 1 and self.launcher == "slurm":
             raise HpcaError("--jobs is for this machine; on Slurm, limit the tasks with --slurm array_parallelism=N")
 
     def flags(self) -> Changes:

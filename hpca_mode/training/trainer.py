@@ -113,9 +113,9 @@ class Trainer:
             return _without_learning(learner, matched)
         if self.settings.control != "blind":
             return learner
-        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
         if isinstance(learner, LearnerAdapter):
-            return BlindSynapses(learner, noise)
+            return BlindSynapses(learner, replace(self.batches, inputs=self.batches.inputs.as_resampled_noise()))
+        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
         return Blind(cast(LayerList, learner), cast(LayerList, self.fresh()), noise)
 
     def _snapshot(self, stages: list[Stage]) -> Encoder:
