@@ -115,5 +115,5 @@ def backend(request):
 @pytest.fixture
 def learnings(monkeypatch):
     calls, learn = [], Trainer.run
-    monkeypatch.setattr(Trainer, "run", lambda *arguments: calls.append(1) or learn(*arguments))
+    monkeypatch.setattr(Trainer, "run", lambda *arguments, **named: calls.append(1) or learn(*arguments, **named))
     return calls

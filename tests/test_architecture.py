@@ -53,5 +53,8 @@ def test_some_import_next_to_nothing(package, allowed):
 
 @pytest.mark.parametrize("package", ["training", "measures", "runs", "report"])
 def test_a_run_knows_no_particular_learner(package):
-    general = {f"learners.{name}" for name in ("base", "batches", "controls", "movement", "outline")}
+    of_any = "base", "batches", "movement", "outline"
+    of_layers = "layer_list", "controls"
+    of_users_modules = "learner", "adapter", "inspection", "synapse_controls"
+    general = {f"learners.{name}" for name in (*of_any, *of_layers, *of_users_modules)}
     assert {module for module in imported(package) if module.startswith("learners.")} <= general

@@ -144,6 +144,9 @@ class Weightless(Deaf):
     def build(self, shape, classes):
         pass
 
+    def features(self, images):
+        return [images]
+
 
 class Lazy(hpca_mode.Learner):
     def build(self, shape, classes):
@@ -191,7 +194,7 @@ def test_a_learner_gets_controls_a_verdict_evaluations_and_models(run, hpca, npz
     assert len(record.measurements) == 4 and len(record.angle) == 4 and min(record.angle) > 5
     assert model.embed(images).shape == (30, 10 * 3 * 3)
     assert 100 * np.mean(model.predict_proba(images).argmax(1) == labels) == pytest.approx(record.accuracy)
-    assert not any("trappings" in name for name in load_file("out/models/a.seed0.safetensors"))
+    assert not any("training state" in name for name in load_file("out/models/a.seed0.safetensors"))
     written("mine.py", MINE.replace("2e-2", "3e-2"))
     assert "was edited" in run("Greedy", "--set=learner.width=5", "--seeds=3", more=more).refusal()
     assert "unedited" in hpca("predict", "out/models/a.seed0.safetensors", npz).refusal()
@@ -205,7 +208,7 @@ def test_its_controls_keep_the_starting_directions_and_take_real_statistics(name
         *map(trained, (settings, settings.as_control("none"))),
     )
     matched = Trainer(settings.as_control("matched"), split(60), 0, Machine())
-    matched.run(matched=list(map(lengths, learned.weight_matrices())))
+    matched.run(matched=learned.unit_lengths())
     assert_close(untrained.weight_matrices(), start.weight_matrices(), rtol=0, atol=0)
     for first, last, found in zip(
         *(one.weight_matrices() for one in (start, learned, matched.encoder.learner)), strict=True
@@ -246,7 +249,7 @@ def test_it_resumes_exactly_with_its_optimiser_schedulers_and_counters(control, 
 
 
 def test_it_gets_as_many_views_as_it_asks_for():
-    plain, *others = trained(of("Three", hebbian__views="noise", noise_sd=0.5)).seen
+    plain, *others = trained(of("Three", hebbian__views="noise", noise_sd=0.5)).module.seen
     assert plain.min() >= 0 and plain.max() <= 1 and len(others) == 2
     assert [float((view - plain).std()) for view in others] == pytest.approx([0.5, 0.5], rel=0.05)
     assert abs(np.corrcoef([(view - plain).flatten() for view in others])[0, 1]) < 0.05

@@ -14,8 +14,11 @@ from torch import nn
 from torch.nn.functional import conv2d
 
 import hpca_mode
+from hpca_mode.config.changes import changes
 from hpca_mode.config.evaluations import Point
+from hpca_mode.config.library import Library
 from hpca_mode.config.own_measures import ARGUMENTS
+from hpca_mode.config.tree import resolve
 from hpca_mode.measures import orientation, representation, tsne
 from hpca_mode.measures.similarity import debiased_cka
 from hpca_mode.report import collapse, formatting
@@ -112,9 +115,11 @@ class Tangled(hpca_mode.Learner):
 
 
 def test_a_learners_kernels_are_the_last_matrix_on_the_way_to_the_layer():
-    learner = Tangled()
-    learner.build((3, 8, 8), 3)
-    pixels, (lower,), (upper,) = (learner.layer_kernels(layer, (3, 8, 8)) for layer in range(3))
+    library = Library()
+    settings = resolve([changes({"learner": library.enter(Tangled)}, "test")], library=library).settings
+    network = Machine(library=library).build(settings, (3, 8, 8), 0, 3)
+    learner = network.module
+    pixels, (lower,), (upper,) = (network.layer_kernels(layer, (3, 8, 8)) for layer in range(3))
     assert not pixels and lower.equal(learner.lower.flatten(1)) and upper.equal(learner.upper.weight.flatten(1))
 
 
@@ -222,7 +227,8 @@ def in_order(table):
 
 def test_a_study_measures_the_features_that_its_models_give(run, learnings):
     table = run(DESIGN, keep_models=True)
-    assert len(learnings) == 4 and table.groupby("condition").size().tolist() == [1 + 10 + 1 + 2 + 4 + 2] * 4
+    assert len(learnings) == 4 + 1  # The bound's penalty takes a rehearsal.
+    assert table.groupby("condition").size().tolist() == [1 + 10 + 1 + 2 + 4 + 2] * 4
     assert table.accuracy.notna().equals(table.measure == "accuracy")
     assert table.query("measure == 'accuracy'").eval("accuracy == value").all()
     for layer in (1, 2):
@@ -246,7 +252,7 @@ def test_measures_that_are_added_later_are_the_same(keep_models, run, learnings)
     wanted, _ = run(DESIGN, out="at-once"), run({}, keep_models=keep_models)
     learnings.clear()
     pd.testing.assert_frame_equal(in_order(run(DESIGN)), in_order(wanted))
-    assert len(learnings) == (0 if keep_models else 4)
+    assert len(learnings) == (0 if keep_models else 4) + 1  # The bound's penalty takes a rehearsal.
 
 
 @pytest.mark.parametrize("to", ["bound", "bound-matched"])

@@ -117,7 +117,8 @@ def test_a_hebbian_checkpoint_of_63c5125_goes_on_to_that_releases_weights(name, 
     monkeypatch.setattr(trainer, "train_stage", lambda *arguments: stages.append(arguments[3]) or learn(*arguments))
     flags = "--only", name, "--data", npz, "--out", folder / name, "--seeds=1", "--device=cpu", "--backend=builtin"
     outcome = hpca("run", folder / "study.yaml", "--keep-models", *flags)
-    assert outcome.status == 0 and len(stages) == 1 and "began it" not in outcome.err, outcome.err
+    assert outcome.status == 0 and "began it" not in outcome.err, outcome.err
+    assert len(stages) == (3 if name == "bound" else 1)  # The bound's penalty takes a rehearsal of two epochs.
     found, wanted = (
         load_file(folder / path) for path in (f"{name}/models/{name}.seed0.safetensors", f"{name}.safetensors")
     )

@@ -72,7 +72,7 @@ def test_a_run_writes_its_folder_and_running_again_skips_it(study, backend, tiny
     assert {(row["dataset"], row["scale"], row["split"], row["backend"]) for row in rows()} == {
         ("stripes", "custom", "test", backend)
     }
-    assert all((float(row["weight_change_2"]) == 0) == row["condition"].endswith("-none") for row in rows())
+    assert all((float(row["weight_change_2"]) == 0) == row["condition"].endswith(("-none", "-plain")) for row in rows())
     before = snapshot()
     assert not any(str(tmp_path).encode() in content for content in before.values())
     assert "0 trials to run" in tiny_run(study, "--backend", backend, "--seeds=2").err

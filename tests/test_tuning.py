@@ -18,7 +18,7 @@ from hpca_mode.runs.job import JobRun
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.records import Attempt, Tuned
 from hpca_mode.runs.request import Request
-from tests.samples import save_npz, written
+from tests.samples import save_npz, stripes, written
 from tests.test_runs import OUT, command, results
 
 STUDY = """settings: {data.validation_share: 0.4}
@@ -135,12 +135,17 @@ def test_probes_pass_the_nearer_end_of_each_range():
     assert moved == [{"hebbian.rate": 3.16e-5}, {"hebbian.epochs": 6}, {"hebbian.rate": 1e-5}]
 
 
-def test_a_pruned_trial_learns_from_fewer_images_alone_and_the_last_ones_go_past_the_range(tiny_run):
+def test_a_pruned_trial_learns_from_fewer_images_alone_and_the_last_ones_go_past_the_range(tiny_run, npz):
+    # On few, clean stripes, or from SoftHebb's long kernels, most trials would tie, and a tie is never pruned.
+    images, labels = stripes(600)
+    noise = np.random.RandomState(0).normal(0, 150, images.shape)
+    save_npz(npz, x_train=(images + noise).clip(0, 255).astype(np.uint8), y_train=labels)
     text = STUDY.replace("trials: 5", "trials: 8\n  prune: true\n  widen: true")
+    text = text.replace("{name: krotov}", "{name: krotov}, network.start: uniform")
     assert tiny_run(written("s.yaml", text), "--only=a").status == 0
     folder, trials = RunFolder(OUT / "tuning"), tuned()["a"].trials
     ran = {name.split(".", 2)[2]: one.settings.data.train_images for name, one in folder.manifest().conditions.items()}
-    assert ran == {f"t{n}.screen": 36 // 4 for n in range(8)} | {
+    assert ran == {f"t{n}.screen": 360 // 4 for n in range(8)} | {
         f"t{n}": 5000 for n, one in enumerate(trials) if not one.pruned
     }
     assert 4 <= sum(one.pruned for one in trials) < 8 and not (trials[0].pruned or tuned()["a"].best.pruned)
@@ -161,7 +166,7 @@ def test_the_league_offers_every_rule_the_same_choices_in_one_network_and_has_ev
     entries = {name: league.conditions[name] for name in league.tuned}
     rules = {name: one for name, one in entries.items() if one.layers}
     assert {one.rules[0].name for one in rules.values()} == set(BUILTIN) - {"none", "hpca-mean", "hpca-per-sample"}
-    assert {one.learner_name for one in entries.values()} == set(learners.BUILTIN) - {"patches"}
+    assert {one.learner_name for one in entries.values()} == {"layerwise", "backprop", *learners.BUILTIN}
     assert len({tuple(one.shapes((3, 32, 32))) for one in rules.values()}) == 1
     for name in rules.keys() - {"backprop"}:
         shared = {key: span for key, span in league.study.space(name).items() if not key.startswith("rule.")}
@@ -205,9 +210,9 @@ def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca
     )
     written("rules.py", "def hebb(patches, activity, weight):\n    return activity.T @ patches\n")
     outcome = tiny_run(study, *flags)
-    assert {name for name, _ in results()} == {"mine", "mine-matched", "mine-blind"} and len(
-        tuned()["mine"].trials
-    ) == 2
+    plain = {"mine-plain"} if tuned()["mine"].best.values["network.whiten"] else set()
+    assert {name for name, _ in results()} == {"mine", "mine-matched", "mine-blind", *plain}
+    assert len(tuned()["mine"].trials) == 2
     assert (
         outcome.out.count("Verdict") == 1 and "ran on an abacus" in outcome.out and "different hardware" in outcome.out
     )
@@ -217,6 +222,6 @@ def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca
 def test_the_shipped_record_is_todays_league():
     mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}")))
     recorded = mine.beside.manifest()
-    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched"], "quick", "quick")
+    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched", "mine-plain"], "quick", "quick")
     for name, values in recorded.chosen.items():
         assert mine.study.resolve(name, mine.context, values).settings == recorded.conditions[name].settings

@@ -83,7 +83,8 @@ class _Walk:
             yield from self.words([type(value), getattr(value, "__dict__", None) or str(value).partition(" at 0x")[0]])
 
     def _code(self, value: Any) -> Iterator[str]:
-        if _is_library(getattr(value, "__module__", None)):
+        is_compiled = inspect.isroutine(value) and not hasattr(value, "__code__")  # As torch's `one_hot` is.
+        if is_compiled or _is_library(getattr(value, "__module__", None)):
             yield getattr(value, "__qualname__", "")
         elif inspect.isclass(value):
             # Names with underscores are Python's and pydantic's, unless they are methods.

@@ -35,6 +35,12 @@ def stratified_order(labels: Tensor, generator: torch.Generator) -> Tensor:
     return order[position.argsort(stable=True)]
 
 
+def few_of_each_class(labels: Tensor, per_class: int, seed: int) -> Tensor:
+    """Return the sorted places of this many images of each class, drawn by the seed."""
+    order = torch.randperm(len(labels), generator=stream(seed, "labels"))
+    return torch.cat([order[labels[order] == label][:per_class] for label in labels.unique()]).sort()[0]
+
+
 class Inputs:
     """Item `view × n + i` is that view of image i. Images stay as they were read."""
 
@@ -81,8 +87,7 @@ class Inputs:
         """This many images of each class, drawn by the seed. A larger count includes a smaller one's images."""
         if per_class is None:
             return self
-        order = torch.randperm(self.count, generator=stream(self.seed, "labels"))
-        chosen = torch.cat([order[self.labels[order] == label][:per_class] for label in self.labels.unique()]).sort()[0]
+        chosen = few_of_each_class(self.labels, per_class, self.seed)
         few = copy(self)
         few.rows, few.labels = self.rows[chosen.to(self.device)], self.labels[chosen]
         return few

@@ -83,27 +83,24 @@ class JobRun:
         self.by_default = None
         kernels.taken.clear()
 
-    def _trainer(self, settings: Settings, condition: str) -> Trainer:
-        return Trainer(settings, self.data.train, self.seed, self.machine, len(self.data.classes), condition)
-
-    def _fair_penalty(self, trainer: Trainer) -> FairPenalty:
+    def _fair_penalty(self, settings: Settings) -> FairPenalty:
         """Return what chooses ridge's penalty, which for features that learn from labels is a rehearsal."""
-        settings = trainer.settings
         if not (settings.supervised and settings.plastic):
             return no_penalty
-        return Rehearsal(trainer, self.data, self.launch.points, self.scratch.of_rehearsal(settings)).penalty
+        checkpoint = self.scratch.of_rehearsal(settings)
+        return Rehearsal(settings, self.data, self.seed, self.machine, self.launch.points, checkpoint).penalty
 
     def _learned_lengths(self, control: Settings) -> list[Tensor]:
         """Return the lengths for a matched control. Its condition learns again if they were not kept."""
         if lengths := self.scratch.learned_lengths():
             return lengths
-        trainer = self._trainer(control.as_control(None), "")
-        self._learn(trainer, {}, no_penalty)
-        return trainer.encoder.learner.unit_lengths()
+        encoder, _ = self._learn("", control.as_control(None), {}, no_penalty)
+        return encoder.learner.unit_lengths()
 
-    def _learn(self, trainer: Trainer, early: Wanted, fair_penalty: FairPenalty) -> Learned:
+    def _learn(
+        self, name: str, settings: Settings, early: Wanted, fair_penalty: FairPenalty
+    ) -> tuple[Encoder, Learned]:
         """`early` are the points along the way. A resumed stage would miss them, so it then takes no checkpoint."""
-        settings = trainer.settings
         shares = sorted({point.at or 0.0 for point in every_point(early)})
         matched = self._learned_lengths(settings) if settings.control == "matched" else None
 
@@ -111,6 +108,7 @@ class JobRun:
             due = only(early, lambda point: point.at == share)
             measure_encoder(encoder, due, self.machine, self.recorder, fair_penalty)
 
+        trainer = Trainer(settings, self.data.train, self.seed, self.machine, len(self.data.classes), name)
         trainer.counting = not self.launch.tuning
         if not (settings.is_control or self.launch.tuning):
             trainer.probe = lambda encoder: recalls_now(encoder, self.data, self.seed, self.machine)
@@ -121,7 +119,7 @@ class JobRun:
         compared = [point.to for point in self.launch.points if point.to and point.to in self.job.conditions]
         if any(self._settings(name).control == settings.control for name in compared):
             self.scratch.keep_weights(trainer.encoder)
-        return learned
+        return trainer.encoder, learned
 
     def _ridge(self, readouts: Readouts, labels_per_class: int | None) -> Ridge:
         if labels_per_class not in self.ridges:
@@ -211,11 +209,8 @@ class JobRun:
         lacking = {name: self.launch.lacking(name, self.seed) for name in names}
         early, late = only(lacking, is_early), only(lacking, lambda point: not is_early(point))
         kept = None if fresh or every_point(early) else self.scratch.kept_encoder(settings.control)
-        trainer = self._trainer(settings, names[0])
-        fair_penalty = self._fair_penalty(trainer)
-        encoder = kept or trainer.encoder
-        learned = Learned() if kept else self._learn(trainer, early, fair_penalty)
-        del trainer  # On an accelerator, it holds a copy of the images.
+        fair_penalty = self._fair_penalty(settings)
+        encoder, learned = (kept, Learned()) if kept else self._learn(names[0], settings, early, fair_penalty)
         self._draw(fresh, encoder)
         on_own_data = [point for point in every_point(late) if is_accuracy(point) and not point.data]
         readouts = Readouts(encoder, self.data, self.seed, self.machine, on_own_data, fair_penalty)
