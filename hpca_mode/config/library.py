@@ -75,6 +75,8 @@ class Library:
     given: dict[str, Any] = field(default_factory=dict)
     #: A digest of each of those, taken when it was first asked for, since a run may change what they reach.
     digests: dict[str, str] = field(default_factory=dict)
+    #: What has been found out about each learner, since a run asks many times and every answer takes a copy of it.
+    inspections: dict[Any, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process cannot import what a notebook has defined, so it is sent whole."""

@@ -71,12 +71,24 @@ class LearnerAdapter(Network):
         return inspection.inspected(lambda traits: cls(replace(setup, device=CPU), traits, is_copy=True))
 
     @classmethod
+    def _findings(cls, setup: Setup) -> tuple[Traits, Outline]:
+        """Inspect the learner once for itself and all of its controls and seeds."""
+        key = setup.settings.without_learning().learner, setup.shape, setup.classes
+        known = setup.library.inspections
+        if key not in known:
+            copy = cls._inspected(setup)
+            known[key] = copy.traits, inspection.outline(copy)
+        return known[key]
+
+    @classmethod
     def for_trial(cls, setup: Setup) -> Self:
-        return cls(setup, cls._inspected(setup).traits)
+        traits, _ = cls._findings(setup)
+        return cls(setup, traits)
 
     @classmethod
     def outline_of(cls, setup: Setup) -> Outline:
-        return inspection.outline(cls._inspected(setup))
+        _, outline = cls._findings(setup)
+        return outline
 
     @classmethod
     def check(cls, setup: Setup) -> None:
