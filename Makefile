@@ -57,7 +57,7 @@ beyond: $(READY) ## Sparse HPCA and its controls
 sharing: $(READY) ## Shared against position-specific kernels
 	$(HPCA) run sharing $(OPTIONS)
 
-league: $(READY) ## Every builtin rule in one network, each tuned on the same budget
+league: $(READY) ## The builtin rules in one network, each tuned on the same budget
 	$(HPCA) run league $(OPTIONS)
 
 evidence: $(READY) ## Run the paper's missing rows for HOURS=n, cheapest first

@@ -1,5 +1,5 @@
 format: 2
-description: Every builtin rule in one network, and the published learners, each tuned on the same budget.
+description: The builtin rules in one network, and the published learners, each tuned on the same budget.
 data: cifar10
 seeds: 5
 recorded: league

@@ -69,7 +69,9 @@ Upstream = Annotated[str | None, Argument(help="softhebb or modular; both by def
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(help="softhebb, modular, local, beyond, sharing, league, or a study file.")],
+    study: Annotated[
+        str, Argument(help="softhebb, modular, local, beyond, sharing, league, measures, published, or a study file.")
+    ],
     data: Annotated[
         str | None, Option(metavar="NAME|PATH", help="A name such as cifar10, or a folder, archive, table or .npz.")
     ] = None,
