@@ -1,6 +1,7 @@
 """What a whole run does with a learner: its verdict, its `trial`, its own classifier, and its mistakes."""
 
 import inspect
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -207,6 +208,20 @@ def test_what_would_be_misread_is_named_before_the_run(learner, message):
     with pytest.raises(HpcaError, match=message):
         run(learner)
     assert not OUT.begun
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_global_model_may_be_wrapped_only_if_it_does_not_learn(frozen):
+    model = nn.Conv2d(3, zoo.WIDTH, 3, padding=1).requires_grad_(not frozen)
+    weight = model.weight.detach().clone()
+
+    class Wrapping(zoo.Convolutional):
+        def convolution(self, inputs):
+            return model if inputs == 3 else super().convolution(inputs)
+
+    with nullcontext() if frozen else pytest.raises(HpcaError, match=r"shares the tensor blocks\.0\.0\.weight"):
+        run(Wrapping)
+    assert torch.equal(model.weight, weight)
 
 
 class FailsWhenReset(zoo.Convolutional):

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -75,15 +76,36 @@ def _batch_dependent(copy: "LearnerAdapter", act: Callable[[int], object]) -> fr
     return frozenset(name for name, shape in _shapes(copy.module).items() if first.get(name, shape) != shape)
 
 
-def _batch_dependent_in_learning(copy: "LearnerAdapter") -> frozenset[str]:
-    def learn(images: int) -> None:
-        views = torch.rand(copy.settings.views, images, *copy.setup.shape)
-        labels = torch.arange(images) % max(1, copy.setup.classes) if copy.settings.supervised else None
-        copy.take_batch(list(views), Step(labels=labels))
+def _take_a_step(copy: "LearnerAdapter", images: int) -> None:
+    views = torch.rand(copy.settings.views, images, *copy.setup.shape)
+    labels = torch.arange(images) % max(1, copy.setup.classes) if copy.settings.supervised else None
+    copy.take_batch(list(views), Step(labels=labels))
 
+
+def _batch_dependent_in_learning(copy: "LearnerAdapter") -> frozenset[str]:
     with optional():
-        return _batch_dependent(copy, learn)
+        return _batch_dependent(copy, partial(_take_a_step, copy))
     return frozenset()
+
+
+def _check_independence(first: "LearnerAdapter", second: "LearnerAdapter") -> None:
+    """Raise HpcaError if two copies share a tensor that learning changes, as they do if both wrap one global model."""
+    ours = synapses.saved_tensors(first.module)
+    theirs = synapses.saved_tensors(second.module)
+    shared = {name: one for name, one in ours.items() if name in theirs and one.is_set_to(theirs[name])}
+    if not shared:
+        return
+    before = {name: tensor.clone() for name, tensor in shared.items()}
+    with optional():
+        _take_a_step(second, _SECOND_BATCH)
+    changed = [name for name in shared if not torch.equal(shared[name], before[name])]
+    for name in changed:
+        shared[name].copy_(before[name])
+    if changed:
+        raise HpcaError(
+            f"every copy of the learner {first.name} shares the tensor {changed[0]}, so each seed and control would "
+            "start from what the last one learned; make the model in `build`, or take a `copy.deepcopy` of it there"
+        )
 
 
 def _after_a_first_pass(build: Callable[[Traits], Adapter]) -> tuple[Adapter, dict[str, torch.Size]]:
@@ -137,6 +159,7 @@ def inspected(build: Callable[[Traits], Adapter]) -> Adapter:
     """Return a throwaway copy of a learner, with its `traits` filled in. `build` makes a copy with the given ones."""
     with global_streams(0, "inspection", device=torch.device("cpu")):
         copy, built_shapes = _after_a_first_pass(build)
+        _check_independence(copy, build(copy.traits))
         with _uncompiled():
             batch_dependent = _batch_dependent(copy, copy.first_pass)
         names = synapses.default_names(copy.module, batch_dependent)
@@ -169,9 +192,9 @@ def outline(copy: "LearnerAdapter") -> Outline:
             activations.append(output.numel())
 
     features = copy.frozen_features()
-    with optional(), torch.no_grad(), global_streams(0, "outline", device=torch.device("cpu")):
+    with optional(), torch.no_grad(), global_streams(0, "outline", device=torch.device("cpu")), ExitStack() as hooks:
         for part in copy.module.modules():
-            part.register_forward_hook(count)
+            hooks.enter_context(part.register_forward_hook(count))
         with FlopCounterMode(display=False) as counter:
             features(torch.rand(FIRST_BATCH, *copy.setup.shape))
         products = counter.get_total_flops() // (2 * FIRST_BATCH)

@@ -9,6 +9,9 @@ from hpca_mode.learners.adapter import LearnerAdapter
 from hpca_mode.training.encoder import Encoder
 
 _IMAGES = 8
+#: Shares of the largest feature. A batch of another size may be rounded differently, in half precision too.
+_TOLERANCE = 1e-3
+_TOLERANCE_ACROSS_SIZES = 2e-2
 
 
 @torch.no_grad()
@@ -19,25 +22,26 @@ def check_features(encoder: Encoder, inputs: Inputs) -> None:
         return
     plain = inputs.unaugmented()
     images = plain.load(plain.sample()[:_IMAGES])
+    half = (len(images) + 1) // 2
 
-    def features(model: LearnerAdapter, batches: int) -> Tensor:
-        outputs = model.frozen_features()
-        parts = images.tensor_split(min(batches, len(images)))
-        return torch.cat([encoder.outline.read(outputs(part), [None])[0] for part in parts])
+    def features(model: LearnerAdapter, batch: Tensor) -> Tensor:
+        with encoder.arithmetic():
+            return encoder.outline.read(model.frozen_features()(batch), [None])[0]
 
-    with encoder.arithmetic():
-        wanted = features(learner, 1)
-        if learner.module.stochastic:  # Its draws follow the batch, so no other batch can be compared.
-            remedy = "draw from the global generators of torch, NumPy or Python, and reset any state between batches"
-            faults = {f"differ between two calls with the same seed; {remedy}": features(learner, 1)}
-        else:
-            remedy = "set `stochastic = True` if they should be, or reset any state between batches"
-            faults = {
-                f"are random in eval mode; {remedy}": features(learner, 1),
-                "depend on the other images in its batch": features(learner, 2),
-            }
-        reloaded = features(learner.for_inspection(), 1)
-        faults["depend on something that is no parameter or buffer; register it as one"] = reloaded
-    for fault, found in faults.items():
-        if (found - wanted).abs().max() > 1e-3 * wanted.abs().max():
+    wanted = features(learner, images)
+
+    def require(found: Tensor, fault: str, tolerance: float = _TOLERANCE) -> None:
+        if (found - wanted[: len(found)]).abs().max() > tolerance * wanted.abs().max():
             raise HpcaError(f"under the learner {learner.name}, an image's features {fault}")
+
+    if learner.module.stochastic:  # Its draws follow the batch, so no other batch can be compared.
+        remedy = "draw from the global generators of torch, NumPy or Python, and reset any state between batches"
+        require(features(learner, images), f"differ between two calls with the same seed; {remedy}")
+    else:
+        remedy = "set `stochastic = True` if they should be, or reset any state between batches"
+        require(features(learner, images), f"are random in eval mode; {remedy}")
+        among_others = torch.cat([images[:half], images[: len(images) - half]])
+        require(features(learner, among_others)[:half], "depend on the other images in its batch")
+        require(features(learner, images[:half]), "depend on the size of its batch", _TOLERANCE_ACROSS_SIZES)
+    reloaded = features(learner.for_inspection(), images)
+    require(reloaded, "depend on something that is no parameter or buffer; register it as one")
