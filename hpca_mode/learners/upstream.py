@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 from unittest.mock import patch
 
 import torch
@@ -78,6 +78,24 @@ def building(folder: Path, seed: int) -> Iterator[None]:
         yield
 
 
+def speed_up_max_pooling(model: nn.Module) -> None:
+    """Give the model's max pooling its input with the channels last in memory. No number changes.
+
+    On a CPU, torch pools several times as fast that way. The output returns to the layout that upstream expects.
+    """
+
+    def channels_last(pool: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        return inputs[0].contiguous(memory_format=torch.channels_last)
+
+    def channels_first(pool: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        return output.contiguous()
+
+    for part in model.modules():
+        if isinstance(part, nn.MaxPool2d):
+            part.register_forward_pre_hook(channels_last)
+            part.register_forward_hook(channels_first)
+
+
 class WholeModel(NamedTuple):
     """An upstream model with its classifier, and the calls that its own loop makes."""
 
@@ -105,6 +123,13 @@ class UpstreamLearner(LayerList):
         self.rule = self.layers[0].rule.name
         #: The ending of upstream's names for HPCA's presets.
         self.ending = "_competitive" if self.layers[0].rule.options.get("activity") == "competitive" else ""
+
+    @classmethod
+    def for_trial(cls, setup: Setup) -> Self:
+        learner = super().for_trial(setup)
+        if setup.device.type == "cpu":
+            speed_up_max_pooling(learner.model)
+        return learner
 
     @classmethod
     def fault_in(cls, settings: Settings) -> str | None:
@@ -136,7 +161,11 @@ class UpstreamLearner(LayerList):
     @torch.no_grad()
     def take_batch(self, views: Sequence[Tensor], step: Step) -> None:
         self._train(step.layers, step.plastic)
-        chain([self.blocks[layer] for layer in step.layers])(views[0])
+        *lower, top = step.layers
+        # Nothing reads the top block's output, so its activation and pooling are left out.
+        normalised = self.norms[top](chain([self.blocks[layer] for layer in lower])(views[0]))
+        if step.plastic:
+            self.convolutions[top](normalised)
         for layer in step.layers:
             if step.plastic and self.layers[layer].learns:
                 self.update(layer)
