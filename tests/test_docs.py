@@ -105,15 +105,18 @@ def test_commands(page, hpca):
     assert set(re.findall(r"(?:^|`)make ([a-z-]+)", text, re.MULTILINE)) <= set(targets)
 
 
+def without_code(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
 def anchors(page):
     """Those that GitHub gives to a page's headings."""
-    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
-    headings = re.findall(r"^#+ (.*)$", text, re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)$", without_code(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def broken_links(page):
-    text = page.read_text("utf-8")
+    text = without_code(page)
     broken = []
     for link in re.findall(r"\]\((?!http)([^)\s]+)\)", text) + re.findall(r'<img src="([^"]+)"', text):
         path, _, anchor = link.partition("#")
