@@ -222,3 +222,4 @@ def test_float32_is_float32_whatever_the_caller_set_and_the_setting_survives(way
         torch.backends.fp32_precision = "none"
         if way == "old":
             torch.set_float32_matmul_precision("highest")
+    assert torch.backends.cudnn.allow_tf32  # Reading it raises an error if its newer switches were left at odds.

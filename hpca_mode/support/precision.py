@@ -76,12 +76,15 @@ def _set_older_switches(precision: str, stack: ExitStack) -> None:
 
 def _set_switches(precision: str, stack: ExitStack) -> None:
     switches = _switches(precision)
+    cudnn: Any = torch.backends.cudnn
     if all(getattr(owner, name) == value for owner, name, value in switches):
         return
     for owner, name, _ in switches:
         before = getattr(owner, name)
         # A switch that is not set reads as the one above it, and must go on following that.
         inherits = name == "fp32_precision" and before == torch.backends.fp32_precision  # type: ignore[attr-defined]
+        if owner in (cudnn.conv, cudnn.rnn) and before == "tf32":
+            inherits = False  # That is cuDNN's own default, which its older switch must go on agreeing with.
         stack.callback(setattr, owner, name, "none" if inherits else before)
     _set_older_switches(precision, stack)
     for owner, name, value in switches:
