@@ -34,6 +34,8 @@ _DIRECT_PER_CLASS = 16
 _ROWS = 1024
 #: A class with fewer images than this, and than a quarter of the largest class, has no say in the penalty.
 _FEWEST_IMAGES = 20
+#: That holds only while all such classes together have less than this share of the images.
+_TINY_SHARE = 0.1
 #: Directions a step, at least. A pass over the features costs no less with fewer.
 _LEAST_BLOCK = 16
 #: Feature values that stay in a processor's cache between two products, and that keep a GPU busy.
@@ -404,10 +406,12 @@ def _without_tiny_classes(problem: Problem) -> Tensor | None:
     """Return the classes that choose the penalty, or None if all do, as they must unless two larger ones remain.
 
     Where classes weigh the same, the error on a handful of images would drive the penalty to its largest value.
+    But if the tiny classes together hold a fair share of the images, they are the task, and keep their say.
     """
     counts = problem.labels.cpu().bincount()
     is_large = counts >= max(1, min(_FEWEST_IMAGES, int(counts.max()) // 4))
-    return is_large.nonzero().flatten() if 2 <= int(is_large.sum()) < int(counts.count_nonzero()) else None
+    tiny_share = int(counts[~is_large].sum()) / len(problem.labels)
+    return is_large.nonzero().flatten() if is_large.sum() >= 2 and 0 < tiny_share < _TINY_SHARE else None
 
 
 def classifier(
