@@ -1,6 +1,7 @@
 """Calls the kernels in c/ on torch's own threads."""
 
 import ctypes
+import math
 import struct
 import warnings
 from functools import cache
@@ -83,7 +84,7 @@ class Job:
 
     def __init__(self, *arguments: Argument, scratch: int = 0) -> None:
         # NumPy allocates it, so that the tensors that a record counts do not grow with the number of threads.
-        self._scratch = _aligned_rows(torch.get_num_threads(), -(-scratch // 32) * 32)
+        self._scratch = _aligned_rows(torch.get_num_threads(), math.ceil(scratch / 32) * 32)
         self._alive = arguments
         layout = "".join(["d" if isinstance(value, float) else "q" for value in arguments])
         fields = [value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in arguments]

@@ -1,5 +1,6 @@
 """A convolution's two products, PWᵀ and ZᵀP, by c/convolution.c. Wide 3×3 layers take Winograd's F(4, 3)."""
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -89,7 +90,11 @@ class Convolution:
             *(border, finish.absolute, kind == "max", side, padding, float(finish.power)),
             *(_dense(weight, units * inputs), out, units, group),
             scratch=(planes + taps) * panel,
-        ).run("respond", -(-self.batch // group) * -(-units // panel), products=self._count_multiplications(units))
+        ).run(
+            "respond",
+            math.ceil(self.batch / group) * math.ceil(units / panel),
+            products=self._count_multiplications(units),
+        )
         counting.add_compiled(self.batch * self.rows * self.columns * units * border**2)  # The lateral filter.
         return out
 
@@ -103,5 +108,5 @@ class Convolution:
             _dense(activity, self.batch * self.rows * self.columns * units),
             *(_dense(decay, units), _dense(weight, out.numel()), out, units),
             scratch=(36 * (self.batch * self.tiles + panel + 2) + 9 * panel * self.panels) * panel,
-        ).run("correlate", -(-units // panel), products=self._count_multiplications(units))
+        ).run("correlate", math.ceil(units / panel), products=self._count_multiplications(units))
         return out
