@@ -18,7 +18,7 @@ OPTIONS = $(call option,--scale,SCALE) $(call option,--data,DATA) $(call option,
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-20s %s\n", $$1, $$2}' Makefile
 
-$(READY): pyproject.toml hatch_build.py $(wildcard hpca_mode/kernels/c/*)
+$(READY): pyproject.toml hatch_build.py $(wildcard hpca_mode/fastpaths/c/*)
 	@$(PYTHON) -c 'import sys; sys.exit("hpca-mode needs Python 3.11 or later: make PYTHON=python3.11 ..." if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[dev]'
@@ -80,7 +80,7 @@ test-slow: try-vendor ## The tests that start other processes or run at full siz
 
 test-lowest: $(READY) ## The tests, with the lowest declared version of each dependency
 	$(PYTHON) -m venv $(VENV)/lowest
-	$(BIN)/python -m tests.lowest > $(VENV)/lowest/pins.txt
+	$(BIN)/python -m tools.lowest > $(VENV)/lowest/pins.txt
 	$(VENV)/lowest/bin/python -m pip install --disable-pip-version-check --constraint $(VENV)/lowest/pins.txt --editable '.[dev]'
 	$(VENV)/lowest/bin/python -m pytest $(ARGS)
 
@@ -88,7 +88,7 @@ test-install: $(READY) ## Build the wheel, install it and the git URL, and run b
 	$(BIN)/python -m pytest -m install tests/test_install.py
 
 test-slurm: $(READY) ## Against a real one-node Slurm (needs root, and Debian's slurm-wlm and iproute2)
-	unshare --net $(BIN)/python -m pytest -m slurm tests/test_slurm.py
+	unshare --net $(BIN)/python -m pytest -m slurm tests/runs/launchers/test_slurm.py
 
 lint: $(READY) ## ruff and mypy
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Compiles hpca_mode/kernels/c as the package is installed, with Zig's clang, which pip fetches for the build."""
+"""Compiles hpca_mode/fastpaths/c as the package is installed, with Zig's clang, which pip fetches for the build."""
 
 import platform
 import runpy
@@ -12,7 +12,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_LIBRARY = runpy.run_path(str(Path(__file__).parent / "hpca_mode/kernels/library.py"))
+_LIBRARY = runpy.run_path(str(Path(__file__).parent / "hpca_mode/fastpaths/library.py"))
 #: torch's name for an instruction set → the processor to compile for, and the floats in its vectors.
 _ANY = {"default": ("baseline", 4)}
 _X86 = {"AVX2": ("x86_64_v3", 8), "AVX512": ("x86_64_v4", 16)}

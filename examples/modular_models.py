@@ -7,7 +7,7 @@ make vendor
 import torch
 
 import hpca_mode
-from hpca_mode.learners.modular import upstream_modules
+from hpca_mode.upstream.modular import upstream_modules
 
 # As `import hebbian_config, models.model_depthwise, models.model_residual`, without upstream's windows and uploads.
 config, _, depthwise, residual = upstream_modules(

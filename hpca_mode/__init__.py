@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpca_mode.api import run
-    from hpca_mode.contract import check_rule
+    from hpca_mode.checks import check_rule
     from hpca_mode.conv2d import HebbianConv2d
     from hpca_mode.errors import HpcaError
     from hpca_mode.learners.learner import Learner
@@ -36,7 +36,7 @@ _HOMES = {
     "HpcaError": "errors",
     "Learner": "learners.learner",
     "Rule": "rules.base",
-    "check_rule": "contract",
+    "check_rule": "checks",
     "hpca_update": "rules.hpca",
     "load_model": "model",
     "run": "api",

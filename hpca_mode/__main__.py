@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     try:
         from hpca_mode.cli import app
-        from hpca_mode.kernels.process import prepare_process
+        from hpca_mode.fastpaths.process import prepare_process
 
         prepare_process()
         app.main()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from hpca_mode.config.changes import plain
-from hpca_mode.config.library import Library
 from hpca_mode.config.study_file import MOST_SEEDS
 from hpca_mode.data import sources
-from hpca_mode.data.reading import reading_from
+from hpca_mode.data.load_options import reading_from
 from hpca_mode.errors import HpcaError
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.runs import tables
 from hpca_mode.runs.describe import print_plan
 from hpca_mode.runs.folder import RunFolder
@@ -102,7 +102,7 @@ def run(
     """
     import pandas as pd
 
-    from hpca_mode.data.objects import as_source
+    from hpca_mode.data.readers.objects import as_source
     from hpca_mode.report.analysis import analyse, find_folders
     from hpca_mode.report.verdicts import as_json
     from hpca_mode.report.write import write_report
@@ -117,7 +117,7 @@ def run(
     if groups is not None and (named or group_column):
         raise HpcaError("`groups` is for arrays and Datasets; with a path, name a column with `group_column` instead")
     reading = reading_from(pixel_range, channels, _repeated(split), label_column, image_column, group_column, labels)
-    library = Library()
+    library = Registry()
     request = Request(
         study=library.enter_all(plain(study)) if isinstance(study, Mapping) else os.fspath(study),
         data=data and os.fspath(data) if named else as_source(data, limited["image_size"], channels, groups),

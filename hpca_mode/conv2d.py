@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from torch.utils.module_tracker import ModuleTracker
 
 from hpca_mode import learners
-from hpca_mode.config.library import Library
 from hpca_mode.errors import Diverged, HpcaError, unknown
 from hpca_mode.layers.block import initial_weight
 from hpca_mode.layers.interface import Step
 from hpca_mode.layers.patches import PatchRows
 from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules.base import Shape, State
 from hpca_mode.rules.step import take_step
 from hpca_mode.support.seeding import stream
@@ -27,7 +27,7 @@ _tracker = cache(ModuleTracker)
 
 def _plasticity(rule: Any, keywords: dict[str, Any]) -> tuple[Plasticity, str]:
     """With the rule's name. The layer's keywords serve the rules that share those options."""
-    rules = Library()
+    rules = Registry()
     written = rules.enter(rule)
     options = dict(written) if isinstance(written, Mapping) else {"name": written}
     name = str(options.pop("name", None))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from hpca_mode.config.changes import changes
-from hpca_mode.config.settings import Data
+from hpca_mode.config.settings import DataSettings
 from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.inputs import Inputs
@@ -42,7 +42,7 @@ def convolution_update(
 
 
 def _data(source: str, validation: bool, count: int | None = None, classes: list[int] | None = None) -> Dataset:
-    data = load(source).select(Data(split="validation" if validation else "test"))
+    data = load(source).select(DataSettings(split="validation" if validation else "test"))
     train = data.train
     if classes is not None:
         if strays := set(classes) - set(train.labels.tolist()):

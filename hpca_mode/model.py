@@ -16,24 +16,24 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from hpca_mode.config import needed_code
 from hpca_mode.config.evaluations import GRID
-from hpca_mode.config.library import Library
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.objects import as_array
 from hpca_mode.data.preprocessing import make_preprocessing
+from hpca_mode.data.readers.objects import as_array
 from hpca_mode.data.scale import Scale
 from hpca_mode.data.store import check_fits
 from hpca_mode.data.to_predict import Intake, read_to_predict
 from hpca_mode.errors import HpcaError, check_format
+from hpca_mode.evaluation.readouts.head import Head
 from hpca_mode.learners.learner import Trial
-from hpca_mode.measures.readout import Head
 from hpca_mode.migrations.runs import upgraded_model
+from hpca_mode.plugins import needed_code
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.precision import arithmetic
 from hpca_mode.support.tensors import read_tensors, under, write_tensors
 from hpca_mode.training.encoder import Encoder
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 
 FORMAT = 4
 Images = ArrayLike | str | os.PathLike[str] | list[str] | list[Path]
@@ -84,7 +84,7 @@ class Model:
     settings: Settings
     scale: Scale = field(default_factory=Scale)
 
-    def save(self, path: Path, rules: Library) -> None:
+    def save(self, path: Path, rules: Registry) -> None:
         encoder = self.encoder
         parts = {
             "preprocessing": encoder.preprocessing.state_dict(),
@@ -107,7 +107,7 @@ class Model:
         write_tensors(path, tensors, facts | {"checksum": _checksum(tensors, facts)})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device, rules: Path | Library | None = None) -> Self:
+    def load(cls, path: Path, device: torch.device, rules: Path | Registry | None = None) -> Self:
         """Into our own layers, whichever backend trained them. A rule is loaded only if it shapes the response."""
         if not path.is_file():
             raise HpcaError(
@@ -125,9 +125,9 @@ class Model:
             shape, precision, classes = (channels, height, width), facts["precision"], tuple(facts["classes"])
             preprocessing = make_preprocessing(settings, channels * height * width).to(device)
             preprocessing.load_state_dict(under("preprocessing.", tensors))
-            if not isinstance(rules, Library):
+            if not isinstance(rules, Registry):
                 rules = needed_code.found_again(path, settings, facts["rules"], rules)
-            machine = Machine(device=str(device), precision=precision, library=rules)
+            machine = Runtime(device=str(device), precision=precision, library=rules)
             outline = machine.outline(settings.without_learning(), shape, len(classes))
             trial = replace(Trial(**facts.get("trial", {})), condition="")
             learner = machine.build(settings.without_learning(), shape, trial, len(classes))

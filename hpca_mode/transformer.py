@@ -13,22 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpca_mode.config.changes import Changes, changes, dotted, plain
 from hpca_mode.config.evaluations import Evaluation
-from hpca_mode.config.library import Library
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.inputs import SAMPLE
-from hpca_mode.data.objects import as_array
+from hpca_mode.data.load_options import reading_from
 from hpca_mode.data.pixels import channels_first, on_scale, resize
-from hpca_mode.data.reading import reading_from
+from hpca_mode.data.readers.objects import as_array
 from hpca_mode.data.scale import Scale, extent_of
 from hpca_mode.data.store import check_fits
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.learners.movement import movement
+from hpca_mode.learners.weight_change import movement
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device, choose_precision
 from hpca_mode.training import capacity
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 
 _NETWORKS: dict[str, dict[str, str]] = {
@@ -110,7 +110,7 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             self.settings = self._flat_settings() | changes(nested, "set_params").values
         return self
 
-    def _resolve(self, rules: Library) -> tuple[Settings, list[int | None]]:
+    def _resolve(self, rules: Registry) -> tuple[Settings, list[int | None]]:
         """With the layers to read."""
         if self.network not in _NETWORKS:
             raise HpcaError(unknown("network", self.network, _NETWORKS))
@@ -162,13 +162,13 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self
 
     def _begin(self, X: ArrayLike, y: ArrayLike | None, classes: ArrayLike | None) -> Self:
-        rules, device, values = Library(), choose_device(self.device), channels_first(as_array(X), "X")
+        rules, device, values = Registry(), choose_device(self.device), channels_first(as_array(X), "X")
         settings, layers = self._resolve(rules)
         self._scale = Scale.settle([extent_of(values, "X")], reading_from(self.pixel_range).pixel_range)
         known = y if classes is None else classes
         self._classes = np.unique(as_array(known)) if settings.supervised and known is not None else np.empty(0)
         train = self._training(self._images(X, settings), y, settings)
-        machine = Machine(device=str(device), precision=choose_precision(self.precision, device), library=rules)
+        machine = Runtime(device=str(device), precision=choose_precision(self.precision, device), library=rules)
         needs = capacity.estimate(settings, Dataset("X", (), train, train), machine)
         capacity.check_memory("HebbianFeatures", needs, capacity.free_on(device))
         self._trainer = Trainer(settings, train, int(self.seed), machine, len(self._classes))

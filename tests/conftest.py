@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, settings
 
 from hpca_mode.cli import app
 from hpca_mode.data import sources
-from hpca_mode.patching import commands
-from hpca_mode.patching.upstream import upstreams
 from hpca_mode.training.trainer import Trainer
-from tests.samples import TINY, save_npz
+from hpca_mode.upstream.patching import commands
+from hpca_mode.upstream.patching.checkout import upstreams
+from tests.helpers.samples import TINY, save_npz
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)

@@ -22,7 +22,7 @@ from hpca_mode.rules import BUILTIN
 from hpca_mode.rules.krotov import Krotov
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support import console
-from tests.samples import TINY, randn, save_npz, stripes
+from tests.helpers.samples import TINY, randn, save_npz, stripes
 
 SMALL = {"network.channels": [6, 8]}
 IMAGES, LABELS = stripes(60)

@@ -13,13 +13,13 @@ from hpca_mode import __all__ as public
 from hpca_mode.config.base import choices
 from hpca_mode.config.display import as_text
 from hpca_mode.config.keys import CONDITION_KEYS, LAYER_KEYS
-from hpca_mode.config.layers import Block, Population
+from hpca_mode.config.layers import BlockSettings, PopulationSettings
 from hpca_mode.config.settings import Settings
-from tests.samples import TINY, save_image, stripes
+from tests.helpers.paths import PROJECT
+from tests.helpers.samples import TINY, save_image, stripes
 from tools import league, picture, results
 from tools.records import Records
 
-PROJECT = Path(__file__).resolve().parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
 
@@ -42,8 +42,8 @@ def field_of(key):
     ("heading", "fields"),
     [
         ("A condition", {key: field_of(key) for key in CONDITION_KEYS}),
-        ("A conv, local or dense layer", Block.model_fields),
-        ("A population layer", Population.model_fields),
+        ("A conv, local or dense layer", BlockSettings.model_fields),
+        ("A population layer", PopulationSettings.model_fields),
     ],
 )
 def test_the_settings_page_has_every_key_with_its_default_and_choices(heading, fields):

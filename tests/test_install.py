@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.samples import TINY
+from tests.helpers.paths import PROJECT
+from tests.helpers.samples import TINY
 
 pytestmark = pytest.mark.install
-PROJECT = Path(__file__).resolve().parent.parent
 
 
 def pip(*arguments):

@@ -9,9 +9,10 @@ from hpca_mode import HpcaError, load_model
 from hpca_mode.model import FORMAT, Model
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.tensors import read_tensors, write_tensors
-from tests.samples import CLASSES, CPU, save_image, save_npz, stripes, written
+from tests.helpers.paths import PROJECT
+from tests.helpers.samples import CLASSES, CPU, save_image, save_npz, stripes, written
 
-STORED = Path(__file__).with_name("stored")
+STORED = PROJECT / "tests/stored"
 OLD = STORED / "model-format-1.safetensors"
 
 

@@ -9,13 +9,14 @@ import typer
 from typer import Option
 
 from hpca_mode.cli.app import Device, Launcher, Slurm
-from hpca_mode.data import named, sources
+from hpca_mode.data import sources
+from hpca_mode.data.readers import named
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.kernels.process import prepare_process
+from hpca_mode.fastpaths.process import prepare_process
 from hpca_mode.report.analysis import paper_figures
-from hpca_mode.runs import slurm
 from hpca_mode.runs.backends import device_for
 from hpca_mode.runs.cost import in_words
+from hpca_mode.runs.launchers import slurm
 from hpca_mode.runs.request import Request, located
 from hpca_mode.support import console
 from hpca_mode.support.console import print_table

@@ -4,7 +4,7 @@ import io
 from dataclasses import replace
 from pathlib import Path
 
-from hpca_mode.config.evaluations import ACCURACY, Point
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.report import formatting, measure_tables, plots
 from hpca_mode.report.analysis import Result, Section, difference
 from hpca_mode.report.statistics import Summary
@@ -26,7 +26,7 @@ def _title(result: Result) -> str:
     return result.condition.title or result.name
 
 
-def _cell(section: Section, result: Result, point: Point, row: str) -> str:
+def _cell(section: Section, result: Result, point: EvalSpec, row: str) -> str:
     """The mean, and its paired difference from the control's."""
     values = list(result.measured(point, row).values())
     form = "z.1f" if row == ACCURACY else "z.0f" if row == "effective_rank" else "z.2f"

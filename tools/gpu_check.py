@@ -27,7 +27,7 @@ from hpca_mode.support.revision import revision
 PROJECT = Path(__file__).resolve().parent.parent
 #: Seconds for the three steps. The rest of the ten minutes is for `make results`.
 LIMIT = 540
-TESTS = ["tests/test_cuda.py"]
+TESTS = ["tests/training/test_cuda.py"]
 BENCH = ["--only=softhebb", "--only=modular", "--only=local", "--rounds=3"]
 SEED = ["softhebb", "--only=softhebb", "--scale=paper", "--seeds=1", "--backend=builtin"]
 

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hpca_mode import learners
-from hpca_mode.config.library import Library
-from hpca_mode.locality.finding import locality
+from hpca_mode.evaluation.locality.finding import locality
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section
 from hpca_mode.report.collapse import collapsed_layers
@@ -48,7 +48,7 @@ def _title(result: Result) -> str:
 def _locality(result: Result) -> dict[str, str]:
     """With the options that tuning chose."""
     choice, is_whole = result.settings.choices[0], result.settings.learner_name != "layerwise"
-    found = locality(choice.name, choice.options, Library(), as_learner=is_whole)
+    found = locality(choice.name, choice.options, Registry(), as_learner=is_whole)
     others = ", ".join(words for key, words in _READS.items() if getattr(found.reads, key))
     shares = found.shares_weights if is_whole else result.settings.layers[0].kind == "conv"
     return {

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from functools import cache
 
 from hpca_mode import learners, rules
-from hpca_mode.config.library import Library
-from hpca_mode.locality.finding import Locality, locality
+from hpca_mode.evaluation.locality.finding import Locality, locality
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.tables import Rows
 from tools.records import Records
 
@@ -20,7 +20,7 @@ def _row(name: str, found: Locality) -> dict[str, str]:
 
 @cache
 def _rows() -> Rows:
-    library = Library()
+    library = Registry()
     rule_names = [name for name in rules.BUILTIN if name not in ("none", learners.BOUND)]
     learner_names = list(learners.BUILTIN)
     return [

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpca_mode.runs import cost
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from tools.protocol import is_papers_row, protocol, study_of
 from tools.records import Records
 
@@ -52,7 +52,7 @@ def missing(
         have = done.get((dataset, name), set())
         side = settings.data.image_size or shape[1]
         seconds = cost.trial_seconds(
-            settings, (shape[0], side, side), train, unlabelled, test, 10, Machine(device=device)
+            settings, (shape[0], side, side), train, unlabelled, test, 10, Runtime(device=device)
         )
         lacking = [seed for seed in range(seeds) if seed not in have]
         found += [Missing(n, seconds, dataset, study.name, name, seed) for n, seed in enumerate(lacking, len(have))]

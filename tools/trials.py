@@ -15,7 +15,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.backends import device_for
 from hpca_mode.runs.cost import in_words, speed_up
 from hpca_mode.runs.execute import execute
-from hpca_mode.runs.parallel import become_worker
+from hpca_mode.runs.launchers.parallel import become_worker
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console

@@ -16,12 +16,12 @@ from hpca_mode.bench.measure import settings_of
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.measures.readouts import Readouts
-from hpca_mode.measures.ridge_readout import for_verdict
+from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.evaluation.readouts.ridge_readout import for_verdict
 from hpca_mode.report.gains import Gain, Outcome, level, outcome
 from hpca_mode.runs.request import located
 from hpca_mode.support import console
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 
 #: A narrow network, with a rate at which both of its layers learn.
@@ -62,7 +62,7 @@ def _nine_to_one(data: Dataset) -> Dataset:
 
 
 def populations(source: str, device: torch.device, seeds: int, network: dict[str, Any]) -> dict[str, Population]:
-    settings, machine = settings_of(network), Machine(device=str(device))
+    settings, machine = settings_of(network), Runtime(device=str(device))
     data = sources.load(located(source)).select(settings.data)
     tasks = {"balanced": data, "9:1": _nine_to_one(data)}
     predictions: dict[str, list[np.ndarray]] = {name: [] for name in tasks}

@@ -17,8 +17,8 @@ from hpca_mode.config.evaluations import Evaluation
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.store import allocate, room_for, spans
 from hpca_mode.errors import HpcaError
-from hpca_mode.measures.readouts import Readouts
-from hpca_mode.training.machine import Machine
+from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 
 COUNTS = 50_000, 500_000
@@ -32,7 +32,7 @@ _NARROW = {
 
 def evaluation(rounds: int, device: torch.device, images: int = 3000) -> dict[str, Any]:
     """Ridge at three layers, with few labels and with nearly all, against one feature pass and one ridge fit."""
-    settings, machine = settings_of({"benchmark": "softhebb"}, quick=True), Machine(device=str(device))
+    settings, machine = settings_of({"benchmark": "softhebb"}, quick=True), Runtime(device=str(device))
     data = Dataset("bench", tuple("0123456789"), workloads.pictures(images), workloads.pictures(images // 5))
     encoder, _ = learn_encoder(settings, data.train.sample(100), 0, machine)
     counts = 10, int(np.bincount(data.train.labels).max())

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.layers import Block
+from hpca_mode.config.layers import BlockSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.block import initial_weight, lateral_kernel
 from hpca_mode.layers.population import Population
@@ -19,7 +19,7 @@ class LiteralBlock(nn.Module):
     weight: Tensor
     threshold: Tensor
 
-    def __init__(self, layer: Block, inputs: int, generator: torch.Generator) -> None:
+    def __init__(self, layer: BlockSettings, inputs: int, generator: torch.Generator) -> None:
         super().__init__()
         self.layer = layer
         self.kernel, self.norm = layer.kernel, nn.BatchNorm2d(inputs, affine=False)
@@ -72,7 +72,7 @@ def literal_network(settings: Settings, shape: Shape, seed: int) -> nn.Sequentia
     generator, shapes = torch.Generator().manual_seed(seed), settings.shapes(shape)[:-1]
     return nn.Sequential(
         *(
-            LiteralBlock(cast(Block, layer), inputs[0], generator)
+            LiteralBlock(cast(BlockSettings, layer), inputs[0], generator)
             for layer, inputs in zip(settings.layers, shapes, strict=True)
         )
     ).eval()

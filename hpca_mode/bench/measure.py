@@ -21,20 +21,20 @@ from hpca_mode.config.changes import changes
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.kernels.process import prepare_process
-from hpca_mode.kernels.products import product
+from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.fastpaths.process import prepare_process
+from hpca_mode.fastpaths.products import product
 from hpca_mode.layers.interface import Forward
 from hpca_mode.layers.population import CPU_IMAGES, Population
 from hpca_mode.learners.base import Setup
 from hpca_mode.learners.layer_list import layer_groups
 from hpca_mode.learners.layerwise import Layerwise
-from hpca_mode.measures.readouts import Readouts
 from hpca_mode.runs.backends import choose_backend
 from hpca_mode.support import console
 from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
 from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.machine import Machine
-from hpca_mode.training.tally import Tally
+from hpca_mode.training.flop_counter import FlopCounter
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
@@ -84,7 +84,7 @@ def _start_ours(settings: Settings, device: torch.device, precision: str, images
     prepare_process()  # As the command does.
     executed, short = {}, settings.readout.model_copy(update={"epochs": 1})
     for stage, step in workloads.ours(settings.model_copy(update={"readout": short}), device, precision, 320).items():
-        with Tally() as counter:
+        with FlopCounter() as counter:
             step.run()
         executed[stage] = counter.executed_operations / step.images
     _steps.update(workloads.ours(settings, device, precision, images))
@@ -189,7 +189,7 @@ def local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
 
 def scaling(rounds: int, device: torch.device) -> dict[str, Any]:
     """Whole trials of SoftHebb's quick-scale network."""
-    settings, machine = settings_of(PROTOCOLS["softhebb"], quick=True), Machine(device=str(device))
+    settings, machine = settings_of(PROTOCOLS["softhebb"], quick=True), Runtime(device=str(device))
 
     def trial(count: int) -> Callable[[], object]:
         train, test = workloads.pictures(count), workloads.pictures(count // 5)

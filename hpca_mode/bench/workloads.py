@@ -9,19 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from hpca_mode.bench.literal import literal_network
-from hpca_mode.config.evaluations import Point
+from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.inputs import VIEWS
-from hpca_mode.data.named import embedded
 from hpca_mode.data.pixels import resize
-from hpca_mode.learners import modular, softhebb
+from hpca_mode.data.readers.named import embedded
+from hpca_mode.evaluation.evaluator import Readouts
 from hpca_mode.learners.layer_list import layer_groups
-from hpca_mode.learners.upstream import WholeModel
-from hpca_mode.measures.readouts import Readouts
 from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
+from hpca_mode.upstream import modular, softhebb
+from hpca_mode.upstream.network import WholeModel
 
 SHAPE, TRAIN, TEST = (3, 32, 32), 50_000, 10_000
 
@@ -49,21 +49,21 @@ def _hebbian_images(settings: Settings, device: torch.device) -> int:
 
 
 def width(settings: Settings) -> int:
-    return Machine().outline(settings, SHAPE).width()
+    return Runtime().outline(settings, SHAPE).width()
 
 
 def ours(settings: Settings, device: torch.device, precision: str, images: int) -> dict[str, Step]:
     """A real trial on this many images. Each stage runs once, in order."""
     data = Dataset("bench", tuple("0123456789"), pictures(images), pictures(-(-images * TEST // TRAIN)))
     # The features go to disk if the whole protocol's would.
-    machine = Machine(device=str(device), precision=precision)
+    machine = Runtime(device=str(device), precision=precision)
     machine = replace(machine, feature_bytes=machine.feature_bytes * images / TRAIN)
     trainer = Trainer(settings, data.train, 0, machine)
     readouts, views = Readouts(trainer.encoder, data, 0, machine), VIEWS[settings.augmentation]
 
     def features() -> None:
         readouts.source(settings.readout)
-        readouts.problem(Point(evaluation="bench"))
+        readouts.problem(EvalSpec(evaluation="bench"))
 
     def readout() -> None:
         with readouts.stores:

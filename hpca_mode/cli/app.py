@@ -107,7 +107,7 @@ def run(
 ) -> None:
     """Run a study's conditions over several seeds, and compare them. Running again skips what is finished."""
     from hpca_mode.cli.run import run
-    from hpca_mode.data.reading import reading_from
+    from hpca_mode.data.load_options import reading_from
     from hpca_mode.runs.request import SCALES, Request
 
     request = Request(
@@ -185,7 +185,7 @@ def data(
 ) -> None:
     """Show how a data set is understood, and what is left out."""
     from hpca_mode.cli.data import show
-    from hpca_mode.data.reading import reading_from
+    from hpca_mode.data.load_options import reading_from
 
     reading = reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels)
     show(source, image_size, reading, as_json, manifest, contact_sheet, force)
@@ -266,7 +266,7 @@ def bench(
 
 def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:
     """One upstream's fault does not hide the other's."""
-    from hpca_mode.patching.upstream import upstreams
+    from hpca_mode.upstream.patching.checkout import upstreams
 
     failed = False
     for upstream in upstreams(name):
@@ -281,7 +281,7 @@ def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:
 @patches.command()
 def checkout(upstream: Upstream = None) -> None:
     """Get the upstreams from GitHub, at their pins."""
-    from hpca_mode.patching import commands
+    from hpca_mode.upstream.patching import commands
 
     _each_upstream(upstream, commands.checkout)
 
@@ -289,7 +289,7 @@ def checkout(upstream: Upstream = None) -> None:
 @patches.command()
 def apply(upstream: Upstream = None) -> None:
     """Apply the series. Doing so twice is harmless, and your edits are never overwritten."""
-    from hpca_mode.patching import commands
+    from hpca_mode.upstream.patching import commands
 
     _each_upstream(upstream, commands.apply)
 
@@ -297,7 +297,7 @@ def apply(upstream: Upstream = None) -> None:
 @patches.command()
 def revert(upstream: Upstream = None) -> None:
     """Take the series out again."""
-    from hpca_mode.patching import commands
+    from hpca_mode.upstream.patching import commands
 
     _each_upstream(upstream, commands.revert)
 
@@ -308,7 +308,7 @@ def check(
     any_commit: Annotated[bool, Option("--any-commit", help="Accept a checkout that is not at its pin.")] = False,
 ) -> None:
     """Verify that the series applies, and that the checkout holds nothing else."""
-    from hpca_mode.patching import commands
+    from hpca_mode.upstream.patching import commands
 
     _each_upstream(upstream, lambda one: commands.check(one, any_commit))
 
@@ -316,7 +316,7 @@ def check(
 @patches.command()
 def diff(upstream: Upstream = None) -> None:
     """Show the whole change to the upstreams, in context."""
-    from hpca_mode.patching import commands
+    from hpca_mode.upstream.patching import commands
 
     _each_upstream(upstream, commands.diff)
 
@@ -328,7 +328,7 @@ def refresh(
     why: Annotated[str | None, Option(help="The new patch's reason.")] = None,
 ) -> None:
     """Rewrite the series from an edited checkout. Edits may only add lines."""
-    from hpca_mode.patching.refresh import refresh
+    from hpca_mode.upstream.patching.refresh import refresh
 
     if new and not upstream:
         raise HpcaError("--new needs the name of an upstream")

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import UNLABELLED, Dataset, Split
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
 from hpca_mode.support import console
 from hpca_mode.support.console import print_json, print_table
@@ -43,13 +43,13 @@ def describe(data: Dataset) -> dict[str, Any]:
     }
 
 
-def _write_manifest(source: str, side: int | None, reading: Reading, path: Path) -> bool:
+def _write_manifest(source: str, side: int | None, reading: LoadOptions, path: Path) -> bool:
     """False if the source gave no labels, so that the user has them to fill in."""
     from hpca_mode.data.decoding import decode
-    from hpca_mode.data.formats import reader_of
-    from hpca_mode.data.listing import Unpacker
     from hpca_mode.data.manifest import NoLabels
-    from hpca_mode.data.objects import as_source
+    from hpca_mode.data.readers.formats import reader_of
+    from hpca_mode.data.readers.listing import Unpacker
+    from hpca_mode.data.readers.objects import as_source
 
     if source in sources.NAMED:  # Its rows need a file to refer to.
         data = sources.load(source, side, reading)
@@ -79,7 +79,7 @@ def _check_output(flag: str, path: Path | None, suffix: str, force: bool) -> Non
 def show(
     source: str,
     side: int | None,
-    reading: Reading,
+    reading: LoadOptions,
     as_json: bool,
     manifest: Path | None,
     sheet: Path | None,

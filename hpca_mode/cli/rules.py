@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+from hpca_mode.checks import check_learner, check_rule, is_learner
 from hpca_mode.config.display import as_text
-from hpca_mode.config.library import Library
-from hpca_mode.contract import check_learner, check_rule, is_learner
-from hpca_mode.locality.finding import locality
+from hpca_mode.evaluation.locality.finding import locality
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules import BUILTIN
 from hpca_mode.support.console import print_json
 
@@ -21,7 +21,7 @@ _IN_WORDS = {
 
 
 def describe(name: str) -> dict[str, Any]:
-    rule = Library().rule_class(name)
+    rule = Registry().rule_class(name)
     return {
         "name": name,
         "summary": str(rule.__doc__).splitlines()[0],
@@ -52,7 +52,7 @@ def show(as_json: bool) -> None:
 
 
 def check(name: str, as_learner: bool, as_json: bool) -> None:
-    library = Library()
+    library = Registry()
     as_learner = as_learner or is_learner(name, library)
     if as_learner:
         check_learner({"name": name}, library)

@@ -3,12 +3,12 @@
 import shlex
 
 from hpca_mode.api import carry_out
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 
 
-def _as_flags(reading: Reading) -> list[str]:
+def _as_flags(reading: LoadOptions) -> list[str]:
     """Without them, the suggested command would read other labels or groups."""
     values = reading.model_dump(exclude={"splits", "pixel_range"})
     if reading.pixel_range:

@@ -18,7 +18,7 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 Shape = tuple[int, int, int]
 
 
-class Section(BaseModel):
+class SettingsModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from hpca_mode import measures
-from hpca_mode.config.base import OneOrMore, Section, setting
+from hpca_mode import evaluation as measures
+from hpca_mode.config.base import OneOrMore, SettingsModel, setting
 from hpca_mode.errors import unknown
 
 #: What the table of measurements calls a condition's own readout.
@@ -43,7 +43,7 @@ Measure = Annotated[str, AfterValidator(_known_measure)]
 Shares = OneOrMore[Annotated[float, Field(ge=0, le=1)]]
 
 
-class Point(Section):
+class EvalSpec(SettingsModel):
     """One measurement that an evaluation asks of every trial."""
 
     evaluation: str
@@ -71,18 +71,18 @@ class Point(Section):
         return self.corruption or self.attack
 
 
-class Corruptions(Section):
+class Corruptions(SettingsModel):
     noise: Shares | None = setting(None, "The SD of Gaussian noise, for pixels on 0–1")
     blur: OneOrMore[Annotated[float, Field(ge=0, le=100)]] | None = setting(None, "A Gaussian's SD, in pixels")
     contrast: Shares | None = setting(None, "The share of the contrast that is left")
     occlusion: Shares | None = setting(None, "The share of the image that a grey box covers")
 
 
-class Attacks(Section):
+class Attacks(SettingsModel):
     pgd: Shares | None = setting(None, "The most that any pixel may change, on 0–1")
 
 
-class Evaluation(Section):
+class Evaluation(SettingsModel):
     measure: Measure = setting(ACCURACY, "What is measured: a builtin measure, or `file.py:function`")
     readout: Kind = setting("protocol", "The classifier; `protocol` is the condition's own")
     layer: OneOrMore[PositiveInt] | None = setting(
@@ -124,12 +124,12 @@ class Evaluation(Section):
     def size(self) -> int:
         return len(self.layer or [0]) * len(self.labels_per_class or [0]) * len(self.at or [0]) * len(self._damages)
 
-    def points(self, name: str) -> list[Point]:
+    def points(self, name: str) -> list[EvalSpec]:
         shared = self.model_dump(include={"measure", "readout", "data", "neighbours", "grid", "to", "code"})
         shared |= {"evaluation": name, "images": self.images or _IMAGES_OF.get(self.measure, IMAGES)}
         axes = {key: dict.fromkeys(getattr(self, key) or [None]) for key in ("at", "labels_per_class", "layer")}
         return [
-            Point.model_validate(shared | dict(zip(axes, values, strict=True)) | damage)
+            EvalSpec.model_validate(shared | dict(zip(axes, values, strict=True)) | damage)
             for values in product(*axes.values())
             for damage in self._damages
         ]

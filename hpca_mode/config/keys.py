@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from hpca_mode.config.base import Section, flatten
+from hpca_mode.config.base import SettingsModel, flatten
 from hpca_mode.config.settings import Settings
 
 _SPATIAL, _BLOCKS, _POPULATION = ("conv", "local"), ("conv", "local", "dense"), ("population",)
@@ -48,7 +48,7 @@ CONDITION_KEYS = tuple(
     key
     for name, field in Settings.model_fields.items()
     if name not in ("layers", "learner", "control")
-    for key in (flatten({name: field.default.model_dump()}) if isinstance(field.default, Section) else [name])
+    for key in (flatten({name: field.default.model_dump()}) if isinstance(field.default, SettingsModel) else [name])
 )
 KEYS = (*CONDITION_KEYS, "layers", "learner", *LAYER_KEYS)
 #: A key of one layer: its number, counted from 1, and the field.

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from hpca_mode.config.base import explain, faulty_key
 from hpca_mode.config.changes import dotted
 from hpca_mode.config.keys import LAYER_KEYS, ONE_LAYER, at_layer, key_of
-from hpca_mode.config.layers import KINDS, Block, Population, RuleChoice
-from hpca_mode.config.library import Library
+from hpca_mode.config.layers import KINDS, BlockSettings, PopulationSettings, RuleChoice
 from hpca_mode.config.overrides import Override, Overrides, recipes
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules import BUILTIN
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class LayerFields:
             raise self._fault(setter, f"{setter.value} {reason}")
         raise self._fault(setter, unknown("rule", setter.value, dict.fromkeys([*BUILTIN, *recipes()])))
 
-    def _rule(self, name: str, rivals: set[str], library: Library) -> tuple[RuleChoice, set[str]]:
+    def _rule(self, name: str, rivals: set[str], library: Registry) -> tuple[RuleChoice, set[str]]:
         """With the options that were given to it. `rivals` are the other layers' rules."""
         try:
             kind, values = library.rule_class(name), {}
@@ -116,7 +116,7 @@ class LayerFields:
             latest = [setter for field, setter in self.fields.items() if field.startswith("rule")][-1]
             raise self._fault(latest, str(error)) from error
 
-    def _validated(self, values: dict[str, Any]) -> Block | Population:
+    def _validated(self, values: dict[str, Any]) -> BlockSettings | PopulationSettings:
         try:
             return KINDS[self.kind].model_validate({"kind": self.kind} | values)
         except ValidationError as error:
@@ -126,8 +126,8 @@ class LayerFields:
             raise self._fault(setter or latest, explain(error, KINDS[self.kind], label)) from error
 
     def build(
-        self, rule_name: str, rivals: set[str], learner: type["LayerList"], library: Library
-    ) -> tuple[Block | Population, set[str]]:
+        self, rule_name: str, rivals: set[str], learner: type["LayerList"], library: Registry
+    ) -> tuple[BlockSettings | PopulationSettings, set[str]]:
         """The layer, and the keys that shaped it. A field that has no effect goes back to its default."""
         rule, given_options = self._rule(rule_name, rivals, library)
         values = {field: setter.value for field, setter in self.fields.items() if not field.startswith("rule")}

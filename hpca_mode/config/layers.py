@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from hpca_mode.config.base import Section, Shape, Share, setting
+from hpca_mode.config.base import SettingsModel, Shape, Share, setting
 
 #: Name → (kind, side, stride, padding).
 POOLS = {"max4": ("max", 4, 2, 1), "avg4": ("avg", 4, 2, 1), "max2": ("max", 2, 2, 0), "avg2": ("avg", 2, 2, 0)}
@@ -23,7 +23,7 @@ StepForm = Literal["adaptive", "scaled", "plain", "unit", "adam"]
 _NULL_IS_NONE = BeforeValidator(lambda value: "none" if value is None else value)
 
 
-class RuleChoice(Section):
+class RuleChoice(SettingsModel):
     """A rule with its options, and the facts about it that a report needs without loading it."""
 
     name: str = "none"
@@ -66,7 +66,7 @@ class Cost(NamedTuple):
         return self.responses * self.patch
 
 
-class _Layer(Section):
+class _Layer(SettingsModel):
     channels: PositiveInt = Field(description="Units at each position; in a `dense` or `population` layer, all of them")
     rule: RuleChoice = setting(RuleChoice(), "A name, or `{name: …}` with options. By default, the condition's `rule`")
     rate: NonNegativeFloat = setting(0.01, "The learning rate η; 0 freezes the layer")
@@ -91,7 +91,7 @@ class _Layer(Section):
         return self.model_copy(update={"rule": rule, "rate": 0.0, "step": "scaled", "decay": "none"})
 
 
-class Block(_Layer):
+class BlockSettings(_Layer):
     """normalise → pad → respond → activate → pool → divide by the contrast."""
 
     kind: Literal["conv", "local", "dense"] = setting(
@@ -139,7 +139,7 @@ class Block(_Layer):
     def _consistent(self) -> Self:
         if self.kind == "dense":
             for name in ("kernel", "stride", "pool", "lateral"):
-                if getattr(self, name) != Block.model_fields[name].default:
+                if getattr(self, name) != BlockSettings.model_fields[name].default:
                     raise ValueError(f"a dense layer has one position, and takes no {name}")
         if self.coupling and self.kind != "local":
             raise ValueError("coupling joins the places of a local layer, and needs kind: local")
@@ -197,7 +197,7 @@ class Block(_Layer):
         return Cost(weights, positions, patch, positions * self.channels)
 
 
-class Population(_Layer):
+class PopulationSettings(_Layer):
     """The paper's FC and LC layer: units at random places, each normalised by the others at its place."""
 
     kind: Literal["population"] = setting("population", "The paper's fully or locally connected layer")
@@ -235,10 +235,10 @@ class Population(_Layer):
         return Cost(self.channels * patch, self.grid**2 if self.connectivity == "local" else 1, patch, self.channels)
 
 
-Layer = Annotated[Block | Population, Field(discriminator="kind")]
-KINDS: dict[str, type[Block] | type[Population]] = {
-    "conv": Block,
-    "local": Block,
-    "dense": Block,
-    "population": Population,
+Layer = Annotated[BlockSettings | PopulationSettings, Field(discriminator="kind")]
+KINDS: dict[str, type[BlockSettings] | type[PopulationSettings]] = {
+    "conv": BlockSettings,
+    "local": BlockSettings,
+    "dense": BlockSettings,
+    "population": PopulationSettings,
 }

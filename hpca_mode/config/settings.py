@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from hpca_mode import learners
-from hpca_mode.config.base import Dropout, OneOrMore, Section, Shape, setting
-from hpca_mode.config.layers import Block, Cost, Layer, LearnerChoice, RuleChoice
+from hpca_mode.config.base import Dropout, OneOrMore, SettingsModel, Shape, setting
+from hpca_mode.config.layers import BlockSettings, Cost, Layer, LearnerChoice, RuleChoice
 from hpca_mode.errors import HpcaError, unknown
 
 MOST_LAYERS = 64
@@ -30,7 +30,7 @@ def _known_view(name: str) -> str:
 View = Annotated[str, AfterValidator(_known_view)]
 
 
-class Data(Section):
+class DataSettings(SettingsModel):
     image_size: PositiveInt | None = setting(None, "Resize to this side first")
     train_images: PositiveInt | None = setting(None, "Use a stratified sample of this many training images")
     test_images: PositiveInt | None = setting(None, "Score a stratified sample of this many images")
@@ -43,12 +43,12 @@ class Data(Section):
     )
 
 
-class Network(Section):
+class NetworkSettings(SettingsModel):
     mirror: bool = setting(False, "An image's features are the mean of its own and its mirror image's")
     standardise: bool = setting(False, "Centre the features and divide them by twice their overall SD")
 
 
-class Hebbian(Section):
+class HebbianSettings(SettingsModel):
     schedule: Annotated[Literal["successive", "together", "patches"], _TOGETHER] = setting(
         "successive", "Layer by layer; all layers at once; or layer by layer on sampled patches"
     )
@@ -63,13 +63,13 @@ class Hebbian(Section):
     shift: PositiveInt = setting(2, "The view `shift` moves the image by up to this many pixels")
 
 
-class Patches(Section):
+class PatchSettings(SettingsModel):
     images: PositiveInt = setting(2000, "Images to sample from")
     count: PositiveInt = setting(100_000, "Patches to sample, at most")
     steps: PositiveInt = setting(150, "Updates of each layer")
 
 
-class Readout(Section):
+class ReadoutSettings(SettingsModel):
     epochs: PositiveInt = setting(50, "Passes over the labelled images")
     batch_size: PositiveInt = setting(64, "Images to an update")
     rate: PositiveFloat = setting(1e-3, "Adam's initial rate")
@@ -89,7 +89,7 @@ class Readout(Section):
     labels_per_class: PositiveInt | None = setting(None, "Train the readout on this many images of each class")
 
 
-class Settings(Section):
+class Settings(SettingsModel):
     benchmark: str = setting("softhebb", "The preset that gives the other settings their values")
     layers: tuple[Layer, ...] = Field((), max_length=MOST_LAYERS, description="The network, input first")
     #: A whole model, in place of the layers.
@@ -104,11 +104,11 @@ class Settings(Section):
     )
     noise_sd: PositiveFloat = setting(0.1, "SD of the `noise` augmentation and view")
     stratified: bool = setting(False, "Every batch holds the classes in their overall proportions")
-    data: Data = Data()
-    network: Network = Network()
-    hebbian: Hebbian = Hebbian()
-    patches: Patches = Patches()
-    readout: Readout = Readout()
+    data: DataSettings = DataSettings()
+    network: NetworkSettings = NetworkSettings()
+    hebbian: HebbianSettings = HebbianSettings()
+    patches: PatchSettings = PatchSettings()
+    readout: ReadoutSettings = ReadoutSettings()
 
     @property
     def learner_name(self) -> str:
@@ -202,12 +202,12 @@ class Settings(Section):
     def whitens(self) -> bool:
         """Whether the images, or the patches of any layer, are whitened."""
         on_patches = self.hebbian.schedule == "patches"
-        blocks = [layer for layer in self.layers if isinstance(layer, Block) and layer.whitening != "none"]
+        blocks = [layer for layer in self.layers if isinstance(layer, BlockSettings) and layer.whitening != "none"]
         return self.preprocessing == "zca" or any(block.whiten or on_patches for block in blocks)
 
     def without_learning(self) -> Self:
         """The `-none` control."""
-        unused = {} if self.learner else {"shift": Hebbian().shift, "views": Hebbian().views}
+        unused = {} if self.learner else {"shift": HebbianSettings().shift, "views": HebbianSettings().views}
         hebbian = self.hebbian.model_copy(update=unused | {"images": self.learning_images})
         layers = tuple(layer.frozen() for layer in self.layers)
         learner = self.learner and self.learner.model_copy(update={"frozen": True})
@@ -219,7 +219,7 @@ class Settings(Section):
         layers = []
         for layer in untrained.layers:
             plain: dict[str, Any] = {"rule": RuleChoice()}
-            if isinstance(layer, Block):
+            if isinstance(layer, BlockSettings):
                 plain |= {"whiten": False, "whitening": "none"}
             layers.append(layer.model_copy(update=plain))
         preprocessing = "none" if self.preprocessing == "zca" else self.preprocessing

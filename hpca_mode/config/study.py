@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from hpca_mode.config.changes import Changes, changes
 from hpca_mode.config.evaluations import Evaluation
-from hpca_mode.config.library import Library
 from hpca_mode.config.overrides import SMALLEST_CROPPED, in_order, without_crops
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tree import Resolved, build
 from hpca_mode.config.tuning import Space
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.plugins.registry import Registry
 
 CONTROLS = "none", "matched", "blind"
 #: The gain, in points, that `no-gain` rules out, unless the study states another.
@@ -29,7 +29,7 @@ class Context(NamedTuple):
     #: Whether a mirrored image keeps its class.
     flips: bool = True
     #: By default, a rule's file is looked for beside the study.
-    library: Library | None = None
+    library: Registry | None = None
     #: The shorter side of the images as they are loaded, once that is known.
     side: int | None = None
 
@@ -144,7 +144,7 @@ class Study:
         defaults = next((entry.defaults for entry in entries if entry.defaults), None)
         amendments = self.amendments(name, context, chosen)
         overrides = in_order(amendments, context.protocol, context.quick, context.flips, defaults)
-        library = context.library or Library(self.folder)
+        library = context.library or Registry(self.folder)
         resolved = build(overrides, library)
         side = resolved.settings.data.image_size or context.side
         if side and side < SMALLEST_CROPPED and (uncropped := without_crops(overrides)) != overrides:

@@ -9,10 +9,10 @@ from hpca_mode.config.base import explain, faulty_key
 from hpca_mode.config.changes import Changes
 from hpca_mode.config.keys import CONDITION_KEYS, LAYER_KEYS, ONE_LAYER
 from hpca_mode.config.layer_fields import LayerFields
-from hpca_mode.config.library import Library, builtin
 from hpca_mode.config.overrides import Override, Overrides, in_order, preset
 from hpca_mode.config.settings import MOST_LAYERS, Settings
 from hpca_mode.errors import HpcaError
+from hpca_mode.plugins.registry import Registry, builtin
 
 if TYPE_CHECKING:
     from hpca_mode.learners.layer_list import LayerList
@@ -70,7 +70,7 @@ def _check_reach(overrides: Overrides, layers: list[LayerFields]) -> None:
         raise HpcaError(f"{taps.origin}: network.taps must read the last layer")
 
 
-def _of_layers(overrides: Overrides, condition: dict[str, Any], library: Library) -> _Network:
+def _of_layers(overrides: Overrides, condition: dict[str, Any], library: Registry) -> _Network:
     entries = _layer_entries(overrides)
     fields = [LayerFields(overrides, entry, index, len(entries)) for index, entry in enumerate(entries)]
     _check_reach(overrides, fields)
@@ -86,7 +86,7 @@ def _of_layers(overrides: Overrides, condition: dict[str, Any], library: Library
     return _Network({"layers": [layer for layer, _ in built]}, used, written)
 
 
-def _of_learner(overrides: Overrides, library: Library) -> _Network:
+def _of_learner(overrides: Overrides, library: Registry) -> _Network:
     keys = [key for key in overrides if key.partition(".")[0] == "learner"]
     options = {key.removeprefix("learner."): overrides[key].value for key in keys if key != "learner"}
     try:
@@ -130,7 +130,7 @@ def _with_papers_dropout(settings: Settings, overrides: Overrides) -> Settings:
     return settings
 
 
-def build(overrides: Overrides, library: Library) -> Resolved:
+def build(overrides: Overrides, library: Registry) -> Resolved:
     condition: dict[str, Any] = {}
     for key in CONDITION_KEYS:
         if key in overrides:
@@ -156,7 +156,7 @@ def build(overrides: Overrides, library: Library) -> Resolved:
 
 
 def resolve(
-    amendments: list[Changes], protocol: str = "cifar10", quick: bool = False, library: Library | None = None
+    amendments: list[Changes], protocol: str = "cifar10", quick: bool = False, library: Registry | None = None
 ) -> Resolved:
     """Of a condition that is in no study."""
-    return build(in_order(amendments, protocol, quick), library or Library())
+    return build(in_order(amendments, protocol, quick), library or Registry())

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from hpca_mode.config.base import Section
+from hpca_mode.config.base import SettingsModel
 from hpca_mode.config.changes import changes
 from hpca_mode.errors import HpcaError
 
@@ -14,7 +14,7 @@ _SCALES = "log", "linear", "int"
 _FIXED = "data.", "benchmark"
 
 
-class Range(Section):
+class Range(SettingsModel):
     scale: Literal["list", "log", "linear", "int"]
     #: The list's entries, or the two ends.
     values: tuple[Any, ...] = Field(min_length=1)
@@ -54,7 +54,7 @@ class Range(Section):
 Space = dict[str, Range]
 
 
-class Tune(Section):
+class Tune(SettingsModel):
     trials: Annotated[int, Field(gt=0, le=1000)] | None = None
     prune: bool | None = None
     widen: bool | None = None

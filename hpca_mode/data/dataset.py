@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from hpca_mode.config.settings import Data
+from hpca_mode.config.settings import DataSettings
 from hpca_mode.data.pixels import resize, with_channels
 from hpca_mode.data.scale import Scale
 from hpca_mode.data.store import allocate, spans
@@ -22,7 +22,7 @@ TEST_SHARE = 0.2
 
 def _find_groups(splits: list["Split"], by_subject: bool = True) -> list[np.ndarray]:
     """It needs SciPy, which a plan or a mistyped command should not wait for."""
-    from hpca_mode.data.copies import find_groups
+    from hpca_mode.data.duplicates import find_groups
 
     return find_groups(splits, by_subject)
 
@@ -211,7 +211,7 @@ class Dataset:
         """Scored images that are also training images, pixel for pixel."""
         return int(np.isin(self.test.hashes, self.train.hashes).sum())
 
-    def select(self, settings: Data) -> "Dataset":
+    def select(self, settings: DataSettings) -> "Dataset":
         """What a condition trains on and, as `test`, what it is scored on."""
         train, scored, notes = self.train, self.test, self.notes
         if settings.order == "content":

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hpca_mode.data.arrays import Npz
 from hpca_mode.data.dataset import Dataset, Split, assemble
 from hpca_mode.data.images import decode_all
-from hpca_mode.data.listing import Unpacker
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import Manifest
-from hpca_mode.data.parquet import encoded_images
 from hpca_mode.data.pixels import channels_first, joined, to_pixels
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.readers.arrays import Npz
+from hpca_mode.data.readers.listing import Unpacker
+from hpca_mode.data.readers.parquet import encoded_images
 from hpca_mode.data.scale import Scale, extent_of
 from hpca_mode.errors import HpcaError
 
@@ -24,7 +24,7 @@ from hpca_mode.errors import HpcaError
 Stored = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def _from_files(manifest: Manifest, side: int | None, reading: Reading, unpacker: Unpacker) -> tuple[Stored, Scale]:
+def _from_files(manifest: Manifest, side: int | None, reading: LoadOptions, unpacker: Unpacker) -> tuple[Stored, Scale]:
     """Rows that cannot be read leave the manifest."""
     rows, root = manifest.rows, str(manifest.root)
 
@@ -45,7 +45,7 @@ def _from_files(manifest: Manifest, side: int | None, reading: Reading, unpacker
     return {role: (decoded.images, np.flatnonzero(rows.split == role)) for role in rows.split.unique()}, decoded.scale
 
 
-def _from_arrays(manifest: Manifest, reading: Reading, unpacker: Unpacker) -> tuple[Stored, Scale]:
+def _from_arrays(manifest: Manifest, reading: LoadOptions, unpacker: Unpacker) -> tuple[Stored, Scale]:
     rows, arrays, extents = manifest.rows, {}, {}
     for file, last in rows.groupby("file").row.max().items():
         path = manifest.root / manifest.files[file]
@@ -76,7 +76,7 @@ def _from_arrays(manifest: Manifest, reading: Reading, unpacker: Unpacker) -> tu
     return stored, scale
 
 
-def decode(manifest: Manifest, name: str, side: int | None, reading: Reading, unpacker: Unpacker) -> Dataset:
+def decode(manifest: Manifest, name: str, side: int | None, reading: LoadOptions, unpacker: Unpacker) -> Dataset:
     """Afterwards the manifest's rows are the images that were read, each with the split that it is used in."""
     manifest.settle(reading)
     if not (manifest.rows.split == "train").any():

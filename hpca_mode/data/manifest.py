@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.support.files import write_atomically
 
@@ -112,7 +112,7 @@ class Manifest:
         csv.writer(text).writerows(chain([columns], zip(*columns.values(), strict=True)))
         write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"))
 
-    def settle(self, reading: Reading) -> None:
+    def settle(self, reading: LoadOptions) -> None:
         """From what the source says to the rows that are read, whose split is train, validation or test."""
         self.rows = rows = self.rows[self.rows.split != "skip"].fillna("").reset_index(drop=True)
         rows["label"] = rows.label.mask(rows.split == "unlabelled", "")

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Split
 from hpca_mode.errors import HpcaError
-from hpca_mode.kernels.products import product
+from hpca_mode.fastpaths.products import product
 
 ZCA_LIMIT = 32768
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpca_mode.config.base import Section
+from hpca_mode.config.base import SettingsModel
 from hpca_mode.data.store import spans
 from hpca_mode.errors import HpcaError
 
@@ -56,7 +56,7 @@ def _white(extents: list[Extent]) -> float:
     return 1 if high <= 1 + 1e-6 else 255
 
 
-class Scale(Section):
+class Scale(SettingsModel):
     #: Kind of number → the value of white. Black is 0.
     whites: dict[str, float] = {}  # noqa: RUF012
     #: The user's black and white, for numbers of every kind. Values beyond them are clipped.

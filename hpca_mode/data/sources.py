@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
-from hpca_mode.data import named
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.readers import named
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.support.files import fingerprint
 
@@ -34,7 +34,7 @@ _WHOLE = {
     ((3, 32, 32), 5000, 2000): ("cifar10-5k", "21d6f3ee0a8f4585"),
     ((1, 28, 28), 60_000, 10_000): ("mnist", "b0b47f2aeeacc92e"),
 }
-_PLAIN = Reading()
+_PLAIN = LoadOptions()
 
 
 def signature(data: Dataset) -> str:
@@ -61,11 +61,11 @@ def path_of(source: str) -> Path:
 
 
 @lru_cache(maxsize=4)
-def _load(source: str, side: int | None, reading: Reading) -> Dataset:
+def _load(source: str, side: int | None, reading: LoadOptions) -> Dataset:
     if source in NAMED:
         data = NAMED[source][0]()
         return replace(data, name="mnist-subset") if source == "mnist" and not recognise(data) else data
-    from hpca_mode.data.formats import load_path  # It needs pandas, which a mistyped command should not wait for.
+    from hpca_mode.data.readers.formats import load_path
 
     data = load_path(path_of(source), side, reading)
     if name := recognise(data):
@@ -75,7 +75,7 @@ def _load(source: str, side: int | None, reading: Reading) -> Dataset:
     return replace(data, name=f"{name}-other" if name.lower() in RESERVED else name)
 
 
-def load(source: str, side: int | None = None, reading: Reading = _PLAIN) -> Dataset:
+def load(source: str, side: int | None = None, reading: LoadOptions = _PLAIN) -> Dataset:
     """`side` resizes image files as they are read; arrays are resized by `Dataset.select`."""
     if source in NAMED and reading != _PLAIN:
         raise HpcaError(f"{source} is read one way only; the flags for pixels, splits and columns are for paths")

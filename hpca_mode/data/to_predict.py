@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hpca_mode.data.arrays import Npz, keys_by_split, read_labels
 from hpca_mode.data.images import read_images
-from hpca_mode.data.listing import Listing
 from hpca_mode.data.manifest import as_text
 from hpca_mode.data.pixels import channels_first, joined, on_scale, resize, with_channels
+from hpca_mode.data.readers.arrays import Npz, keys_by_split, read_labels
+from hpca_mode.data.readers.listing import Listing
 from hpca_mode.data.scale import Scale
 from hpca_mode.errors import HpcaError
 

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hpca_mode.config.library import Library
 from hpca_mode.config.settings import Settings
 from hpca_mode.data import augmentation
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.errors import HpcaError, own_code
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.seeding import global_streams
 
 Transform = Callable[[Tensor], Tensor]
@@ -42,7 +42,7 @@ _TORCHVISIONS: dict[str, Callable[[Any, tuple[int, int]], Transform]] = {
 class Views:
     """Transforms act on the pixels, in the order given. The preprocessing follows, and then `shift` and `noise`."""
 
-    def __init__(self, settings: Settings, size: tuple[int, int], library: Library) -> None:
+    def __init__(self, settings: Settings, size: tuple[int, int], library: Registry) -> None:
         self.settings, self.transforms = settings, dict[str, Transform]()
         for name in settings.hebbian.views if settings.views > 1 else ():
             if name in _TORCHVISIONS:

@@ -14,9 +14,9 @@ from torch.nn import functional as F
 
 from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
-from hpca_mode.kernels import compiled
-from hpca_mode.kernels.convolution import Convolution, Finish
-from hpca_mode.kernels.power import rectified_power
+from hpca_mode.fastpaths import compiled
+from hpca_mode.fastpaths.convolution import Convolution, Finish
+from hpca_mode.fastpaths.power import rectified_power
 from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import Patches, PatchRows, Whitened, WithOne, at_unit_length
 from hpca_mode.layers.plasticity import Plasticity
@@ -69,7 +69,7 @@ class Block(nn.Module):
 
     def __init__(
         self,
-        settings: config.Block,
+        settings: config.BlockSettings,
         shape: Shape,
         plasticity: Plasticity,
         generator: torch.Generator,

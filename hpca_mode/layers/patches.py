@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hpca_mode.kernels import compiled
-from hpca_mode.kernels.convolution import Convolution
-from hpca_mode.kernels.products import product
+from hpca_mode.fastpaths import compiled
+from hpca_mode.fastpaths.convolution import Convolution
+from hpca_mode.fastpaths.products import product
 
 
 class PatchRows:

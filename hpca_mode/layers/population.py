@@ -14,8 +14,8 @@ from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
 from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
-from hpca_mode.kernels import compiled, counting
-from hpca_mode.kernels.population import Places
+from hpca_mode.fastpaths import compiled, counting
+from hpca_mode.fastpaths.population import Places
 from hpca_mode.layers.interface import Forward, Step
 from hpca_mode.layers.patches import PatchRows
 from hpca_mode.layers.plasticity import Plasticity
@@ -28,7 +28,7 @@ _GROUP = 18
 CPU_IMAGES = 256
 
 
-def receptive_fields(local: config.Population, shape: Shape) -> Tensor:
+def receptive_fields(local: config.PopulationSettings, shape: Shape) -> Tensor:
     """For each place, the indices of its pixels in a flattened C×H×W image."""
     rows, columns = (torch.arange(local.grid) * (side - local.kernel) // max(local.grid - 1, 1) for side in shape[1:])
     pixels = torch.arange(prod(shape)).view(shape)
@@ -66,7 +66,7 @@ class Population(nn.Module):
 
     def __init__(
         self,
-        settings: config.Population,
+        settings: config.PopulationSettings,
         shape: Shape,
         plasticity: Plasticity,
         generator: torch.Generator,

@@ -23,7 +23,7 @@ from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.inspection import Traits
 from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.lineage import last_matrices
-from hpca_mode.learners.outline import Effort, Outline
+from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.migrations import checkpoints
 from hpca_mode.support.seeding import global_streams
 
@@ -71,7 +71,7 @@ class LearnerAdapter(Network):
         return inspection.inspected(lambda traits: cls(replace(setup, device=CPU), traits, is_copy=True))
 
     @classmethod
-    def _findings(cls, setup: Setup) -> tuple[Traits, Outline]:
+    def _findings(cls, setup: Setup) -> tuple[Traits, ModelSummary]:
         """Inspect the learner once for itself and all of its controls and seeds."""
         key = setup.settings.without_learning().learner, setup.shape, setup.classes
         known = setup.library.inspections
@@ -86,7 +86,7 @@ class LearnerAdapter(Network):
         return cls(setup, traits)
 
     @classmethod
-    def outline_of(cls, setup: Setup) -> Outline:
+    def outline_of(cls, setup: Setup) -> ModelSummary:
         _, outline = cls._findings(setup)
         return outline
 
@@ -95,12 +95,12 @@ class LearnerAdapter(Network):
         inspection.check_layers(cls._inspected(setup))
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: Outline, images: int) -> Effort:
+    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
         hebbian = setup.settings.hebbian
         views = setup.settings.views
         seen = min(images, hebbian.count or images) * hebbian.epochs
         values = 2 * views * min(hebbian.batch_size, images) * outline.passing
-        return Effort(values, [3.0 * views * seen] * outline.depth, seen / hebbian.batch_size)
+        return CostEstimate(values, [3.0 * views * seen] * outline.depth, seen / hebbian.batch_size)
 
     def fresh_copy(self) -> Self:
         """Build the learner again as it started, for a purpose of the run's own."""

@@ -15,14 +15,14 @@ from hpca_mode.layers.population import Population
 from hpca_mode.learners.base import Setup
 from hpca_mode.learners.layer_list import one_after_another
 from hpca_mode.learners.layerwise import Layerwise
-from hpca_mode.learners.outline import Effort, Outline
+from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.support.seeding import stream
 from hpca_mode.support.tensors import moments_of, restore_moments
 
 
 class Backprop(Layerwise):
     @classmethod
-    def unused_fields_of(cls, layer: config.Block | config.Population) -> set[str]:
+    def unused_fields_of(cls, layer: config.BlockSettings | config.PopulationSettings) -> set[str]:
         return super().unused_fields_of(layer) | {"step"}
 
     @classmethod
@@ -37,12 +37,12 @@ class Backprop(Layerwise):
         return super().fault_in(settings)
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: Outline, images: int) -> Effort:
+    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
         """The backward pass needs every layer's values."""
         return super().effort_of(setup, outline, images)._replace(values=sum(cls.values_by_layer(setup, images)))
 
     @cached_property
-    def _outline(self) -> Outline:
+    def _outline(self) -> ModelSummary:
         return self.outline_of(self.setup)
 
     @cached_property

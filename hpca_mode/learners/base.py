@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.library import Library
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.interface import Forward, Reported, Step
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.learner import Trial
-from hpca_mode.learners.movement import lengths
-from hpca_mode.learners.outline import Effort, Outline
+from hpca_mode.learners.summary import CostEstimate, ModelSummary
+from hpca_mode.learners.weight_change import lengths
+from hpca_mode.plugins.registry import Registry
 
 CPU = torch.device("cpu")
 
@@ -34,7 +34,7 @@ class Setup:
     device: torch.device = CPU
     #: Of the large products' operands.
     dtype: torch.dtype = torch.float32
-    library: Library = field(default_factory=Library)
+    library: Registry = field(default_factory=Registry)
 
     @property
     def seed(self) -> int:
@@ -99,12 +99,12 @@ class Network(Trainable):
         raise NotImplementedError
 
     @classmethod
-    def outline_of(cls, setup: Setup) -> Outline:
+    def outline_of(cls, setup: Setup) -> ModelSummary:
         """Return the network's sizes, or raise HpcaError if it cannot take such images."""
         raise NotImplementedError
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: Outline, images: int) -> Effort:
+    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
         """Estimate the cost of learning with this many images in an epoch."""
         raise NotImplementedError
 

@@ -13,7 +13,7 @@ from hpca_mode.layers.interface import Reported, Step
 from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import LayerList
-from hpca_mode.learners.movement import lengths
+from hpca_mode.learners.weight_change import lengths
 from hpca_mode.support.tensors import prefixed, under
 
 

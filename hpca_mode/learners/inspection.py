@@ -18,7 +18,7 @@ from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.layers.interface import Step
 from hpca_mode.learners import synapses
 from hpca_mode.learners.lineage import tensors_in
-from hpca_mode.learners.outline import Outline
+from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.support.seeding import global_streams
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def inspected(build: Callable[[Traits], Adapter]) -> Adapter:
     return copy
 
 
-def outline(copy: "LearnerAdapter") -> Outline:
+def outline(copy: "LearnerAdapter") -> ModelSummary:
     """Return the learner's sizes. Its work is shared out evenly among its layers, and guessed if counting fails."""
     with _uncompiled():
         outputs = [(layer.shape[1], layer.shape[2], layer.shape[3]) for layer in copy.first_pass(FIRST_BATCH)]
@@ -200,7 +200,7 @@ def outline(copy: "LearnerAdapter") -> Outline:
         products = counter.get_total_flops() // (2 * FIRST_BATCH)
     depth = len(outputs)
     responses = max(sum(activations) // FIRST_BATCH, *map(prod, outputs))
-    return Outline(
+    return ModelSummary(
         outputs=outputs,
         grids=[0] * depth,
         products=[products // depth] * depth,

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.layers import Block, Cost, Population
+from hpca_mode.config.layers import BlockSettings, Cost, PopulationSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.interface import Forward, Step, chain
 from hpca_mode.layers.population import CPU_IMAGES
 from hpca_mode.learners.base import CPU, Network, Setup
 from hpca_mode.learners.batches import Batch, Batches, Stage
-from hpca_mode.learners.outline import Effort, Outline
+from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.support.seeding import global_streams
 
 
@@ -31,9 +31,9 @@ def one_after_another(steps: Iterable[Forward], images: Tensor) -> Iterator[Tens
         yield (images := step(images))
 
 
-def _passing(layer: Block | Population, cost: Cost) -> int:
+def _passing(layer: BlockSettings | PopulationSettings, cost: Cost) -> int:
     """Values that one image holds while a layer works on it."""
-    if isinstance(layer, Block):
+    if isinstance(layer, BlockSettings):
         return 4 * cost.positions * cost.patch + 9 * cost.responses
     return 3 * cost.patch + 5 * cost.responses
 
@@ -51,7 +51,7 @@ class LayerList(Network):
         raise NotImplementedError
 
     @classmethod
-    def unused_fields_of(cls, layer: Block | Population) -> set[str]:
+    def unused_fields_of(cls, layer: BlockSettings | PopulationSettings) -> set[str]:
         """Those that have no effect under this learner."""
         return set() if layer.whiten else {"whitening", "epsilon"}
 
@@ -75,11 +75,11 @@ class LayerList(Network):
         self.take_batch(views, Step(labels=labels, layers=range(len(self.settings.layers))))
 
     @classmethod
-    def outline_of(cls, setup: Setup) -> Outline:
+    def outline_of(cls, setup: Setup) -> ModelSummary:
         layers = setup.settings.layers
         setup.settings.check_shape(setup.shape)
         costs, populations = setup.settings.costs(setup.shape), all(layer.kind == "population" for layer in layers)
-        return Outline(
+        return ModelSummary(
             outputs=setup.settings.shapes(setup.shape)[1:],
             grids=[layer.tap for layer in layers],
             products=[cost.products for cost in costs],
@@ -98,7 +98,7 @@ class LayerList(Network):
         settings, held = setup.settings, []
         for layer, cost in zip(settings.layers, settings.costs(setup.shape), strict=True):
             values = min(settings.hebbian.batch_size, images) * (_passing(layer, cost) + 6 * prod(setup.shape))
-            if layer.rule.responds and isinstance(layer, Block):
+            if layer.rule.responds and isinstance(layer, BlockSettings):
                 # A rule's state is unknown until it runs. Lateral weights among units or inputs are the largest likely.
                 values += 6 * (cost.positions if layer.kind == "local" else 1) * (layer.channels**2 + cost.patch**2)
             if layer.whiten:
@@ -107,13 +107,13 @@ class LayerList(Network):
         return held
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: Outline, images: int) -> Effort:
+    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
         settings, hebbian = setup.settings, setup.settings.hebbian
         seen = min(images, hebbian.count or images) * hebbian.epochs * (1 if settings.plastic else 0.05)
         as_input = [sum(layer < group[0] for group in layer_groups(settings)) for layer in range(outline.depth)]
         passes = [seen * (2.5 * settings.views + times) for times in as_input]
         values = settings.views * max(cls.values_by_layer(setup, images))
-        return Effort(values, passes, seen * outline.depth / hebbian.batch_size)
+        return CostEstimate(values, passes, seen * outline.depth / hebbian.batch_size)
 
     def training_stages(self, settings: Settings) -> list[Stage]:
         if not any(layer.learns or layer.normalises for layer in settings.layers):

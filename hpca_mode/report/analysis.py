@@ -12,7 +12,7 @@ import yaml
 
 from hpca_mode import learners
 from hpca_mode.config.display import as_keys, as_text, differences
-from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, Point
+from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data.sources import RESERVED
@@ -96,7 +96,7 @@ class Result:
             return self.settings.control
         return "plain" if self.name.endswith("-plain") and not self.settings.whitens else "none"
 
-    def saw_more_labels(self, point: Point | None = None) -> bool:
+    def saw_more_labels(self, point: EvalSpec | None = None) -> bool:
         """Return whether the features learned from more labels than the point, or the condition's readout, uses."""
         return any(saw_more_labels(self.settings, record, point) for record in self.done)
 
@@ -117,18 +117,18 @@ class Result:
         return not self.settings.is_control and bool(changes) and max(changes) < INERT
 
     @cached_property
-    def by_point(self) -> dict[Point, dict[int, Measurement]]:
-        found: dict[Point, dict[int, Measurement]] = {}
+    def by_point(self) -> dict[EvalSpec, dict[int, Measurement]]:
+        found: dict[EvalSpec, dict[int, Measurement]] = {}
         for record in self.done:
             for one in (*record.measurements, *record.by_default):
                 found.setdefault(one.point, {})[record.seed] = one
         return found
 
-    def measurements(self, point: Point) -> dict[int, Measurement]:
+    def measurements(self, point: EvalSpec) -> dict[int, Measurement]:
         """By seed."""
         return self.by_point.get(point, {})
 
-    def measured(self, point: Point | None, row: str = ACCURACY) -> dict[int, float]:
+    def measured(self, point: EvalSpec | None, row: str = ACCURACY) -> dict[int, float]:
         """Seed → value, where it is defined. None is the condition's own readout."""
         if point is None:
             return self.accuracies
@@ -197,7 +197,7 @@ def why_not_compared(a: Result, b: Result) -> str | None:
 
 
 def difference(
-    a: Result | None, b: Result | None, point: Point | None = None, row: str = ACCURACY
+    a: Result | None, b: Result | None, point: EvalSpec | None = None, row: str = ACCURACY
 ) -> Comparison | None:
     """Paired by seed within a benchmark; Welch's test across benchmarks, where a seed means nothing in common."""
     if not (a and b and a.measured(point, row) and b.measured(point, row)) or why_not_compared(a, b):
@@ -267,7 +267,7 @@ class Section:
         return hardware_of(self.results.values())
 
     @property
-    def points(self) -> list[Point]:
+    def points(self) -> list[EvalSpec]:
         """The default representation of a layer is left out where the study has asked for its own."""
         every = dict.fromkeys(point for result in self.results.values() for point in result.by_point)
         asked = {
@@ -286,7 +286,7 @@ class Section:
             key=lambda p: (order.index(p.evaluation), p.at is None, p.at, p.layer or 0, p.labels_per_class or 1e9),
         )
 
-    def rows(self, point: Point) -> list[str]:
+    def rows(self, point: EvalSpec) -> list[str]:
         """The names of the numbers that the point's measure gave."""
         taken = (one for result in self.results.values() for one in result.measurements(point).values())
         return list(dict.fromkeys(row for one in taken for row in one.rows))

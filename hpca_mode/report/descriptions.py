@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from hpca_mode.config.display import as_text
-from hpca_mode.config.layers import Block, Layer, RuleChoice
+from hpca_mode.config.layers import BlockSettings, Layer, RuleChoice
 from hpca_mode.config.settings import Settings
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section
@@ -30,7 +30,7 @@ def _listed(words: Iterable[object]) -> str:
 
 
 def _kind(layer: Layer) -> str:
-    if isinstance(layer, Block):
+    if isinstance(layer, BlockSettings):
         return _KINDS[layer.kind]
     return _KINDS["local" if layer.connectivity == "local" else "dense"]
 
@@ -53,7 +53,7 @@ def network(result: Result) -> str:
     if settings.learner:
         return f"The model {settings.learner.name}, with {formatting.counted(result.condition.depth, 'layer')}."
     text = ", then ".join(_layers(list(alike)) for _, alike in groupby(settings.layers, _kind))
-    blocks = [layer for layer in settings.layers if isinstance(layer, Block)]
+    blocks = [layer for layer in settings.layers if isinstance(layer, BlockSettings)]
     parts = [_NORMS[block.norm] for block in blocks if block.norm != "none"]
     parts += [_ACTIVATIONS[block.activation] for block in blocks if block.activation != "none"]
     parts += ["pooling" for block in blocks if block.pool != "none"]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hpca_mode.config.evaluations import Point
+from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section
 from hpca_mode.report.statistics import Summary
@@ -59,7 +59,7 @@ def look(section: Section, result: Result) -> dict[str, Any]:
 
 
 def keys(
-    section: Section, results: Iterable[Result], marker: str = "", points: Sequence[Point | None] = (None,)
+    section: Section, results: Iterable[Result], marker: str = "", points: Sequence[EvalSpec | None] = (None,)
 ) -> list[Line2D]:
     """Return the legend of a plot of these points: each condition, and then each kind of control once."""
     conditions, controls = [], {}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from hpca_mode.config.evaluations import ACCURACY, HARMLESS, Point
+from hpca_mode.config.evaluations import ACCURACY, HARMLESS, EvalSpec
 from hpca_mode.report import drawing, formatting
 from hpca_mode.report.analysis import Result, Section
 from hpca_mode.report.drawing import Drawn
@@ -49,7 +49,7 @@ def _curves(axes: Axes, section: Section, curve_of: Callable[[Result], Curve], s
         axes.errorbar([place + shift for place in found], means, reaches, marker="o", elinewidth=0.7, **style)
 
 
-def _against_strength(axes: Axes, section: Section, points: list[Point]) -> None:
+def _against_strength(axes: Axes, section: Section, points: list[EvalSpec]) -> None:
     """Each curve starts from the same images, left as they are."""
     damage = str(points[0].damage)
 
@@ -64,7 +64,7 @@ def _against_strength(axes: Axes, section: Section, points: list[Point]) -> None
     axes.xaxis.set_inverted(HARMLESS[damage] > 0)
 
 
-def _along(axes: Axes, section: Section, points: list[Point], along: str, row: str) -> None:
+def _along(axes: Axes, section: Section, points: list[EvalSpec], along: str, row: str) -> None:
     """Shares of the Hebbian stage become images seen, where every trial has counted them."""
     seen = {one.name: drawing.owner(section, one).count("images_seen") for one in drawing.done(section)}
     in_images = along == "at" and all(seen.values())
@@ -89,22 +89,22 @@ def _along(axes: Axes, section: Section, points: list[Point], along: str, row: s
         axes.minorticks_off()
 
 
-def _without(points: list[Point], *keys: str) -> dict[Point, list[Point]]:
+def _without(points: list[EvalSpec], *keys: str) -> dict[EvalSpec, list[EvalSpec]]:
     """The points that differ in these keys alone, under what they share."""
-    groups: dict[Point, list[Point]] = {}
+    groups: dict[EvalSpec, list[EvalSpec]] = {}
     for point in points:
         groups.setdefault(point.model_copy(update=dict.fromkeys(keys)), []).append(point)
     return groups
 
 
-def _named(kind: str, shared: Point, number: int, count: int) -> tuple[str, str]:
+def _named(kind: str, shared: EvalSpec, number: int, count: int) -> tuple[str, str]:
     """A plot's file name and title."""
     name = f"{kind}-{shared.evaluation.replace(' ', '_')}"
     title = f"{shared.evaluation}: {formatting.point_name(shared)}"
     return f"{name}-{number}" if count > 1 else name, title if kind == "evaluation" else f"{title}, its {kind}"
 
 
-def _robustness(section: Section, points: list[Point]) -> Drawn:
+def _robustness(section: Section, points: list[EvalSpec]) -> Drawn:
     groups = _without(points, "corruption", "attack", "strength")
     for number, (shared, alike) in enumerate(groups.items(), 1):
         lines = list(_without(alike, "strength").values())
@@ -116,7 +116,7 @@ def _robustness(section: Section, points: list[Point]) -> Drawn:
         yield "evaluations", *_named("evaluation", shared, number, len(groups)), figure
 
 
-def _rows(section: Section, points: list[Point]) -> Drawn:
+def _rows(section: Section, points: list[EvalSpec]) -> Drawn:
     """Along the first thing that an evaluation varies, with a panel for each row and a plot for each of the others."""
     along = next((key for key in _AXES if len({getattr(point, key) for point in points} - {None}) > 1), None)
     is_accuracy = points[0].measure == ACCURACY
@@ -133,7 +133,7 @@ def _rows(section: Section, points: list[Point]) -> Drawn:
             yield group, *_named("evaluation", shared, number, len(groups)), figure
 
 
-def _orientation(section: Section, points: list[Point]) -> Drawn:
+def _orientation(section: Section, points: list[EvalSpec]) -> Drawn:
     """The share of units up to each circular variance, over all seeds."""
     macaque = Line2D(MACAQUE, (0.25, 0.5, 0.75), color="black", marker="D", markersize=5, linestyle="", zorder=3)
     macaque.set_label("quartiles of macaque V1")
@@ -152,7 +152,7 @@ def _orientation(section: Section, points: list[Point]) -> Drawn:
         yield "measures", *_named("distribution", shared, number, len(groups)), figure
 
 
-def _maps(section: Section, points: list[Point]) -> Drawn:
+def _maps(section: Section, points: list[EvalSpec]) -> Drawn:
     """A panel for each condition and control."""
     for number, point in enumerate(points, 1):
         taken = [(result, result.measurements(point).get(0)) for result in drawing.done(section)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from hpca_mode.config.evaluations import ACCURACY, OWN, Point
+from hpca_mode.config.evaluations import ACCURACY, OWN, EvalSpec
 from hpca_mode.report.analysis import GUESSED, Result, Section, hardware_of, why_not_compared
 from hpca_mode.report.collapse import collapses
 from hpca_mode.report.edges import edges
@@ -77,7 +77,7 @@ def gain(comparison: Comparison | None, n: int | None = None, form: str = ".2f")
     return f"{comparison.diff:+{form}}{bounds}{own_seeds(comparison.n, n)}"
 
 
-def marked(result: Result, points: Sequence[Point | None] = (None,)) -> str:
+def marked(result: Result, points: Sequence[EvalSpec | None] = (None,)) -> str:
     """Return the condition's name, with what a reader must know of its figures.
 
     The figures are those of `points`, in which None stands for the condition's own readout.
@@ -97,7 +97,7 @@ def control_label(control: Result) -> str:
     return "no learning" if control.control_kind == "none" else f"{control.control_kind} control"
 
 
-def display_name(section: Section, result: Result, points: Sequence[Point | None] = (None,)) -> str:
+def display_name(section: Section, result: Result, points: Sequence[EvalSpec | None] = (None,)) -> str:
     """Return the name for a plot or a paper, which is the condition's `title` if it has one, with its marks."""
     parent, settings = section.reference(result), result.settings
     if settings.is_control and parent and not result.condition.title and result.name.startswith(f"{parent.name}-"):
@@ -105,7 +105,7 @@ def display_name(section: Section, result: Result, points: Sequence[Point | None
     return marked(result, points).replace(result.name, result.condition.title or result.name, 1)
 
 
-def place(point: Point) -> str:
+def place(point: EvalSpec) -> str:
     """What a point reads."""
     parts = [point.layer and f"layer {point.layer}", point.to and f"to {point.to}", point.data and f"on {point.data}"]
     parts += [
@@ -116,7 +116,7 @@ def place(point: Point) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def point_name(point: Point) -> str:
+def point_name(point: EvalSpec) -> str:
     if point.readout == OWN:
         return "its own predictions"
     return ", ".join(filter(None, [point.readout if point.measure == ACCURACY else point.measure, place(point)]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from hpca_mode.config.evaluations import ACCURACY, Point
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section, difference, ridge_difference
 from hpca_mode.report.statistics import Comparison, Summary
@@ -21,7 +21,7 @@ _COUNTS = {
 }
 
 
-def _measured(section: Section) -> Iterator[tuple[Point, str, Result, dict[int, float]]]:
+def _measured(section: Section) -> Iterator[tuple[EvalSpec, str, Result, dict[int, float]]]:
     for point in (point for point in section.points if point.measure != ACCURACY):
         for row in section.rows(point):
             for result in section.results.values():

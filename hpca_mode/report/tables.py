@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from hpca_mode.config.display import as_text
-from hpca_mode.config.evaluations import OWN, Point
+from hpca_mode.config.evaluations import OWN, EvalSpec
 from hpca_mode.report import classes, formatting
 from hpca_mode.report.analysis import Result, Section, difference
 from hpca_mode.report.statistics import Comparison, Interval, Summary
@@ -88,7 +88,7 @@ def kernel_text(section: Section) -> Rows:
     return without_empty_columns(rows)
 
 
-def _readout(result: Result, point: Point) -> str:
+def _readout(result: Result, point: EvalSpec) -> str:
     """Name an evaluation's classifier. It does not share the limit on the labels of the condition's own readout."""
     name = formatting.point_name(point)
     has_more_labels = result.settings.readout.labels_per_class and not point.labels_per_class

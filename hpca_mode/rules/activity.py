@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, PrivateAttr
 from torch import Tensor
 
-from hpca_mode.kernels import compiled, learning
+from hpca_mode.fastpaths import compiled, learning
 from hpca_mode.rules.base import Rule, State, View
 
 # exp(−50) is far below float32's resolution beside the winner's 1, yet its products stay clear of

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hpca_mode.kernels.products import product
+from hpca_mode.fastpaths.products import product
 from hpca_mode.rules.base import Rule, Shape, State, View
 from hpca_mode.rules.instar import instar_update
 

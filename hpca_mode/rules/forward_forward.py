@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot, softplus
 
-from hpca_mode.kernels.products import TrainedProduct
+from hpca_mode.fastpaths.products import TrainedProduct
 from hpca_mode.rules.base import Rule, Shape, State, View
 
 

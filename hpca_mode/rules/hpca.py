@@ -6,9 +6,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hpca_mode import kernels
-from hpca_mode.kernels import counting
-from hpca_mode.kernels.products import product, sparse_product
+from hpca_mode import fastpaths as kernels
+from hpca_mode.fastpaths import counting
+from hpca_mode.fastpaths.products import product, sparse_product
 from hpca_mode.rules.activity import ActivityRule
 from hpca_mode.rules.base import State, View
 

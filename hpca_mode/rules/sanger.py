@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hpca_mode.kernels.products import product
+from hpca_mode.fastpaths.products import product
 from hpca_mode.rules.base import Rule, State, View
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hpca_mode.kernels import compiled, learning
+from hpca_mode.fastpaths import compiled, learning
 
 
 def peak(update: Tensor) -> Tensor:

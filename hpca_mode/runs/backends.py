@@ -3,15 +3,15 @@
 import torch
 
 from hpca_mode import learners
-from hpca_mode.config.library import builtin
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
-from hpca_mode.patching import commands
-from hpca_mode.patching.upstream import upstreams
+from hpca_mode.plugins.registry import builtin
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device, choose_precision
 from hpca_mode.support.files import fingerprint
+from hpca_mode.upstream.patching import commands
+from hpca_mode.upstream.patching.checkout import upstreams
 
 
 def device_for(request: Request) -> torch.device:
@@ -31,7 +31,7 @@ def _beyond_upstream(settings: Settings) -> str | None:
         return f"{settings.learner.name} is a model of its own"
     if settings.benchmark not in learners.UPSTREAMS or any(layer.kind == "population" for layer in settings.layers):
         return "neither upstream has the fully or locally connected models"
-    return builtin("learners", learners.UPSTREAMS[settings.benchmark]).fault_in(settings)
+    return builtin("upstream", learners.UPSTREAMS[settings.benchmark]).fault_in(settings)
 
 
 def choose_backend(wanted: str, conditions: list[Settings], precision: str, prepare: bool = True) -> str:

@@ -4,21 +4,21 @@ import torch
 
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import Job
-from hpca_mode.runs.launch import Launch
-from hpca_mode.runs.records import Manifest
+from hpca_mode.runs.records import RunSpec
 from hpca_mode.runs.scratch import Scratch
+from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.training.encoder import Encoder
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 
 
-def compared_first(jobs: list[Job], manifest: Manifest) -> list[Job]:
+def compared_first(jobs: list[Job], manifest: RunSpec) -> list[Job]:
     """Within each seed, so that the other jobs find those conditions' weights."""
     targets = {point.to for point in manifest.evaluate}
     return sorted(jobs, key=lambda job: (job.seed, targets.isdisjoint(job.conditions)))
 
 
-def compared_encoder(name: str, seed: int, launch: Launch, machine: Machine) -> Encoder:
+def compared_encoder(name: str, seed: int, launch: WorkerContext, machine: Runtime) -> Encoder:
     """From its model or its kept weights. If its own job has not got that far, it is learned here too."""
     condition = launch.folder.manifest().conditions[name]
     settings, data = condition.settings, launch.data(condition.settings.data)

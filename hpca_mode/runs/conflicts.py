@@ -1,17 +1,17 @@
 """Whether a plan may join what a run folder holds."""
 
 from hpca_mode.config.display import as_text, differences
-from hpca_mode.runs.records import Manifest
+from hpca_mode.runs.records import RunSpec
 
 
-def edited(old: Manifest, new: Manifest) -> list[str]:
+def edited(old: RunSpec, new: RunSpec) -> list[str]:
     """The conditions whose code is no longer what the folder ran."""
     shared = new.conditions.keys() & old.conditions.keys()
     codes = {name: (new.conditions[name].code, *new.conditions[name].earlier_code) for name in shared}
     return sorted(name for name in shared if old.conditions[name].code not in codes[name])
 
 
-def with_current_digests(old: Manifest, new: Manifest) -> Manifest:
+def with_current_digests(old: RunSpec, new: RunSpec) -> RunSpec:
     """A rule's earlier digest is renewed in all of its conditions at once, or they would lose their controls."""
     renewed = old.model_copy(deep=True)
     for before in renewed.conditions.values():
@@ -21,7 +21,7 @@ def with_current_digests(old: Manifest, new: Manifest) -> Manifest:
     return renewed
 
 
-def conflict(old: Manifest, new: Manifest, replaceable: set[str]) -> str | None:
+def conflict(old: RunSpec, new: RunSpec, replaceable: set[str]) -> str | None:
     """What the folder holds that the plan would mix with. The `replaceable` conditions have no result to lose."""
     if old.data.digest != new.data.digest:
         return f"other data ({old.data.name} as it was then)"

@@ -11,8 +11,8 @@ from hpca_mode.config.settings import Settings
 from hpca_mode.data.augmentation import COPIES
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import VIEWS
-from hpca_mode.learners.outline import Outline
-from hpca_mode.training.machine import Machine
+from hpca_mode.learners.summary import ModelSummary
+from hpca_mode.training.runtime import Runtime
 
 #: For one CPU thread and for a GPU: products a second, and values a second through the elementwise steps.
 _RATES = {"cpu": (6e10, 4e8), "cuda": (1e13, 5e10)}
@@ -33,14 +33,14 @@ class _Rates(NamedTuple):
     values: float
 
 
-def _rates_of(machine: Machine) -> _Rates:
+def _rates_of(machine: Runtime) -> _Rates:
     device = torch.device(machine.device).type
     products, values = _RATES.get(device, _RATES["cpu"])
     threads = speed_up(torch.get_num_threads(), device)
     return _Rates(products * threads, values * threads)
 
 
-def _layer_seconds(outline: Outline, rates: _Rates) -> list[float]:
+def _layer_seconds(outline: ModelSummary, rates: _Rates) -> list[float]:
     """For one image."""
     layers = zip(outline.products, outline.responses, strict=True)
     return [work / rates.products + 3 * size / rates.values for work, size in layers]
@@ -53,7 +53,7 @@ def trial_seconds(
     unlabelled: int,
     scored: int,
     classes: int,
-    machine: Machine,
+    machine: Runtime,
     rates: _Rates | None = None,
 ) -> float:
     """Estimate a trial's seconds, by default at the rates of the machine's device and of torch's present threads."""
@@ -77,17 +77,17 @@ def trial_seconds(
     )
 
 
-def seconds(settings: Settings, data: Dataset, machine: Machine, rates: _Rates | None = None) -> float:
+def seconds(settings: Settings, data: Dataset, machine: Runtime, rates: _Rates | None = None) -> float:
     labelled = len(data.train.rows("labelled"))
     sizes = labelled, len(data.train) - labelled, len(data.test), len(data.classes)
     return trial_seconds(settings, data.train.shape, *sizes, machine, rates)
 
 
-def seconds_on_one_thread(settings: Settings, data: Dataset, machine: Machine) -> float:
+def seconds_on_one_thread(settings: Settings, data: Dataset, machine: Runtime) -> float:
     return seconds(settings, data, machine, _Rates(*_RATES["cpu"]))
 
 
-def representation_is_cheap(settings: Settings, data: Dataset, machine: Machine, images: int) -> bool:
+def representation_is_cheap(settings: Settings, data: Dataset, machine: Runtime, images: int) -> bool:
     """Return whether the `representation` measure would take under a tenth of a trial, or of a second.
 
     The answer decides what a record holds. So it is worked out for one CPU thread on every machine, and a condition

@@ -7,8 +7,8 @@ from typing import Any
 import psutil
 import torch
 
-from hpca_mode.patching.upstream import upstreams
 from hpca_mode.support.precision import has_bfloat16
+from hpca_mode.upstream.patching.checkout import upstreams
 
 
 def describe_environment(device: torch.device) -> dict[str, Any]:

@@ -5,29 +5,30 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hpca_mode.config.evaluations import Point
+from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.views import Views
 from hpca_mode.errors import HpcaError
-from hpca_mode.runs import cost, slurm
+from hpca_mode.runs import cost
 from hpca_mode.runs.backends import device_for
 from hpca_mode.runs.contact_sheet import contact_sheet
 from hpca_mode.runs.describe import data_lines, remarks
-from hpca_mode.runs.dispatch import check_room, dispatch
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.launch import Launch
-from hpca_mode.runs.manifests import Manifests
+from hpca_mode.runs.launchers import slurm
+from hpca_mode.runs.launchers.dispatch import check_room, dispatch
 from hpca_mode.runs.plan import Plan
 from hpca_mode.runs.request import located
+from hpca_mode.runs.run_spec import Manifests
 from hpca_mode.runs.tuning import tune
+from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_precision
 from hpca_mode.support.files import write_atomically
 from hpca_mode.support.memory import GIB
 from hpca_mode.support.precision import has_bfloat16
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 
 #: Images of more pixels than this are larger than the networks were made for.
 _LARGE = 128**2
@@ -42,7 +43,7 @@ def _check_machine(plan: Plan, device: torch.device) -> None:
         console.note("This device has no bfloat16: its rounding is emulated, which is slower than float32.")
 
 
-def _with_evaluations(plan: Plan, launch: Launch, side: int | None) -> Launch:
+def _with_evaluations(plan: Plan, launch: WorkerContext, side: int | None) -> WorkerContext:
     """Other data goes into the records under its name and digest, never its path."""
     points, others = [], {}
     for name, evaluation in plan.study.evaluate.items():
@@ -65,7 +66,7 @@ def _check_labels(what: str, wanted: int | None, data: Dataset) -> None:
         )
 
 
-def _check_point(launch: Launch, point: Point, name: str, settings: Settings) -> None:
+def _check_point(launch: WorkerContext, point: EvalSpec, name: str, settings: Settings) -> None:
     what, data = f"the evaluation {point.evaluation}", launch.data(settings.data)
     if point.layer and point.layer > (depth := launch.outline(settings).depth):
         raise HpcaError(f"{what} asks for layer {point.layer}, and {name} has {depth}")
@@ -74,7 +75,7 @@ def _check_point(launch: Launch, point: Point, name: str, settings: Settings) ->
     )
 
 
-def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) -> None:
+def _introduce(plan: Plan, launch: WorkerContext, data: Dataset, device: torch.device) -> None:
     for line in (*data_lines(data), *remarks(plan)):
         console.note(line)
     selections = [(settings, launch.data(settings.data)) for settings in set(plan.conditions.values())]
@@ -84,7 +85,7 @@ def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) 
         console.note(f"warning: {copies} of the scored images are exact duplicates of training images")
     height, width = max(selection.train.shape[1:] for _, selection in selections)
     if height * width > _LARGE and not plan.request.image_size:
-        machine = Machine(device=str(device), library=plan.library)
+        machine = Runtime(device=str(device), library=plan.library)
         seconds = cost.START + len(plan.seeds) * sum(cost.seconds(*one, machine) for one in selections)
         console.note(
             f"The images are {height}×{width}, so this run will take about {cost.in_words(seconds)}. "
@@ -92,12 +93,12 @@ def _introduce(plan: Plan, launch: Launch, data: Dataset, device: torch.device) 
         )
 
 
-def _check_conditions(plan: Plan, launch: Launch) -> None:
+def _check_conditions(plan: Plan, launch: WorkerContext) -> None:
     for settings in dict.fromkeys([*plan.conditions.values(), *plan.variants]):
         launch.outline(settings)
         data = launch.data(settings.data)
         shape = data.train.shape
-        Machine(library=launch.library).check(settings, shape, len(data.classes))
+        Runtime(library=launch.library).check(settings, shape, len(data.classes))
         Views(settings, shape[1:], launch.library).transformed(torch.full((2, *shape), 0.5), seed=0)
         _check_labels("readout.labels_per_class", settings.readout.labels_per_class, data)
     for name, settings in plan.conditions.items():
@@ -120,7 +121,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     place, device = plan.source.place, device_for(request)
     _check_machine(plan, device)
     data, budget = sources.load(place, plan.source.side, request.reading), request.feature_memory * GIB
-    launch = Launch(folder, place, request.reading, plan.library, request.device, budget, request.keep_models)
+    launch = WorkerContext(folder, place, request.reading, plan.library, request.device, budget, request.keep_models)
     launch = _with_evaluations(plan, launch, data.train.shape[1])
     _introduce(plan, launch, data, device)
     _check_conditions(plan, launch)

@@ -15,11 +15,11 @@ from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.migrations.runs import job_keys, upgraded_manifest, upgraded_record
 from hpca_mode.runs import tables
 from hpca_mode.runs.conflicts import conflict, edited, with_current_digests
-from hpca_mode.runs.records import FORMAT, Manifest, Record, Scored
+from hpca_mode.runs.records import FORMAT, Record, RunSpec, Scored
 from hpca_mode.support.files import ROOT, write_atomically
 
 Stored = TypeVar("Stored", bound=BaseModel)
-_UPGRADES: dict[type, Callable[[Any], Any]] = {Manifest: upgraded_manifest, Record: upgraded_record}
+_UPGRADES: dict[type, Callable[[Any], Any]] = {RunSpec: upgraded_manifest, Record: upgraded_record}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Job:
     conditions: tuple[str, ...]
 
 
-def jobs_of(manifest: Manifest) -> list[Job]:
+def jobs_of(manifest: RunSpec) -> list[Job]:
     """Seed by seed, so that comparisons are possible early."""
     keys = {name: condition.feature_key for name, condition in manifest.conditions.items()}
     groups: dict[tuple[int, str], list[str]] = {}
@@ -50,8 +50,8 @@ def _parse(path: Path, text: bytes, kind: type[Stored], remedy: str) -> Stored:
 
 
 @lru_cache(maxsize=4)
-def _manifest(path: Path, text: bytes) -> Manifest:
-    return _parse(path, text, Manifest, "restore it from a copy")
+def _manifest(path: Path, text: bytes) -> RunSpec:
+    return _parse(path, text, RunSpec, "restore it from a copy")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class RunFolder:
     def begun(self) -> bool:
         return (self.path / "run.json").is_file()
 
-    def manifest(self) -> Manifest:
+    def manifest(self) -> RunSpec:
         """Shared between callers, so never change it."""
         if not self.begun:
             raise HpcaError(f"{self.path} is not a run folder: it has no run.json")
@@ -91,7 +91,7 @@ class RunFolder:
         records = (self.record(name, seed) for seed in (condition.seeds if condition else []))
         return any(record and record.status == "done" for record in records)
 
-    def _replaceable(self, old: Manifest, plan: Manifest) -> set[str]:
+    def _replaceable(self, old: RunSpec, plan: RunSpec) -> set[str]:
         """A rule that has only ever failed may be repaired, and its controls then run again with it."""
 
         def owner(name: str) -> str:
@@ -101,7 +101,7 @@ class RunFolder:
 
         return {name for name in edited(old, plan) if not self.has_result(owner(name))}
 
-    def check(self, plan: Manifest) -> Manifest | None:
+    def check(self, plan: RunSpec) -> RunSpec | None:
         """What the folder holds, if anything. Refuses a plan that would mix with different results."""
         if not self.begun:
             if self.path.exists() and not self.path.is_dir():
@@ -117,7 +117,7 @@ class RunFolder:
             )
         return old
 
-    def reopen(self, plan: Manifest) -> None:
+    def reopen(self, plan: RunSpec) -> None:
         """Forget the plan's failed trials, so that they run again, and the controls of a repaired rule."""
         old = self.check(plan)
         repaired = self._replaceable(old, plan) if old else set()
@@ -126,14 +126,14 @@ class RunFolder:
                 self.record_path(name, seed).unlink(missing_ok=True)
                 self.model_path(name, seed).unlink(missing_ok=True)
 
-    def _move_earlier_checkpoints(self, merged: Manifest) -> None:
+    def _move_earlier_checkpoints(self, merged: RunSpec) -> None:
         for name, before in job_keys(json.loads((self.path / "run.json").read_bytes())).items():
             for path in [*self.work.glob(f"{before}.seed*"), *self.work.glob(f"lengths/{before}.seed*")]:
                 moved = path.with_name(path.name.replace(before, merged.conditions[name].feature_key))
                 if path.suffix != ".lock" and not moved.exists():
                     path.rename(moved)
 
-    def adopt(self, plan: Manifest) -> None:
+    def adopt(self, plan: RunSpec) -> None:
         """Start the folder, or add the plan's conditions, seeds and evaluations to it."""
         self.check(plan)
         with self.lock():

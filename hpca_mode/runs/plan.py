@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.library import Library
-from hpca_mode.config.own_measures import with_code
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import Context, Study
 from hpca_mode.config.study_file import bundled, load_study
 from hpca_mode.config.tree import Resolved
 from hpca_mode.data import sources
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
+from hpca_mode.plugins.measures import with_code
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.runs.folder import RunFolder, recorded_folder
-from hpca_mode.runs.going_on import as_begun
 from hpca_mode.runs.request import Request, located
+from hpca_mode.runs.resume import as_begun
 from hpca_mode.runs.scale import is_custom
 from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
@@ -68,8 +68,8 @@ class Plan:
         return {name: self.begun.get(name, resolved.settings) for name, resolved in self.resolved.items()}
 
     @property
-    def library(self) -> Library:
-        return self.context.library or Library()
+    def library(self) -> Registry:
+        return self.context.library or Registry()
 
     @property
     def seeds(self) -> list[int]:
@@ -161,7 +161,7 @@ def _default_folder(plan: Plan) -> Path:
         parts.append(plan.precision)
     if plan.scale == "custom":
         parts.append(fingerprint(plan.changes)[:6])
-    if request.reading != Reading():
+    if request.reading != LoadOptions():
         parts.append(fingerprint(request.reading.model_dump())[:6])
     if request.allow_flips and not plan.source.flippable:
         parts.append("flips")
@@ -232,7 +232,7 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
     if study.recorded and request.study not in list(bundled()):
         beside = recorded_folder(f"{study.recorded}-{request.scale}") or recorded_folder(study.recorded)
     # A rule's file is found from where it was named.
-    library = Library(study.folder, dict.fromkeys(_texts(flags.values), Path.cwd()), request.objects)
+    library = Registry(study.folder, dict.fromkeys(_texts(flags.values), Path.cwd()), request.objects)
     study = replace(study, evaluate={name: with_code(name, one, library) for name, one in study.evaluate.items()})
     source = Source(place, place, place in sources.FLIPPABLE)
     protocol = sources.NAMED[place][1] if place in sources.NAMED else "cifar10"

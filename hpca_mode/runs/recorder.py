@@ -5,20 +5,20 @@ from typing import Any
 
 import torch
 
-from hpca_mode import kernels
+from hpca_mode import fastpaths as kernels
 from hpca_mode.config.evaluations import OWN
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.folder import Job
-from hpca_mode.runs.launch import Launch
 from hpca_mode.runs.records import Measurement, Record
+from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import write_atomically
 from hpca_mode.support.revision import revision
 
 
 class Recorder:
-    def __init__(self, launch: Launch, job: Job, device: torch.device) -> None:
+    def __init__(self, launch: WorkerContext, job: Job, device: torch.device) -> None:
         self.launch, self.folder, self.job, self.seed, self.device = launch, launch.folder, job, job.seed, device
         self.manifest = launch.folder.manifest()
         #: By condition: taken before the trial had a record to hold them.

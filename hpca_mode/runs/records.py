@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer
 
-from hpca_mode.config.evaluations import ACCURACY, Point
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.config.tuning import Space
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.support.files import fingerprint
 
 FORMAT = 5
@@ -58,7 +58,7 @@ class DataFacts(BaseModel):
     classes: list[str]
     #: How it was read when `digest` was taken.
     side: int | None = None
-    reading: Reading = Reading()
+    reading: LoadOptions = LoadOptions()
     pixel_range: str | None = None
 
 
@@ -98,7 +98,7 @@ class Tuned(BaseModel):
         return max(self.trials, key=rank)
 
 
-class Manifest(BaseModel):
+class RunSpec(BaseModel):
     """run.json"""
 
     format: int = FORMAT
@@ -113,7 +113,7 @@ class Manifest(BaseModel):
     conditions: dict[Name, Condition]
     compare: dict[str, list[tuple[str, str]]] = {}
     useful_gain: float = USEFUL_GAIN
-    evaluate: list[Point] = []
+    evaluate: list[EvalSpec] = []
     tuning: dict[Name, Tuned] = {}
     #: Each tuned condition's choice, as it stands in `tuning`, for readers of the file.
     chosen: dict[Name, dict[str, Any]] = {}
@@ -126,7 +126,7 @@ class Manifest(BaseModel):
 
 
 class Measurement(BaseModel):
-    point: Point
+    point: EvalSpec
     accuracy: float | None = None
     #: Of ridge, for each labelled image.
     penalty: float | None = None
@@ -143,7 +143,7 @@ class Measurement(BaseModel):
         return self.values if self.accuracy is None else {ACCURACY: self.accuracy}
 
     @field_serializer("point")
-    def _without_empty_keys(self, point: Point) -> dict[str, Any]:
+    def _without_empty_keys(self, point: EvalSpec) -> dict[str, Any]:
         return point.model_dump(exclude_none=True)
 
 
@@ -212,6 +212,6 @@ class Record(BaseModel):
     fast_paths: list[str] | None = None
     environment: dict[str, Any] = {}
 
-    def lacks(self, points: tuple[Point, ...]) -> list[Point]:
+    def lacks(self, points: tuple[EvalSpec, ...]) -> list[EvalSpec]:
         have = {one.point for one in self.measurements}
         return [point for point in points if point not in have]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from hpca_mode.config.changes import Changes, from_flags, from_mapping
 from hpca_mode.data import sources
-from hpca_mode.data.reading import Reading
+from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
 
 #: What users write → what is stored. The full size of the paper's studies is its protocol, hence the second name.
@@ -24,7 +24,7 @@ class Request:
     #: `--set` flags, or a mapping from Python.
     changes: list[str] | dict[str, Any] = field(default_factory=list)
     image_size: int | None = None
-    reading: Reading = field(default_factory=Reading)
+    reading: LoadOptions = field(default_factory=LoadOptions)
     #: The user says that a mirrored image keeps its class.
     allow_flips: bool = False
     backend: str = "auto"

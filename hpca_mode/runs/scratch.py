@@ -8,7 +8,7 @@ from torch import Tensor
 from hpca_mode.config.settings import Settings
 from hpca_mode.model import Model
 from hpca_mode.runs.folder import Job
-from hpca_mode.runs.launch import Launch
+from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.files import fingerprint, write_atomically
 from hpca_mode.support.tensors import read_tensors, write_tensors
 from hpca_mode.training.checkpoint import FORMAT, Checkpoint
@@ -21,7 +21,7 @@ def _design(settings: Settings) -> str | None:
 
 
 class Scratch:
-    def __init__(self, launch: Launch, job: Job, device: torch.device) -> None:
+    def __init__(self, launch: WorkerContext, job: Job, device: torch.device) -> None:
         self.launch, self.job, self.device, self.manifest = launch, job, device, launch.folder.manifest()
         self.path = launch.folder.work / job.key
 

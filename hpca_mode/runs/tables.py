@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hpca_mode.config.evaluations import ACCURACY, OWN, PROTOCOL, Point
+from hpca_mode.config.evaluations import ACCURACY, OWN, PROTOCOL, EvalSpec
 from hpca_mode.config.settings import Settings
-from hpca_mode.runs.records import Manifest, Record
+from hpca_mode.runs.records import Record, RunSpec
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ def feature_labels_per_class(settings: Settings, record: Record) -> int | None:
     return settings.learning_labels_per_class if record.format >= _FEWER_LABELS_SINCE else None
 
 
-def saw_more_labels(settings: Settings, record: Record, point: Point | None = None) -> bool:
+def saw_more_labels(settings: Settings, record: Record, point: EvalSpec | None = None) -> bool:
     """Return whether the features learned from more labels than an evaluation gives its classifier.
 
     Without a point, the classifier is the condition's own readout. Labels of other data are new to the features.
@@ -44,7 +44,7 @@ def as_lines(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def trial_rows(manifest: Manifest, records: list[Record]) -> list[list[Any]]:
+def trial_rows(manifest: RunSpec, records: list[Record]) -> list[list[Any]]:
     """runs.csv, with its header first."""
     depth = max((condition.matrices for condition in manifest.conditions.values()), default=0)
     header = ["condition", "seed", "dataset", "scale", "split", "backend", "precision", "status", "accuracy"]
@@ -67,7 +67,7 @@ def trial_rows(manifest: Manifest, records: list[Record]) -> list[list[Any]]:
     return rows
 
 
-def measurements(manifest: Manifest, records: list[Record]) -> "pd.DataFrame":
+def measurements(manifest: RunSpec, records: list[Record]) -> "pd.DataFrame":
     """Return a row for each measurement of each finished trial.
 
     `layer` is the last one unless the evaluation names another, and `labels_per_class` is empty where all are used.

@@ -5,19 +5,19 @@ from itertools import chain
 from typing import Any
 
 from hpca_mode.config.display import as_text
-from hpca_mode.config.settings import Data, Settings
+from hpca_mode.config.settings import DataSettings, Settings
 from hpca_mode.config.study import Study
 from hpca_mode.config.study_file import MOST_SEEDS
 from hpca_mode.config.tuning import Space
 from hpca_mode.data import sources
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import proposals
-from hpca_mode.runs.dispatch import dispatch
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.launch import Launch
-from hpca_mode.runs.manifests import Manifests
+from hpca_mode.runs.launchers.dispatch import dispatch
 from hpca_mode.runs.plan import Plan
-from hpca_mode.runs.records import Attempt, Condition, Manifest, Objective, Record, Tuned
+from hpca_mode.runs.records import Attempt, Condition, Objective, Record, RunSpec, Tuned
+from hpca_mode.runs.run_spec import Manifests
+from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
 
@@ -27,7 +27,7 @@ SEED = MOST_SEEDS
 _SCREENING = 4
 
 
-def _notes_on_copies(launch: Launch, part: Data) -> list[str]:
+def _notes_on_copies(launch: WorkerContext, part: DataSettings) -> list[str]:
     """What was done to keep copies out of the images that the trials are scored on."""
     whole = sources.load(launch.source, part.image_size, launch.reading)
     return [f"{whole.name}: {note}." for note in launch.data(part).notes if note not in whole.notes]
@@ -57,7 +57,7 @@ def _key(study: Study, name: str, base: Condition, has_copies: bool, objective: 
     return fingerprint(ranges, settings, base.code, *more, *filter(vars(study).get, ("prune", "widen")))[:6]
 
 
-def _goes_on(plan: Plan, stored: Manifest, name: str, base: Condition) -> bool:
+def _goes_on(plan: Plan, stored: RunSpec, name: str, base: Condition) -> bool:
     """Whether the folder holds the condition as it is asked for now, whatever defaults have changed since."""
     then, study = stored.tuning[name], plan.study
     same_search = (then.space, then.prune, then.widen) == (study.space(name), study.prune, study.widen)
@@ -83,10 +83,10 @@ class _Search:
     """Runs trials in the sub-folder."""
 
     plan: Plan
-    launch: Launch
+    launch: WorkerContext
     manifests: Manifests
     #: The rest of the run, which a trial shares its data and backend with.
-    untuned: Manifest
+    untuned: RunSpec
 
     @property
     def folder(self) -> RunFolder:
@@ -176,7 +176,7 @@ class _Search:
             tuned[name].trials.append(attempt)
 
 
-def tune(plan: Plan, launch: Launch, manifests: Manifests) -> dict[str, Tuned]:
+def tune(plan: Plan, launch: WorkerContext, manifests: Manifests) -> dict[str, Tuned]:
     untuned, tuned = manifests.of([name for name in plan.names if not plan.study.tuned_as(name)]), {}
     launch.folder.check(untuned)
     search = _Search(plan, launch, manifests, untuned)

@@ -19,13 +19,13 @@ _NOT_COMPUTING = (
     "runs/tables.py",
     # No trial runs them.
     "bench",
-    "contract.py",
+    "checks.py",
     "conv2d.py",
     "transformer.py",
     # A wheel's copy of files that a checkout keeps outside the package.
     "bundled",
-    # Each machine's build of kernels/c.
-    "kernels/built",
+    # Each machine's build of fastpaths/c.
+    "fastpaths/built",
 )
 #: What Python, editors and `patch` leave beside the source.
 _LEFT_OVER = "~", ".pyc", ".bak", ".orig", ".rej"

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import torch
 
-from hpca_mode.config.evaluations import ACCURACY, Point
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import RESIDENT, VIEWS
 from hpca_mode.data.preprocessing import check_zca_size
 from hpca_mode.errors import HpcaError
 from hpca_mode.learners.batches import check_order
-from hpca_mode.learners.outline import Outline
+from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.support.memory import GIB, free_memory
 from hpca_mode.support.precision import DTYPES
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 
 #: The libraries' own buffers, what the allocator holds back, and the batches of images in transit.
 _OVERHEAD = 0.6 * GIB
@@ -50,7 +50,7 @@ def ridge_bytes(labelled: int, scored: int, width: int, classes: int) -> int:
     return 4 * (basis + eigendecomposition + blocks_of_images + of_classes)
 
 
-def _evaluating(outline: Outline, data: Dataset, points: Sequence[Point]) -> tuple[int, list[int]]:
+def _evaluating(outline: ModelSummary, data: Dataset, points: Sequence[EvalSpec]) -> tuple[int, list[int]]:
     """Bytes held by the verdict's ridge or the most demanding evaluation, and the width of each further tap."""
     points = [point for point in points if point.measure == ACCURACY]
     widths = {tap: outline.width(tap) for tap in {None, *(outline.tap(point.layer, point.grid) for point in points)}}
@@ -58,7 +58,7 @@ def _evaluating(outline: Outline, data: Dataset, points: Sequence[Point]) -> tup
     return held, [width for tap, width in widths.items() if tap]
 
 
-def _measuring(outline: Outline, data: Dataset, points: Sequence[Point]) -> int:
+def _measuring(outline: ModelSummary, data: Dataset, points: Sequence[EvalSpec]) -> int:
     """Bytes held by the measures of layers: their tables of features, those compared with, and three Gram matrices."""
     points, most = [point for point in points if point.measure != ACCURACY], 0
     for count in {point.images for point in points}:
@@ -82,7 +82,7 @@ def _whitening(settings: Settings, data: Dataset) -> tuple[int, int]:
     return 4 * pixels**2, 16 * rank * pixels + 40 * rank**2
 
 
-def estimate(settings: Settings, data: Dataset, machine: Machine, points: Sequence[Point] = ()) -> Needs:
+def estimate(settings: Settings, data: Dataset, machine: Runtime, points: Sequence[EvalSpec] = ()) -> Needs:
     """An upper bound. `data` is the condition's selection. Raises if the learner or ZCA cannot take its images."""
     check_order(settings, data.train)
     readout, classes, on_cpu = settings.readout, len(data.classes), machine.device == "cpu"

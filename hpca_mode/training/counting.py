@@ -9,7 +9,7 @@ from hpca_mode.learners.base import NotResumable
 from hpca_mode.learners.batches import Batches, Stage
 from hpca_mode.learners.inspection import optional
 from hpca_mode.support.seeding import global_streams
-from hpca_mode.training.tally import Tally
+from hpca_mode.training.flop_counter import FlopCounter
 
 
 class StageCost(NamedTuple):
@@ -25,7 +25,7 @@ def stage_cost(learner: LearnerAdapter, batches: Batches, stage: Stage) -> Stage
             with suppress(NotResumable):
                 copy.load_training_state(learner.training_state())
         batch = next(batches.of_images(stage, None))
-        with Tally() as tally:
+        with FlopCounter() as tally:
             copy.take_batch(batch.views, Step(labels=batch.labels))
         return StageCost(tally.operations * batches.images_in_an_epoch // len(batch.views[0]), tally.peak_bytes)
     return None

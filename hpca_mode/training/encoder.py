@@ -18,10 +18,10 @@ from hpca_mode.data.preprocessing import Preprocessing, moments
 from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.base import Network
 from hpca_mode.learners.inspection import optional
-from hpca_mode.learners.outline import Outline, Tap
+from hpca_mode.learners.summary import ModelSummary, Tap
 from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
-from hpca_mode.training.machine import ROOM
-from hpca_mode.training.tally import Tally
+from hpca_mode.training.flop_counter import FlopCounter
+from hpca_mode.training.runtime import ROOM
 
 
 def overall_scaling(chunks: Iterable[Tensor], device: torch.device) -> dict[str, Tensor]:
@@ -37,7 +37,7 @@ class Encoder:
     shape: Shape
     preprocessing: Preprocessing
     learner: Network
-    outline: Outline
+    outline: ModelSummary
     device: torch.device
     precision: str = "float32"
     #: `mean` and `scale` of the features, under `network.standardise`.
@@ -149,7 +149,7 @@ class Encoder:
         images = torch.zeros(2, *self.shape, device=self.device)
         with self.arithmetic(), nullcontext() if self.learner.takes_layers else optional():
             outputs = self.learner.for_inspection().frozen_features()
-            with Tally() as tally:
+            with FlopCounter() as tally:
                 list(islice(outputs(images), layers))
             return tally.operations // len(images)
         return None

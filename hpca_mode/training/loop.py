@@ -11,7 +11,7 @@ from hpca_mode.layers.interface import Reported, Step
 from hpca_mode.learners.base import Network, Trainable
 from hpca_mode.learners.batches import Batches, Stage
 from hpca_mode.support.seeding import global_streams
-from hpca_mode.training.tally import StageTally
+from hpca_mode.training.flop_counter import StageFlopCounter
 
 #: Steps between two looks at the weights' health. Only then does the host wait for a GPU.
 CHECK_EVERY = 64
@@ -33,7 +33,7 @@ def train_stage(
     stage: Stage,
     after_step: Callable[[int, Reported], None] = lambda done, reported: None,
     steps_before: int = 0,
-    tally: StageTally | None = None,
+    tally: StageFlopCounter | None = None,
 ) -> Iterator[None]:
     """Takes all of its steps. The body runs before the stage closes, with the weights as the last step left them.
 
@@ -42,7 +42,7 @@ def train_stage(
     seed, steps, sums = batches.inputs.seed, learner.steps_in_stage(batches), list[Tensor]()
     first, done = stage.epoch * steps, 0
     purpose = "rule", stage.layers[0], stage.epoch
-    tally = tally or StageTally()
+    tally = tally or StageFlopCounter()
     with global_streams(seed, *purpose, device=batches.inputs.device), ExitStack() as stack:
         with tally.opening():
             opened = stack.enter_context(driver.open_stage(batches, stage))

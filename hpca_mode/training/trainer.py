@@ -21,17 +21,17 @@ from hpca_mode.learners.batches import Batches, Stage, batches_in_an_epoch, chec
 from hpca_mode.learners.controls import Blind, Matched, Untrained
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.learner import Trial
-from hpca_mode.learners.movement import Movement, Start
 from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
+from hpca_mode.learners.weight_change import Movement, Start
 from hpca_mode.migrations import checkpoints
 from hpca_mode.support import console
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.counting import StageCost, stage_cost
 from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.flop_counter import StageFlopCounter
 from hpca_mode.training.loop import train_stage
-from hpca_mode.training.machine import Machine
 from hpca_mode.training.progress import CURVE_POINTS, Progress, Recalls
-from hpca_mode.training.tally import StageTally
+from hpca_mode.training.runtime import Runtime
 
 #: The ends of this many classes' turns, at most, are probed.
 MOST_TURNS = 10
@@ -55,7 +55,7 @@ class Trainer:
     """One learner on its way from its start to an encoder."""
 
     def __init__(
-        self, settings: Settings, train: Split, seed: int, machine: Machine, classes: int = 0, condition: str = ""
+        self, settings: Settings, train: Split, seed: int, machine: Runtime, classes: int = 0, condition: str = ""
     ) -> None:
         self.settings = settings
         self.seed = seed
@@ -162,7 +162,7 @@ class Trainer:
         images = learner.images_in_stage(self.batches) if self.settings.plastic else 0
         turns = self._turns(stage, steps)
         reports: list[Reported] = []
-        tally = StageTally(self.counting and learner.takes_layers)
+        tally = StageFlopCounter(self.counting and learner.takes_layers)
         cost: StageCost | None = StageCost(0, 0)
         if self.counting and self.settings.plastic and isinstance(learner, LearnerAdapter):
             cost = stage_cost(learner, self.batches, stage)
@@ -254,7 +254,7 @@ def _without_learning(learner: Network, lengths: list[Tensor] | None = None) -> 
 
 
 def learn_encoder(
-    settings: Settings, train: Split, seed: int, machine: Machine, checkpoint: Checkpoint | None = None
+    settings: Settings, train: Split, seed: int, machine: Runtime, checkpoint: Checkpoint | None = None
 ) -> tuple[Encoder, Learned]:
     trainer = Trainer(settings, train, seed, machine)
     return trainer.encoder, trainer.run(checkpoint)

@@ -12,17 +12,17 @@ from pathlib import Path
 
 import torch
 
-from hpca_mode.config.settings import Readout
+from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data import sources
-from hpca_mode.kernels.process import prepare_process
-from hpca_mode.kernels.rows import Rows
-from hpca_mode.measures.readout import Head, rate_at, train_batch
-from hpca_mode.measures.readouts import Readouts
-from hpca_mode.runs.launch import selection
+from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.evaluation.readouts.head import Head, rate_at, train_batch
+from hpca_mode.fastpaths.process import prepare_process
+from hpca_mode.fastpaths.rows import Rows
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
+from hpca_mode.runs.worker_context import selection
 from hpca_mode.support.seeding import stream
-from hpca_mode.training.machine import Machine
+from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 
 STUDY, CONDITION, SEED = Path(__file__).with_name("search-record.yaml"), "cropped-longer", 0
@@ -31,7 +31,7 @@ CANDIDATES = list(product([6, 9], [7.5e-5, 1.5e-4]))
 
 
 class Candidate:
-    def __init__(self, settings: Readout, features: Readouts) -> None:
+    def __init__(self, settings: ReadoutSettings, features: Readouts) -> None:
         self.settings, self.head = settings, Head(settings, features.encoder.width, features.classes, SEED)
         self.optimizer = torch.optim.Adam(self.head.parameters(), settings.rate, fused=True)
         self.draws = stream(SEED, "candidate")
@@ -42,7 +42,7 @@ class Candidate:
         train_batch(self.head, self.optimizer, lambda items: seen, labels, labels, logits, len(labels))
 
 
-def search(features: Readouts, base: Readout) -> None:
+def search(features: Readouts, base: ReadoutSettings) -> None:
     (source, inputs), scored = features.source(base), features.held_out
     held_out = features.encoder.embed(scored.split.take(scored.rows.numpy()))
     learning = [Candidate(base.model_copy(update=dict(zip(KEYS, one, strict=True))), features) for one in CANDIDATES]
@@ -64,8 +64,8 @@ def main(data: str, *changes: str) -> None:
     plan = make_plan(Request(str(STUDY), "paper", data, [CONDITION], changes=list(changes), backend="builtin"))
     settings = plan.conditions[CONDITION]
     images = selection(sources.load(plan.source.place, None, plan.request.reading), settings.data)
-    encoder, _ = learn_encoder(settings, images.train, SEED, Machine())
-    search(Readouts(encoder, images, SEED, Machine()), settings.readout)
+    encoder, _ = learn_encoder(settings, images.train, SEED, Runtime())
+    search(Readouts(encoder, images, SEED, Runtime()), settings.readout)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""One reader for each format of data. Each produces a manifest."""

@@ -1,0 +1,138 @@
+"""`make test-slurm`: a real one-node Slurm, inside a network namespace that has only loopback."""
+
+import shutil
+import socket
+import subprocess
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.request import Request
+from hpca_mode.runs.status import status
+from tests.helpers.runs import OUT, command, results, rows, wait_for
+from tests.helpers.samples import TINY, written
+from tools.missing import Missing
+from tools.trials import run_until
+
+pytestmark = pytest.mark.slurm
+CONFIGURATION = """
+ClusterName=hpca
+SlurmctldHost={host}(127.0.0.2)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=requeue_delay=1,sched_interval=1,batch_sched_delay=0
+ReturnToService=2
+KillWait=5
+StateSaveLocation={folder}
+SlurmdSpoolDir={folder}
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdLogFile={folder}/slurmd.log
+NodeName={host} NodeAddr=127.0.0.2 CPUs=2 RealMemory=16000
+PartitionName=main Nodes={host} Default=YES State=UP
+"""
+
+
+def output(*arguments):
+    return subprocess.run(arguments, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    assert all(map(shutil.which, ("slurmctld", "slurmd", "ip"))), "install Debian's slurm-wlm and iproute2"
+    addressed = {line.split()[1] for line in output("ip", "-oneline", "address").splitlines()}
+    assert addressed <= {"lo"}, "this Slurm has no authentication: run it only through `make test-slurm`"
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # Name lookups ignore 127.0.0.1 when they ask whether IPv4 is configured.
+    subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=socket.gethostname().split(".")[0], folder=folder))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        daemons = [
+            subprocess.Popen([name, "-D"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            for name in ("slurmctld", "slurmd")
+        ]
+        try:
+            wait_for(lambda: "idle" in output("sinfo", "--noheader"))
+            yield
+        finally:
+            output("scancel", "--me")
+            for daemon in reversed(daemons):
+                daemon.terminate()
+                try:
+                    daemon.wait(10)
+                except subprocess.TimeoutExpired:  # slurmd can hang at shutdown.
+                    daemon.kill()
+
+
+def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz):
+    flags = "--only=softhebb-hpca", "--seeds=2"
+    local, remote = (
+        [part.replace("epochs=60", "epochs=3000") for part in command(npz, out, *flags)] for out in ("local", OUT)
+    )
+    remote += ["--launcher=slurm", "--slurm=cpus_per_task=1", "--slurm=time=04:00:00"]
+    launcher = subprocess.Popen(remote)
+    wait_for(
+        lambda: (
+            launcher.poll() is not None or (list(OUT.glob("work/*.slurm")) and status(RunFolder(OUT))["running"] == 2)
+        )
+    )
+    launcher.kill()
+    task = next(OUT.glob("work/*.slurm")).read_text()
+    assert "_" in task and "4:00:00" in output("squeue", "--me", "--format=%l")
+    output("scontrol", "update", "PartitionName=main", "State=DOWN")  # So it cannot end before the next command looks.
+    subprocess.run(["scancel", "--signal=USR2", task], check=True)  # The warning that Slurm sends before it preempts.
+    again = subprocess.Popen(remote, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: "Restarts=1" in output("scontrol", "show", "job", task))
+    wait_for(lambda: "PENDING" in output("scontrol", "show", "job", task))
+    sent = next((line for line in again.stderr if line.startswith("Sent")), "")
+    output("scontrol", "update", "PartitionName=main", "State=UP")
+    output("scontrol", "update", f"JobId={task}", "StartTime=now")  # Slurm would hold a requeued task for two minutes.
+    again.communicate(timeout=600)
+    assert sent.startswith("Sent 0 tasks") and again.returncode == 0
+    subprocess.run([*local, "--jobs=2"], check=True)
+    assert results() == results(Path("local")) and len(rows()) == 2 and (OUT / "report/index.html").exists()
+
+
+def test_a_cancelled_or_refused_task_ends_the_command_with_an_error(scheduler, npz):
+    base = command(npz, OUT, "--only=softhebb", "--seeds=1", "--launcher=slurm", "--slurm=cpus_per_task=1")
+    refused = subprocess.run([*base, "--slurm=partition=absent"], capture_output=True, text=True)
+    assert refused.returncode == 1 and "sbatch refused" in refused.stderr and "Traceback" not in refused.stderr
+    launcher = subprocess.Popen(base, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: list(OUT.glob("work/*.slurm")))
+    subprocess.run(["scancel", "--signal=KILL", "--full", next(OUT.glob("work/*.slurm")).read_text()], check=True)
+    assert "1 trials failed or did not finish" in launcher.communicate(timeout=300)[1] and launcher.returncode == 1
+
+
+def test_tuning_runs_as_tasks_and_chooses_what_it_does_here(scheduler, npz):
+    study = written("s.yaml", "conditions: {a: {}}\ntune: {trials: 2, conditions: {a: {hebbian.rate: [0.01, 0.1]}}}")
+    for out, flags in (("local", ["--jobs=2"]), (OUT, ["--launcher=slurm", "--slurm=cpus_per_task=1"])):
+        words = command(npz, out, "--only=a", "--seeds=1", *flags)
+        subprocess.run([study if word == "softhebb" else word for word in words], check=True, timeout=600)
+    assert len(list(OUT.glob("tuning/work/*.slurm"))) == 2
+    assert RunFolder(OUT).manifest().tuning == RunFolder(Path("local")).manifest().tuning
+
+
+def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_here(scheduler, npz):
+    here = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
+    there = replace(here, launcher="slurm", slurm=["cpus_per_task=1"])
+    queue = [
+        Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")
+    ]
+    for base, out in ((here, "local"), (there, "remote")):
+        assert run_until(base, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
+    local, remote = (queue[0].folder(Path(out)) for out in ("local", "remote"))
+    assert len(list(remote.glob("work/*.slurm"))) == len(results(remote)) == 4 and results(remote) == results(local)

@@ -1,0 +1,212 @@
+"""The figures that `make results` takes from the records."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.paths import PROJECT
+from tools import index, picture, slots
+from tools.records import Records
+
+RESULTS = PROJECT / "results"
+
+
+def copy(folder, to):
+    """A committed run folder, under results/ of the working folder."""
+    return Path(shutil.copytree(RESULTS / folder, Path("results") / to))
+
+
+def edit(path, **values):
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+
+
+def set_accuracies(folder, condition, by_seed):
+    """The condition keeps these seeds and no other."""
+    trial = json.loads((folder / f"trials/{condition}.seed0.json").read_text())
+    for path in folder.glob(f"trials/{condition}.seed*.json"):
+        path.unlink()
+    for seed, accuracy in by_seed.items():
+        values = trial | {"seed": seed, "accuracy": accuracy}
+        (folder / f"trials/{condition}.seed{seed}.json").write_text(json.dumps(values))
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["conditions"][condition]["seeds"] = list(by_seed)
+    (folder / "run.json").write_text(json.dumps(manifest))
+
+
+def slot(request):
+    opening, closing = f"<!-- results {request} -->", "<!-- /results -->"
+    filled = slots.fill(f"{opening}stale{closing}", Records(Path("results")))
+    return filled.removeprefix(opening).removesuffix(closing)
+
+
+def test_a_folder_is_found_in_any_group_unless_two_have_its_name():
+    set_accuracies(copy("paper/mnist-modular", "beyond/digits"), "modular-bcm", {0: 90, 1: 92, 2: 94})
+    assert slot("accuracy digits modular-bcm") == "92.00 ± 2.00 (n = 3)"
+    copy("paper/mnist-modular", "paper/digits")
+    with pytest.raises(LookupError, match="holds 2"):
+        slot("accuracy digits modular-bcm")
+
+
+def test_folders_pool_their_seeds_and_the_larger_run_gives_a_seed_that_both_hold():
+    set_accuracies(copy("paper/mnist-modular", "paper/a-small"), "modular-bcm", {0: 10, 3: 94})
+    set_accuracies(copy("paper/mnist-modular", "paper/b-large"), "modular-bcm", {0: 90, 1: 90, 2: 90})
+    assert slot("score mnist modular-bcm") == "91.00 ± 2.00 (n = 4)"
+    assert slot("accuracy b-large modular-bcm") == "90.00 ± 0.00 (n = 3)"
+
+
+def test_a_change_of_score_pairs_the_seeds_of_every_folder():
+    early, late = copy("paper/mnist-modular", "paper/early"), copy("paper/mnist-modular", "paper/late")
+    for folder, bcm, hpca in (early, {0: 90}, {0: 89}), (late, {1: 92, 2: 94}, {1: 90, 2: 91}):
+        set_accuracies(folder, "modular-bcm", bcm)
+        set_accuracies(folder, "modular-hpca", hpca)
+    # The differences are 1, 2 and 3, and t(0.975, 2) / √3 is 2.48.
+    assert slot("score_change mnist modular-bcm modular-hpca") == "+2.00 [-0.48, +4.48]"
+
+
+def test_the_distance_from_the_paper_counts_the_spread_of_both():
+    set_accuracies(copy("paper/mnist-modular", "paper/digits"), "modular-hpca", {0: 96.95, 1: 97.05, 2: 97.15})
+    # Against 98.05 ± 0.16, the error is √(0.1²/3 + 0.16²/10) = 0.077, with 5.5 degrees of freedom and t = 2.50.
+    assert slot("against_paper mnist modular-hpca") == "-1.00 [-1.19, -0.81]"
+
+
+def test_a_folder_says_when_it_lacks_the_first_seeds():
+    folder = copy("paper/mnist-modular", "paper/digits")
+    assert "begin at seed" not in index.group_page(Records(Path("results")), "paper")
+    for condition in "modular-bcm", "modular-hpca":
+        set_accuracies(folder, condition, {3: 90, 4: 91})
+    assert "Its trials begin at seed 3," in index.group_page(Records(Path("results")), "paper")
+
+
+def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure():
+    set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
+    changed = copy("beyond/cifar10-fast-seeds", "beyond/changed")
+    set_accuracies(changed, "hpca-fast", {0: 70, 1: 70})
+    manifest = json.loads((changed / "run.json").read_text())
+    manifest["conditions"]["hpca-fast"]["settings"]["readout"]["epochs"] = 1
+    edit(changed / "run.json", scale="custom", changes={"readout.epochs": "1"}, conditions=manifest["conditions"])
+    assert slot("score cifar10 hpca-fast") == "80.00 (n = 1)"
+    rows = slot("scores cifar10 hpca-fast").strip().splitlines()[2:]
+    assert rows[0].startswith("| hpca-fast | 80.00 | 1 | +")
+    assert rows[1:] == ["| hpca-fast with readout.epochs=1 | 70.00 ± 0.00 | 2 | no control was run |"]
+
+
+def test_a_run_in_bfloat16_says_so_and_borrows_no_control_of_another_precision():
+    set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
+    halved = copy("beyond/cifar10-fast-no-mirror", "beyond/halved")
+    set_accuracies(halved, "hpca-fast", {0: 70, 1: 70})
+    manifest = json.loads((halved / "run.json").read_text())
+    manifest["conditions"]["hpca-fast"]["settings"]["network"]["mirror"] = True
+    edit(halved / "run.json", scale="paper", changes={}, precision="bfloat16", conditions=manifest["conditions"])
+    assert slot("score cifar10 hpca-fast") == "80.00 (n = 1)"
+    rows = slot("scores cifar10 hpca-fast").strip().splitlines()[2:]
+    assert rows[1:] == ["| hpca-fast in bfloat16 | 70.00 ± 0.00 | 2 | no control was run |"]
+    edit(Path("results/beyond/plain/run.json"), precision="bfloat16")
+    assert "no control" not in slot("scores cifar10 hpca-fast")
+
+
+@pytest.mark.parametrize(
+    ("condition", "accuracy", "outcome"),
+    [
+        ("modular-bcm", 73.9, "reproduced"),  # The paper has 75.20 ± 0.70, so two SDs reach down to 73.80.
+        ("modular-bcm", 73.7, "missed"),
+        ("modular-hpca", 69.6, "reproduced"),  # The paper has 70.50 ± 0.59, but this row is held to one point.
+        ("modular-hpca", 69.4, "missed"),
+    ],
+)
+def test_when_a_row_is_reproduced(condition, accuracy, outcome):
+    folder = "cifar10-modular" if condition == "modular-bcm" else "cifar10-modular-crop-hpca"
+    set_accuracies(copy(f"paper/{folder}", "paper/run"), condition, {0: accuracy})
+    (row,) = slot("at_the_protocol").strip().splitlines()[2:]
+    assert row.startswith(f"| CIFAR-10 | {condition} |") and row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |")
+
+
+@pytest.mark.parametrize(("images", "is_the_row"), [(7840, True), (7839, False)])
+def test_zca_without_its_limit_is_the_protocol_only_with_ten_images_a_value(images, is_the_row):
+    path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
+    edit(path, counts=json.loads(path.read_text())["counts"] | {"train_images": images})
+    assert ("| modular-bcm |" in slot("at_the_protocol")) == is_the_row
+
+
+def test_of_two_changed_runs_the_one_with_fewer_changes_gives_the_figure():
+    set_accuracies(copy("paper/cifar10-local", "paper/more"), "lc", {0: 10, 1: 10, 2: 10})
+    set_accuracies(copy("paper/cifar10-local-pooling", "paper/fewer"), "lc", {0: 50})
+    assert slot("score cifar10 lc") == "50.00 (n = 1)"
+
+
+def test_the_rows_that_are_not_run_follow_the_records():
+    copy("paper/mnist-modular", "paper/modular")
+    assert slot("not_run") == (
+        "every row on CIFAR-10; `softhebb`, `softhebb-hpca`, `fc`, `lc` on MNIST; every row on STL-10"
+    )
+    assert "reproduced 2 and missed 0" in slot("count") and "no run of 29" in slot("count")
+    copy("paper/mnist-local", "paper/local")
+    assert "; `softhebb`, `softhebb-hpca` on MNIST;" in slot("not_run")
+    assert "reduced or changed run of 2, and no run of 27" in slot("count")
+
+
+def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once():
+    paths = sorted(copy("league/league", "league/league").glob("**/trials/*.json"))
+    for path in paths:
+        edit(path, seconds={"hebbian": 2400, "readout": 1200}, same_as="oja" if path == paths[0] else None)
+    assert slot("hours league") == f"{len(paths) - 1}.0"
+
+
+def test_a_seeds_time_leaves_out_the_ridge():
+    path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
+    edit(path, seconds={"hebbian": 1000, "features": 600, "readout": 400, "ridge": 300})
+    assert slot("seconds run modular-bcm") == "2,000"
+
+
+def test_a_whole_seed_has_its_ridge_and_no_other_seeds_time():
+    folder = copy("beyond/cifar10-fast-seeds", "beyond/run")
+    edit(folder / "trials/hpca-fast.seed1.json", seconds={"hebbian": 60, "readout": 3000, "ridge": 900})
+    assert slot("whole_seed run hpca-fast 1") == "66 minutes on Intel Xeon (AVX512), 1 thread"
+
+
+def test_the_speed_table_shows_the_parts_that_were_measured():
+    ours = {"seconds": {"whole": 500, "hebbian": 200}, "ratio": {"whole": 24, "hebbian": 5}}
+    bench = {
+        "environment": {"hardware": "an abacus", "torch": "9.9"},
+        "rounds": 3,
+        "modular": {"peer_is": "upstream", "peer": {"seconds": {"whole": 12000, "hebbian": 1000}}, "float32": ours},
+        "scaling": {"ratio": 9.44},
+    }
+    Path("results/calibration").mkdir(parents=True)
+    Path("results/calibration/speed.json").write_text(json.dumps(bench))
+    text = slot("speed")
+    assert "on an abacus" in text and "3 rounds" in text and "SoftHebb" not in text and "| 9.4 times as long |" in text
+    assert "| Modular, whole seed, float32 | 500 | 12,000 | 24.0 | upstream |" in text
+
+
+def test_a_seed_against_the_release_leaves_out_the_ridge_and_shows_each_commands_memory_once():
+    then = {"hebbian": 500, "features": 300, "readout": 400, "command": 1250, "peak_gib": 6}
+    now = {"hebbian": 300, "features": 200, "readout": 100, "ridge": 90, "command": 700, "peak_gib": 6.5}
+    works = {work: {"then": then, "now": now} for work in ("softhebb", "modular", "local", "first")}
+    Path("results/calibration").mkdir(parents=True)
+    record = {"environment": {"hardware": "an abacus"}, "commit": "abc", "gb_per_second": 20} | works
+    Path("results/calibration/release.json").write_text(json.dumps(record))
+    text = slot("against_release")
+    assert "| A SoftHebb seed | 1,200.0 | 600.0 | 2.00 | 6.00 → 6.50 |" in text and text.count("→") == 4
+    assert "| Its readout | 400.0 | 100.0 | 4.00 |" in text and slot("ridge_share") == "15%"
+
+
+def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control():
+    folder = copy("league/measures", "league/measures")
+    for name, values in (("hpca", [0.5, 0.6, 0.7, 0.8, 0.9]), ("hpca-matched", [0.4, 0.4, 0.4, 0.4, 0.4])):
+        for seed, value in enumerate(values):
+            path = folder / f"trials/{name}.seed{seed}.json"
+            taken = json.loads(path.read_text())["measurements"]
+            edit(
+                path,
+                measurements=[one | {"values": {"cka": value}} if "cka" in one["values"] else one for one in taken],
+            )
+    header, _, first, *others = slot("measured alike cka").strip().splitlines()
+    assert header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |" and len(others) == 2
+    assert first.startswith("| cka, layer 1, to backprop | 0.70 (+0.30 [+0.10, +0.50]) |")
+
+
+@pytest.mark.slow
+def test_the_picture_comes_out_the_same_twice():
+    assert picture.png(Records(RESULTS)) == picture.png(Records(RESULTS))
