@@ -1,4 +1,7 @@
-"""Running a study, for Python and for the command. Slow imports wait until the request has been understood."""
+"""`hpca_mode.run`, and the part of it that the `hpca run` command shares.
+
+torch, pandas and the report are imported inside the functions, so that a mistake in a request is reported at once.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +15,6 @@ from hpca_mode.config.study_file import MOST_SEEDS
 from hpca_mode.data import sources
 from hpca_mode.data.load_options import reading_from
 from hpca_mode.errors import HpcaError
-from hpca_mode.plugins.registry import Registry
 from hpca_mode.runs import tables
 from hpca_mode.runs.describe import print_plan
 from hpca_mode.runs.folder import RunFolder
@@ -23,8 +25,11 @@ from hpca_mode.support import console
 if TYPE_CHECKING:
     import pandas as pd
 
-#: What the command line checks as it parses.
-_LIMITS: dict[str, Any] = {
+#: The values of a flag that can be repeated: one string, several, or a mapping in place of KEY=VALUE strings.
+RepeatedFlag = Mapping[str, Any] | Sequence[str] | str
+
+#: The valid values of the keywords that the command line checks while it parses its flags.
+_KEYWORD_TYPES: dict[str, Any] = {
     "scale": Literal["quick", "full", "paper"],
     "backend": Literal["auto", "vendor", "builtin"],
     "launcher": Literal["local", "slurm"],
@@ -33,26 +38,58 @@ _LIMITS: dict[str, Any] = {
     "jobs": Annotated[int, Field(ge=1, le=256)],
     "feature_memory": Annotated[float, Field(ge=0)],
 }
-Flags = Mapping[str, Any] | Sequence[str] | str
 
 
-def _checked(**values: Any) -> dict[str, Any]:
-    for name, value in values.items():
-        try:
-            values[name] = TypeAdapter(_LIMITS[name]).validate_python(plain(value))
-        except ValidationError as error:
-            raise HpcaError(f"{name} is {value!r}, and {error.errors()[0]['msg'].removeprefix('Input ')}") from error
-    return values
+def _validate(keyword: str, value: Any) -> Any:
+    """Return the value as a plain Python one, or raise HpcaError if the keyword does not take it."""
+    try:
+        return TypeAdapter(_KEYWORD_TYPES[keyword]).validate_python(plain(value))
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Input ")
+        raise HpcaError(f"{keyword} is {value!r}, and {reason}") from error
 
 
-def _repeated(flags: Flags) -> list[str]:
-    if isinstance(flags, Mapping):
-        return [f"{key}={value}" for key, value in flags.items()]
-    return [flags] if isinstance(flags, str) else list(flags)
+def _to_strings(flag: RepeatedFlag) -> list[str]:
+    if isinstance(flag, Mapping):
+        return [f"{key}={value}" for key, value in flag.items()]
+    return [flag] if isinstance(flag, str) else list(flag)
 
 
-def carry_out(request: Request, dry_run: bool) -> tuple[RunFolder | None, int]:
-    """Gives the folder, and how many trials are incomplete. A dry run prints its plan, and has no folder."""
+def _to_source(data: Any, image_size: int | None, channels: str | None, groups: Any) -> str | None:
+    """Return the name or path of the data. Arrays and Datasets are first saved in the cache, for workers to read."""
+    from hpca_mode.data.readers.objects import as_source
+
+    if data is None:
+        return None
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    return as_source(data, image_size, channels, groups)
+
+
+def _collect_results(folder: RunFolder, incomplete_trials: int) -> "pd.DataFrame":
+    """Write the folder's report, and return its table of measurements."""
+    from hpca_mode.report.analysis import analyse, find_folders
+    from hpca_mode.report.verdicts import as_json
+    from hpca_mode.report.write import write_report
+
+    sections = analyse(find_folders([folder.path]))
+    write_report(sections, folder.path / "report")
+    records = folder.read_records()
+    table = tables.measurement_table(folder.read_spec(), records)
+    if table.empty:
+        reason = records[0].error if records else "none of them finished"
+        raise HpcaError(f"no trial has a result: {reason}")
+    if incomplete_trials:
+        console.note(f"warning: {incomplete_trials} trials failed or did not finish; repeat the call to retry them")
+    table.attrs = {"folder": str(folder.path), "verdicts": as_json(sections)["verdicts"]}
+    return table
+
+
+def run_request(request: Request, dry_run: bool) -> tuple[RunFolder | None, int]:
+    """Plan and run a request, and return its folder with the number of trials that failed or did not finish.
+
+    A dry run prints its plan instead, and returns no folder.
+    """
     with console.bars():
         plan = make_plan(request, prepare=not dry_run)
         if not dry_run:
@@ -70,11 +107,11 @@ def run(
     scale: str = "quick",
     only: Sequence[str] | str = (),
     seeds: int | None = None,
-    set: Flags = (),
+    set: RepeatedFlag = (),
     image_size: int | None = None,
     pixel_range: str | tuple[float, float] | None = None,
     channels: str | None = None,
-    split: Flags = (),
+    split: RepeatedFlag = (),
     label_column: str | None = None,
     image_column: str | None = None,
     group_column: str | None = None,
@@ -86,64 +123,164 @@ def run(
     precision: str = "float32",
     out: str | os.PathLike[str] | None = None,
     keep_models: bool = False,
+    same_code: bool = False,
     jobs: int = 1,
     launcher: str = "local",
-    slurm: Flags = (),
+    slurm: RepeatedFlag = (),
     feature_memory: float = 6.0,
     dry_run: bool = False,
 ) -> "pd.DataFrame":
-    """Run a study as `hpca run` does, and give a row for each measurement in its folder.
+    """Run a study as `hpca run` does, and return a table with a row for each measurement.
 
-    `study` may also be a mapping like a study file's, with classes and functions in place of their names.
-    The keywords are the command's flags. A repeatable flag takes a list, or a mapping in place of KEY=VALUE.
-    `data` may also be arrays or a torch `Dataset`. `groups` then has an id for each training image, or is a mapping
-    of splits to such ids, and no held-out split parts a group. The table's `attrs` hold the `folder` and `verdicts`.
-    Trials that fail have no rows. If all of them fail, the first one's error is raised.
+    The results and a report are written to a run folder. Calling `run` again with the same folder resumes it: finished
+    trials are skipped, and more seeds, conditions and evaluations can be added. Progress is shown in a terminal and in
+    a notebook.
+
+    The keywords are the flags of the command. One that can be repeated there takes a list here, or a mapping in place
+    of `KEY=VALUE` strings.
+
+    Args:
+        study: The name of a bundled study (`softhebb`, `modular`, `local`, `beyond`, `sharing`, `league`, `measures`
+            or `published`), the path of a study file, or a mapping with the content of one. In a mapping, classes and
+            functions can stand for rules, learners, views and measures. They may be defined in a notebook. They are
+            sent to workers and to Slurm's nodes, which must be able to import any module that they come from.
+        data: The name of a data set, such as `"cifar10"`, or the path of a folder, archive, table or .npz. It can also
+            be `(images, labels)`, a torch `Dataset` of such pairs, a mapping of `train`, `test` and `val` to either of
+            those, or a mapping with the keys of an .npz. These are copied into the cache, under `arrays/`. By default
+            it is the study's data, or else `mnist-5k` at the quick scale and `cifar10` at the full one.
+        scale: `"quick"` for a reduced run, or `"full"` (also called `"paper"`) for the study as written.
+        only: The conditions to run. By default the study's conditions run, each rule with the controls that its verdict
+            needs.
+        seeds: Run the seeds 0 to `seeds` − 1, at most 1,000. By default it is the study's number, or else 3 at the
+            quick scale and 10 at the full one.
+        set: Changes to the settings of every condition, such as `{"readout.epochs": 20}`. The values may be classes
+            and functions, as in `study`.
+        image_size: Resize the images to this height and width.
+        pixel_range: The pixel values that stand for black and white, as `(low, high)` or `"LOW:HIGH"`. By default they
+            are inferred from the data.
+        channels: `"first"` if arrays are N×C×H×W, or `"last"` if they are N×H×W×C. By default it is inferred.
+        split: The role of a folder or table, by its name: `train`, `test`, `validation`, `unlabelled`, `skip` or
+            `class`.
+        label_column: The column that holds the labels, or a level of folders such as `"folder2"`.
+        image_column: The column that names the images.
+        group_column: The column of groups, such as patients, whose images must stay in one split. `"none"` ignores
+            any groups.
+        groups: With arrays or a `Dataset`, the group of each training image, or a mapping of splits to such arrays. A
+            held-out split then never divides a group. With a path, use `group_column` instead.
+        labels: `"merged"` if `Cat` and `cat` are one class and `NA` is no label, or `"as-written"` if each is a class.
+        allow_flips: Let conditions mirror the images. Use it if that never changes an image's class.
+        backend: `"vendor"` for the patched upstream repositories, or `"builtin"` for this package's networks. `"auto"`
+            uses `vendor` if it is checked out and can run the study.
+        device: A `torch.device` or its name. `"auto"` uses a CUDA GPU if there is one, and otherwise the CPU.
+        precision: The precision of large matrix products: `"float32"`, `"tf32"` or `"bfloat16"`. `"auto"` uses
+            bfloat16 if the device supports it.
+        out: The run folder. By default it is under `runs/`, and is named after the study, data, scale and backend.
+        keep_models: Save each trial's model in the folder's `models/`, for `load_model`. Finished trials that have no
+            model run again.
+        same_code: Say that the edits to your rules, learners, views and measures do not affect the results. The folder
+            then keeps its trials, checkpoints, tuning and models, and accepts the edited code from then on. Otherwise a
+            folder takes no more trials after an edit to such code, or to a global value that it reads. That includes a
+            global list that the code itself appends to, so keep such a log in an attribute.
+        jobs: The number of trials to run at once on this machine. With more than one, a script needs Python's usual
+            `if __name__ == "__main__":` guard.
+        launcher: `"local"` to run the trials on this machine, or `"slurm"` to submit them to a cluster.
+        slurm: Options for Slurm, under submitit's names, such as `{"partition": "gpu"}`.
+        feature_memory: Keep up to this many GiB of features in memory. Larger ones go to a temporary file.
+        dry_run: Print the plan and the settings, run nothing, and return an empty table.
+
+    Returns:
+        A `pandas.DataFrame` with a row for each measurement in the folder, including those of earlier calls. A trial
+        that failed has no rows. `attrs["folder"]` is the path of the run folder, and `attrs["verdicts"]` is the list
+        of verdicts that `hpca report --json` prints. The columns are:
+
+        - `condition`, `seed`: The trial.
+        - `evaluation`, `readout`: `protocol` for the condition's own readout, or the name and the readout of one of
+          the study's evaluations.
+        - `layer`, `labels_per_class`, `at`: What was read. By default it is the last layer, with all labels (an empty
+          cell), at the end of learning (1).
+        - `dataset`, `split`: The images that were scored.
+        - `accuracy`, `penalty`: The result in percent, and the penalty that a ridge readout chose.
+        - `measure`, `value`: `accuracy` and that result again, or one value of another measure. Such a row has no
+          `accuracy` or `readout`. An undefined value is empty.
+        - `corruption`, `attack`, `strength`: What was done to the scored images.
+        - `to`: The condition that the features were compared with.
+        - `supervised`: Whether the features learned from labels.
+        - `saw_more_labels`: Whether they learned from more labels than `labels_per_class` states.
+        - `format`: The stored format of the trial's record.
+
+    Raises:
+        HpcaError: If the study, the data or a keyword is invalid, if the run would not fit in memory or on disk, or if
+            the folder holds results that this run would be mixed with. It is also raised if every trial fails, with the
+            first one's error.
+
+    Example:
+        >>> import hpca_mode
+        >>> from sklearn.datasets import load_digits
+        >>> digits = load_digits()
+        >>> table = hpca_mode.run(
+        ...     "softhebb",
+        ...     data=(digits.images[:200] / 16, digits.target[:200]),
+        ...     only="softhebb-hpca",
+        ...     seeds=2,
+        ...     set={"network.channels": [8, 16], "readout.epochs": 5},
+        ...     backend="builtin",
+        ...     out="runs/digits",
+        ... )
+        >>> table[["condition", "seed", "evaluation"]]
+               condition  seed evaluation
+        0  softhebb-hpca     0   protocol
+        1  softhebb-hpca     1   protocol
+        >>> bool(table.accuracy.between(0, 100).all())
+        True
     """
     import pandas as pd
 
-    from hpca_mode.data.readers.objects import as_source
-    from hpca_mode.report.analysis import analyse, find_folders
-    from hpca_mode.report.verdicts import as_json
-    from hpca_mode.report.write import write_report
+    from hpca_mode.plugins.registry import Registry
 
-    limited = _checked(
-        scale=scale, backend=backend, launcher=launcher, seeds=seeds, image_size=image_size, jobs=jobs,
-        feature_memory=feature_memory,
-    )  # fmt: skip
-    named = data is None or isinstance(data, str | os.PathLike)
+    scale = _validate("scale", scale)
+    backend = _validate("backend", backend)
+    launcher = _validate("launcher", launcher)
+    seeds = _validate("seeds", seeds)
+    image_size = _validate("image_size", image_size)
+    jobs = _validate("jobs", jobs)
+    feature_memory = _validate("feature_memory", feature_memory)
+
     if isinstance(groups, str) and group_column is None:
-        groups, group_column = None, groups
-    if groups is not None and (named or group_column):
+        group_column = groups
+        groups = None
+    data_is_in_memory = data is not None and not isinstance(data, str | os.PathLike)
+    if groups is not None and (group_column or not data_is_in_memory):
         raise HpcaError("`groups` is for arrays and Datasets; with a path, name a column with `group_column` instead")
-    reading = reading_from(pixel_range, channels, _repeated(split), label_column, image_column, group_column, labels)
-    library = Registry()
+    options = reading_from(pixel_range, channels, _to_strings(split), label_column, image_column, group_column, labels)
+
+    # The registry replaces each class and function by a name, as a study file would have it.
+    registry = Registry()
+    named_study = registry.enter_all(plain(study)) if isinstance(study, Mapping) else os.fspath(study)
+    changes = registry.enter_all(plain(set)) if isinstance(set, Mapping) else _to_strings(set)
     request = Request(
-        study=library.enter_all(plain(study)) if isinstance(study, Mapping) else os.fspath(study),
-        data=data and os.fspath(data) if named else as_source(data, limited["image_size"], channels, groups),
-        only=_repeated(only),
-        changes=library.enter_all(plain(set)) if isinstance(set, Mapping) else _repeated(set),
-        reading=reading,
+        study=named_study,
+        scale=SCALES[scale],
+        data=_to_source(data, image_size, channels, groups),
+        only=_to_strings(only),
+        seeds=seeds,
+        changes=changes,
+        image_size=image_size,
+        load_options=options,
         allow_flips=allow_flips,
+        backend=backend,
         device=str(device),
         precision=precision,
         out=None if out is None else Path(out),
         keep_models=keep_models,
-        slurm=_repeated(slurm),
-        objects=library.given,
-        scale=SCALES[limited.pop("scale")],
-        **limited,
+        same_code=same_code,
+        jobs=jobs,
+        launcher=launcher,
+        slurm=_to_strings(slurm),
+        feature_memory=feature_memory,
+        objects=registry.given,
     )
     sources.forget()
-    folder, missing = carry_out(request, dry_run)
+    folder, incomplete_trials = run_request(request, dry_run)
     if folder is None:
-        return pd.DataFrame(columns=list(tables.MEASURED))
-    sections, records = analyse(find_folders([folder.path])), folder.records()
-    write_report(sections, folder.path / "report")
-    table = tables.measurements(folder.manifest(), records)
-    if table.empty:
-        raise HpcaError(f"no trial has a result: {next((one.error for one in records), 'none of them finished')}")
-    if missing:
-        console.note(f"warning: {missing} trials failed or did not finish; the same call tries them again")
-    table.attrs = {"folder": str(folder.path), "verdicts": as_json(sections)["verdicts"]}
-    return table
+        return pd.DataFrame(columns=list(tables.MEASUREMENT_COLUMNS))
+    return _collect_results(folder, incomplete_trials)

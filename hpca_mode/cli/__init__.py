@@ -1,1 +1,5 @@
-"""What each command does and prints. `cli.py` imports one of these only when its command runs."""
+"""The `hpca` command line.
+
+`app.py` declares the commands and their options. The other modules print each command's results, and are imported only
+when that command runs.
+"""

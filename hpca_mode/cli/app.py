@@ -1,112 +1,143 @@
-"""The `hpca` command: options only. Each command imports its work when it runs, so that help is instant."""
+"""The `hpca` commands and their options. Each command imports its work when it runs, so that `--help` is instant."""
 
 import io
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.cli import patches
+from hpca_mode.cli.options import (
+    BackendOption,
+    ChannelsOption,
+    DeviceOption,
+    GroupColumnOption,
+    ImageColumnOption,
+    ImagesArgument,
+    ImageSizeOption,
+    JobsOption,
+    JsonOption,
+    LabelColumnOption,
+    LabelsOption,
+    LauncherOption,
+    ModelArgument,
+    PixelRangeOption,
+    PrecisionOption,
+    RulesOption,
+    SlurmOption,
+    SplitOption,
+    choice_option,
+)
+from hpca_mode.errors import HpcaError
 
 app = typer.Typer(
-    help="Run Hebbian PCA and the reference Hebbian rules side by side.",
+    help="Run Hebbian and other local learning rules beside controls, and find out whether they learn.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-patches = typer.Typer(help="Manage the patches of the two upstream codebases.", no_args_is_help=True)
-app.add_typer(patches, name="patches")
+app.add_typer(patches.app, name="patches")
+
+Device = DeviceOption  # SHIM
+Launcher = LauncherOption  # SHIM
+Slurm = SlurmOption  # SHIM
 
 
-def _one_of(name: str, *choices: str, help: str) -> Any:
-    def check(given: str | list[str] | None) -> str | list[str] | None:
-        for value in [given] if isinstance(given, str) else given or []:
-            if value not in choices and not (name == "device" and re.fullmatch(r"(cuda|mps|xpu)(:\d+)?", value)):
-                raise HpcaError(unknown(name, value, choices))
-        return given
+def _print_version(requested: bool) -> None:
+    if requested:
+        from importlib.metadata import version
 
-    return Option(callback=check, metavar="|".join(choices), help=help)
+        print(f"hpca-mode {version('hpca-mode')}")
+        raise typer.Exit
 
 
-Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
-Device = Annotated[str, _one_of("device", "auto", "cpu", "cuda", "mps", help="Where to compute; also cuda:N.")]
-Precision = Annotated[str, _one_of("precision", "float32", "tf32", "bfloat16", "auto", help="Of the large products.")]
-ImageSize = Annotated[int | None, Option(min=1, max=4096, metavar="SIDE", help="Resize images to SIDE×SIDE.")]
-PixelRange = Annotated[str | None, Option(metavar="LOW:HIGH", help="The pixel values that mean black and white.")]
-Channels = Annotated[str | None, Option(metavar="first|last", help="The axis of an array's bands.")]
-Splits = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=ROLE", help="A folder's or table's role: train, test, validation, unlabelled, skip or class."),
-]
-LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column, or a level such as folder2.")]
-ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column that names the images.")]
-GroupColumn = Annotated[str | None, Option(metavar="NAME|none", help="The column of groups, which no split parts.")]
-Labels = Annotated[
-    str | None, Option(metavar="merged|as-written", help="Whether `Cat` and `cat` are one class, and `NA` none.")
-]
-Backend = Annotated[
-    str, _one_of("backend", "auto", "vendor", "builtin", help="The patched upstreams, or our networks.")
-]
-Jobs = Annotated[
-    int | None,
-    Option(min=1, max=256, metavar="N", help="Trials to run at once here; by default, one per core if they are small."),
-]
-Launcher = Annotated[str, _one_of("launcher", "local", "slurm", help="Where trials run.")]
-Slurm = Annotated[
-    list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in partition=gpu; repeatable.")
-]
-Rules = Annotated[Path | None, Option(metavar="DIR", help="Where your own rule or learner is, if the model needs it.")]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file kept by `run --keep-models`.")]
-Images = Annotated[list[Path], Argument(metavar="IMAGES...", help="Image files, folders, .npy or .npz.")]
-Upstream = Annotated[str | None, Argument(help="softhebb or modular; both by default.")]
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
 def run(
     study: Annotated[
-        str, Argument(help="softhebb, modular, local, beyond, sharing, league, measures, published, or a study file.")
+        str,
+        Argument(
+            help="A study file, or a bundled study: softhebb, modular, local, beyond, sharing, league, measures or "
+            "published."
+        ),
     ],
     data: Annotated[
-        str | None, Option(metavar="NAME|PATH", help="A name such as cifar10, or a folder, archive, table or .npz.")
+        str | None,
+        Option(metavar="NAME|PATH", help="A data set's name, such as cifar10, or a folder, archive, table or .npz."),
     ] = None,
     scale: Annotated[
-        str, _one_of("scale", "quick", "full", "paper", help="Minutes, or the full size; `paper` is `full`.")
+        str,
+        choice_option(
+            "scale",
+            ["quick", "full", "paper"],
+            help="quick is a reduced run of a few minutes. full, also called paper, is the study as written.",
+        ),
     ] = "quick",
-    only: Annotated[list[str] | None, Option(metavar="CONDITION", help="Run this condition; repeatable.")] = None,
-    seeds: Annotated[int | None, Option(min=1, max=1000, metavar="N", help="Seeds 0 to N−1; 3 quick, 10 full.")] = None,
-    changes: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="Run only this condition, without adding its controls. Can be repeated."),
     ] = None,
-    image_size: ImageSize = None,
-    pixel_range: PixelRange = None,
-    channels: Channels = None,
-    split: Splits = None,
-    label_column: LabelColumn = None,
-    image_column: ImageColumn = None,
-    group_column: GroupColumn = None,
-    labels: Labels = None,
+    seeds: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=1000,
+            metavar="N",
+            help="Run the seeds 0 to N−1. Unless the study gives a number, N is 3 at the quick scale and 10 at full.",
+        ),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a setting, such as readout.epochs=20. Can be repeated."),
+    ] = None,
+    image_size: ImageSizeOption = None,
+    pixel_range: PixelRangeOption = None,
+    channels: ChannelsOption = None,
+    split: SplitOption = None,
+    label_column: LabelColumnOption = None,
+    image_column: ImageColumnOption = None,
+    group_column: GroupColumnOption = None,
+    labels: LabelsOption = None,
     allow_flips: Annotated[
-        bool, Option("--allow-flips", help="Your images keep their class in a mirror, so conditions may flip them.")
+        bool, Option("--allow-flips", help="Let conditions mirror the images. Use it if that never changes a class.")
     ] = False,
-    backend: Backend = "auto",
-    device: Device = "auto",
-    precision: Precision = "float32",
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default one under runs/.")] = None,
+    backend: BackendOption = "auto",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "float32",
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder for the results. By default it is under runs/.")
+    ] = None,
     keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
-    jobs: Jobs = None,
-    launcher: Launcher = "local",
-    slurm: Slurm = None,
-    feature_memory: Annotated[float, Option(min=0, metavar="GIB", help="Features past this size go to disk.")] = 6.0,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and stop.")] = False,
+    same_code: Annotated[
+        bool,
+        Option(
+            "--same-code",
+            help="Say that the edits to your code do not affect the results, so that the folder keeps its trials and "
+            "takes more.",
+        ),
+    ] = False,
+    jobs: JobsOption = None,
+    launcher: LauncherOption = "local",
+    slurm: SlurmOption = None,
+    feature_memory: Annotated[
+        float, Option(min=0, metavar="GIB", help="Keep up to this many GiB of features in memory, and more on disk.")
+    ] = 6.0,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and run nothing.")] = False,
 ) -> None:
-    """Run a study's conditions over several seeds, and compare them. Running again skips what is finished."""
-    from hpca_mode.cli.run import run
+    """Run a study's conditions over several seeds, and compare them. Running it again skips the finished trials."""
+    from hpca_mode.cli.run import run_study
     from hpca_mode.data.load_options import reading_from
     from hpca_mode.runs.request import SCALES, Request
 
@@ -118,23 +149,24 @@ def run(
         seeds=seeds,
         changes=changes or [],
         image_size=image_size,
-        reading=reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels),
+        load_options=reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels),
         allow_flips=allow_flips,
         backend=backend,
         device=device,
         precision=precision,
         out=out,
         keep_models=keep_models,
+        same_code=same_code,
         jobs=jobs,
         launcher=launcher,
         slurm=slurm or [],
         feature_memory=feature_memory,
     )
-    raise typer.Exit(run(request, dry_run))
+    raise typer.Exit(run_study(request, dry_run))
 
 
 @app.command()
-def status(folder: Annotated[Path, Argument(metavar="DIR")], as_json: Json = False) -> None:
+def status(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")], as_json: JsonOption = False) -> None:
     """Show which trials of a run folder are done, running, failed and waiting."""
     from hpca_mode.cli import results
 
@@ -143,21 +175,29 @@ def status(folder: Annotated[Path, Argument(metavar="DIR")], as_json: Json = Fal
 
 @app.command()
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders, or a folder that holds some.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders, or a folder that contains some.")],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="By default report/, in the one DIR or beside several.")
+        Path | None,
+        Option(metavar="DIR", help="Where to write the report. By default it is report/, in DIR or beside several."),
     ] = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Give the verdicts of run folders, and write their tables, plots and HTML page."""
+    """Print the verdicts of run folders, and write their tables, plots and HTML page."""
     from hpca_mode.cli import results
 
     results.report(folders, out, as_json)
 
 
 @app.command()
-def compare(table: Annotated[Path, Argument(metavar="RUNS.csv")], a: str, b: str, as_json: Json = False) -> None:
-    """Compare condition A with B, paired by seed, in any table with condition, seed and accuracy."""
+def compare(
+    table: Annotated[
+        Path, Argument(metavar="RUNS.csv", help="Any table with the columns condition, seed and accuracy.")
+    ],
+    a: Annotated[str, Argument(help="The first condition.")],
+    b: Annotated[str, Argument(help="The condition that is subtracted from it.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Compare the accuracy of condition A with that of B, paired by seed."""
     from hpca_mode.cli import results
 
     results.compare(table, a, b, as_json)
@@ -165,30 +205,33 @@ def compare(table: Annotated[Path, Argument(metavar="RUNS.csv")], a: str, b: str
 
 @app.command()
 def data(
-    source: Annotated[str, Argument(metavar="NAME|PATH")],
-    image_size: ImageSize = None,
-    pixel_range: PixelRange = None,
-    channels: Channels = None,
-    split: Splits = None,
-    label_column: LabelColumn = None,
-    image_column: ImageColumn = None,
-    group_column: GroupColumn = None,
-    labels: Labels = None,
+    source: Annotated[
+        str, Argument(metavar="NAME|PATH", help="A data set's name, or a folder, archive, table or .npz.")
+    ],
+    image_size: ImageSizeOption = None,
+    pixel_range: PixelRangeOption = None,
+    channels: ChannelsOption = None,
+    split: SplitOption = None,
+    label_column: LabelColumnOption = None,
+    image_column: ImageColumnOption = None,
+    group_column: GroupColumnOption = None,
+    labels: LabelsOption = None,
     manifest: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each image's label, split and group as CSV, for --data.")
+        Path | None,
+        Option(metavar="FILE", help="Write a CSV table of each image's label, split and group. --data accepts it."),
     ] = None,
     contact_sheet: Annotated[
         Path | None, Option(metavar="FILE", help="Write a PNG with a few images of each class and split.")
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace a FILE that exists.")] = False,
-    as_json: Json = False,
+    force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Show how a data set is understood, and what is left out."""
+    """Show how a data set is read, and which files are left out."""
     from hpca_mode.cli.data import show
     from hpca_mode.data.load_options import reading_from
 
-    reading = reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels)
-    show(source, image_size, reading, as_json, manifest, contact_sheet, force)
+    options = reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels)
+    show(source, image_size, options, as_json, manifest, contact_sheet, force)
 
 
 @app.command()
@@ -196,20 +239,29 @@ def rules(
     check: Annotated[
         str | None, Option(metavar="RULE", help="Test a rule or a learner, such as rules.py:MyRule.")
     ] = None,
-    learner: Annotated[bool, Option("--learner", help="Check the learner, where a rule has the same name.")] = False,
-    as_json: Json = False,
+    learner: Annotated[
+        bool, Option("--learner", help="With --check, test the learner if a rule has the same name.")
+    ] = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """List the builtin rules, with their options and references."""
+    """List the built-in rules with their options and references, or test one of your own."""
     from hpca_mode.cli import rules
 
-    rules.check(check, learner, as_json) if check else rules.show(as_json)
+    if check:
+        rules.check(check, learner, as_json)
+    else:
+        rules.show(as_json)
 
 
 @app.command()
 def predict(
-    model: ModelFile, images: Images, device: Device = "auto", rules: Rules = None, as_json: Json = False
+    model: ModelArgument,
+    images: ImagesArgument,
+    device: DeviceOption = "auto",
+    rules: RulesOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Classify images with a kept model, as CSV. Where they have labels, also give the accuracy."""
+    """Classify images with a saved model, and print CSV. If they have labels, also print the accuracy."""
     from hpca_mode.cli import models
 
     raise typer.Exit(models.predict(model, images, device, rules, as_json))
@@ -217,16 +269,16 @@ def predict(
 
 @app.command()
 def embed(
-    model: ModelFile,
-    images: Images,
-    out: Annotated[Path, Option(metavar="FILE", help="An .npz of `features` and `images`, or an .npy.")] = Path(
-        "features.npz"
-    ),
+    model: ModelArgument,
+    images: ImagesArgument,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="An .npz with `features` and the names of the `images`, or an .npy.")
+    ] = Path("features.npz"),
     force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
-    rules: Rules = None,
-    device: Device = "auto",
+    rules: RulesOption = None,
+    device: DeviceOption = "auto",
 ) -> None:
-    """Write the frozen features of images, from a kept model."""
+    """Compute the features of images with a saved model, and write them to a file."""
     from hpca_mode.cli import models
 
     raise typer.Exit(models.embed(model, images, device, rules, out, force))
@@ -236,112 +288,41 @@ def embed(
 def bench(
     only: Annotated[
         list[str] | None,
-        _one_of(
+        choice_option(
             "part",
-            "all",
-            "softhebb",
-            "modular",
-            "local",
-            "scaling",
-            "start-up",
-            "evaluation",
-            "large",
-            "verdicts",
-            help="What to measure; repeatable. The default, `all`, leaves out the last two.",
+            ["all", "softhebb", "modular", "local", "scaling", "start-up", "evaluation", "large", "verdicts"],
+            help="The part to measure. Can be repeated. The default, all, leaves out large and verdicts.",
         ),
     ] = None,
-    rounds: Annotated[int, Option(min=1, max=100, help="Times that short work is timed; the median counts.")] = 5,
+    rounds: Annotated[
+        int, Option(min=1, max=100, help="How many times short work is timed. The median is reported.")
+    ] = 5,
     images: Annotated[
-        int, Option(min=100, max=50_000, help="Of our seeds of softhebb and modular; fewer are scaled up.")
+        int,
+        Option(
+            min=100,
+            max=50_000,
+            help="The training images with which softhebb and modular are timed. A time for fewer is scaled up.",
+        ),
     ] = 50_000,
-    device: Device = "auto",
-    data: Annotated[str, Option(metavar="NAME|PATH", help="The images of `verdicts`.")] = "cifar10",
-    as_json: Json = False,
+    device: DeviceOption = "auto",
+    data: Annotated[str, Option(metavar="NAME|PATH", help="The data set for the part `verdicts`.")] = "cifar10",
+    as_json: JsonOption = False,
 ) -> None:
-    """Time the builtin networks against the upstreams, interleaved in one run."""
+    """Time the built-in networks against the upstreams, taking turns within one run."""
     from hpca_mode.cli.bench import bench
 
     bench(only or ["all"], rounds, images, device, data, as_json)
 
 
-def _each_upstream(name: str | None, action: Callable[[Any], str]) -> None:
-    """One upstream's fault does not hide the other's."""
-    from hpca_mode.upstream.patching.checkout import upstreams
-
-    failed = False
-    for upstream in upstreams(name):
-        try:
-            print(action(upstream))
-        except HpcaError as error:
-            print(f"error: {error}", file=sys.stderr)
-            failed = True
-    raise typer.Exit(int(failed))
-
-
-@patches.command()
-def checkout(upstream: Upstream = None) -> None:
-    """Get the upstreams from GitHub, at their pins."""
-    from hpca_mode.upstream.patching import commands
-
-    _each_upstream(upstream, commands.checkout)
-
-
-@patches.command()
-def apply(upstream: Upstream = None) -> None:
-    """Apply the series. Doing so twice is harmless, and your edits are never overwritten."""
-    from hpca_mode.upstream.patching import commands
-
-    _each_upstream(upstream, commands.apply)
-
-
-@patches.command()
-def revert(upstream: Upstream = None) -> None:
-    """Take the series out again."""
-    from hpca_mode.upstream.patching import commands
-
-    _each_upstream(upstream, commands.revert)
-
-
-@patches.command()
-def check(
-    upstream: Upstream = None,
-    any_commit: Annotated[bool, Option("--any-commit", help="Accept a checkout that is not at its pin.")] = False,
-) -> None:
-    """Verify that the series applies, and that the checkout holds nothing else."""
-    from hpca_mode.upstream.patching import commands
-
-    _each_upstream(upstream, lambda one: commands.check(one, any_commit))
-
-
-@patches.command()
-def diff(upstream: Upstream = None) -> None:
-    """Show the whole change to the upstreams, in context."""
-    from hpca_mode.upstream.patching import commands
-
-    _each_upstream(upstream, commands.diff)
-
-
-@patches.command()
-def refresh(
-    upstream: Upstream = None,
-    new: Annotated[str | None, Option(metavar="NAME", help="Put new lines in a patch of this name.")] = None,
-    why: Annotated[str | None, Option(help="The new patch's reason.")] = None,
-) -> None:
-    """Rewrite the series from an edited checkout. Edits may only add lines."""
-    from hpca_mode.upstream.patching.refresh import refresh
-
-    if new and not upstream:
-        raise HpcaError("--new needs the name of an upstream")
-    _each_upstream(upstream, lambda one: refresh(one, new, why))
-
-
 def main() -> None:
+    """Run the command that `sys.argv` names. Bad input ends it with one line of error and the exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Not every terminal has ± and ×.
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal can show ± and ×.
     try:
         app(prog_name="hpca")
     except HpcaError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {where}{error.strerror or error}")
+        filename = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {filename}{error.strerror or error}")

@@ -1,4 +1,4 @@
-"""The device, the precision and the backend that a request gets."""
+"""Choosing the device, the precision and the backend of a run."""
 
 import torch
 
@@ -14,51 +14,83 @@ from hpca_mode.upstream.patching import commands
 from hpca_mode.upstream.patching.checkout import upstreams
 
 
-def device_for(request: Request) -> torch.device:
-    """A login node may lack the GPU that its tasks will have."""
-    return choose_device("cpu" if request.launcher == "slurm" and request.device != "auto" else request.device)
+def choose_local_device(request: Request) -> torch.device:
+    """Return the device that the request gets on this machine.
+
+    A cluster's login node may lack the GPU that the tasks will have, so there a named device is not looked for.
+    """
+    if request.launcher == "slurm" and request.device != "auto":
+        return choose_device("cpu")
+    return choose_device(request.device)
 
 
-def precision_for(request: Request) -> str:
-    """`auto` is the fastest that the backend has, and upstream has float32 alone."""
+def runs_on_local_cpu(request: Request) -> bool:
+    """Return whether the trials will compute on this machine's CPU."""
+    return request.launcher == "local" and choose_device(request.device).type == "cpu"
+
+
+def resolve_precision(request: Request) -> str:
+    """Return the request's precision, with `auto` replaced by the fastest that the backend and the device have."""
     if request.precision != "auto":
         return request.precision
-    return "float32" if request.backend == "vendor" else choose_precision("auto", device_for(request))
+    if request.backend == "vendor":  # The upstreams compute in float32 only.
+        return "float32"
+    return choose_precision("auto", choose_local_device(request))
 
 
-def _beyond_upstream(settings: Settings) -> str | None:
+def _check_upstream_supports(settings: Settings) -> None:
     if settings.learner:
-        return f"{settings.learner.name} is a model of its own"
+        raise HpcaError(f"{settings.learner.name} is a model of its own")
     if settings.benchmark not in learners.UPSTREAMS or any(layer.kind == "population" for layer in settings.layers):
-        return "neither upstream has the fully or locally connected models"
-    return builtin("upstream", learners.UPSTREAMS[settings.benchmark]).fault_in(settings)
-
-
-def choose_backend(wanted: str, conditions: list[Settings], precision: str, prepare: bool = True) -> str:
-    """With `prepare`, a checkout that lacks the patches gets them."""
-    if wanted == "builtin":
-        return wanted
-    reason = next(filter(None, map(_beyond_upstream, conditions)), None)
-    if not reason and precision == "bfloat16":
-        reason = "upstream computes in float32 only"
-    needed = [upstream for upstream in upstreams() if upstream.name in {settings.benchmark for settings in conditions}]
-    try:
-        for upstream in [] if reason else needed:
-            # An edited checkout runs as it is, so that a patch can be tried before it is refreshed.
-            if prepare and commands.pending(upstream):
-                console.note(commands.apply(upstream))
-            upstream.patched()
-    except HpcaError as error:
-        reason = str(error)
-    if reason and wanted == "vendor":
-        raise HpcaError(f"the vendor backend cannot run this: {reason}. --backend builtin can.")
+        raise HpcaError("neither upstream has the fully or locally connected models")
+    reason = builtin("upstream", learners.UPSTREAMS[settings.benchmark]).fault_in(settings)
     if reason:
-        console.note(f"Using the builtin backend: {reason}.")
-    return "builtin" if reason else "vendor"
+        raise HpcaError(reason)
 
 
-def upstream_changes(benchmark: str) -> str:
-    """Empty for the pin plus the series; otherwise a digest of what else the checkout holds."""
+def _prepare_upstreams(conditions: list[Settings], precision: str, apply_patch_files: bool) -> None:
+    """Raise HpcaError, with the reason, unless the upstreams are checked out and can run all the conditions."""
+    for settings in conditions:
+        _check_upstream_supports(settings)
+    if precision == "bfloat16":
+        raise HpcaError("upstream computes in float32 only")
+    benchmarks = {settings.benchmark for settings in conditions}
+    for upstream in upstreams():
+        if upstream.name not in benchmarks:
+            continue
+        # An edited checkout runs as it is, so that a change can be tried before it goes into a patch file.
+        if apply_patch_files and commands.pending(upstream):
+            console.note(commands.apply(upstream))
+        upstream.patched()  # It raises an error if the checkout is missing or the patch files do not fit it.
+
+
+def choose_backend(requested: str, conditions: list[Settings], precision: str, prepare: bool = True) -> str:
+    """Return `vendor` if the upstreams can run all the conditions and `requested` allows it, and otherwise `builtin`.
+
+    With `prepare`, the patch files are applied to a checkout that lacks them.
+
+    Raises:
+        HpcaError: If `vendor` is requested and cannot run the conditions.
+    """
+    if requested == "builtin":
+        return "builtin"
+    try:
+        _prepare_upstreams(conditions, precision, apply_patch_files=prepare)
+    except HpcaError as error:
+        if requested == "vendor":
+            raise HpcaError(f"the vendor backend cannot run this: {error}. --backend builtin can.") from error
+        console.note(f"Using the builtin backend: {error}.")
+        return "builtin"
+    return "vendor"
+
+
+def fingerprint_upstream_edits(benchmark: str) -> str:
+    """Return a fingerprint of how an upstream differs from its pinned commit with our patch files, or "" if not."""
     upstream = upstreams(benchmark)[0]
     edits = [(path, upstream.working(path).hex()) for path in upstream.edited()]
-    return fingerprint(upstream.head, edits) if edits or upstream.head != upstream.pin else ""
+    if not edits and upstream.head == upstream.pin:
+        return ""
+    return fingerprint(upstream.head, edits)
+
+
+device_for = choose_local_device  # SHIM

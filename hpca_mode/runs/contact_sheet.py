@@ -1,4 +1,4 @@
-"""A picture of a few images of each class and split, in which a misreading shows at a glance."""
+"""A picture of a few images of each class and split, which shows at a glance whether the data was misread."""
 
 import io
 from pathlib import Path
@@ -10,49 +10,80 @@ from PIL import Image, ImageDraw, ImageFont
 from hpca_mode.data.dataset import UNLABELLED, Dataset, Split
 from hpca_mode.data.pixels import unit_range
 
-_PER_CELL, _MOST_CLASSES = 6, 50
-#: In pixels: an image's longer side, the gap between images, and the width of the names.
-_SIDE, _GAP, _NAMES = 64, 4, 200
+_IMAGES_PER_CELL = 6
+_MAX_CLASSES = 50
+
+# The layout, in pixels.
+_TILE_SIZE = 64
+_GAP = 4
+_TILE_STEP = _TILE_SIZE + _GAP
+_COUNT_WIDTH = 80
+_COLUMN_WIDTH = _IMAGES_PER_CELL * _TILE_STEP + _COUNT_WIDTH
+_NAMES_WIDTH = 200
+_HEADER_HEIGHT = 28
+_HEADER_TEXT_TOP = 6
+_ROW_TEXT_TOP = 8
 
 
-def _tile(image: np.ndarray) -> Image.Image:
-    """Of C×H×W pixels. Other than grey or colour, the first band is shown, or the first three."""
-    bands = (unit_range(image[: 3 if len(image) > 2 else 1]) * 255).round().astype(np.uint8)
-    tile = Image.fromarray(bands.repeat(3 // len(bands), axis=0).transpose(1, 2, 0))
-    zoom = _SIDE / max(tile.size)
-    size = max(1, round(tile.width * zoom)), max(1, round(tile.height * zoom))
+def _make_tile(image: np.ndarray) -> Image.Image:
+    """Convert a C×H×W image to an RGB thumbnail of its first three channels, or of its first if it has fewer."""
+    channels = image[:3] if len(image) >= 3 else image[:1].repeat(3, axis=0)
+    pixels = (unit_range(channels) * 255).round().astype(np.uint8)
+    tile = Image.fromarray(pixels.transpose(1, 2, 0))
+    zoom = _TILE_SIZE / max(tile.size)
+    size = (max(1, round(tile.width * zoom)), max(1, round(tile.height * zoom)))
     return tile.resize(size, Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BOX)
 
 
-def _spread(members: np.ndarray, most: int) -> np.ndarray:
-    """From the first to the last, so that a fault in any part of the source can show."""
-    return members[np.linspace(0, len(members) - 1, min(most, len(members))).astype(int)]
+def _pick_evenly(items: np.ndarray, count: int) -> np.ndarray:
+    """Pick up to `count` items from the first to the last, so that a problem in any part of the source can show."""
+    positions = np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)
+    return items[positions]
 
 
-def contact_sheet(data: Dataset, side: int | None = None) -> bytes:
-    """A PNG, with a row for each class and a column for each split. The images are as preprocessing will get them."""
-    from matplotlib import get_data_path
+def _load_font() -> ImageFont.FreeTypeFont:
+    from matplotlib import get_data_path  # It is slow to import, and is needed only for the font that it ships.
 
-    named: dict[str, Split | None] = {"train": data.train, "validation": data.validation, "test": data.test}
-    splits = {role: split for role, split in named.items() if split}
-    rows = {label: data.classes[label] for label in _spread(np.arange(len(data.classes)), _MOST_CLASSES).tolist()}
-    heading = f"{len(rows)} of {len(data.classes):,} classes"
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size=13)
+
+
+def draw_contact_sheet(data: Dataset, image_size: int | None = None) -> bytes:
+    """Return a PNG file with a row for each class and a column for each split.
+
+    The images are shown as preprocessing will get them, after resizing to `image_size` if that is given.
+    """
+    all_splits: dict[str, Split | None] = {"train": data.train, "validation": data.validation, "test": data.test}
+    splits = {role: split for role, split in all_splits.items() if split}
+    shown_labels = _pick_evenly(np.arange(len(data.classes)), _MAX_CLASSES).tolist()
+    row_names = {label: data.classes[label] for label in shown_labels}
     if (data.train.labels == UNLABELLED).any():
-        rows[UNLABELLED] = "(unlabelled)"
-    step, column = _SIDE + _GAP, _PER_CELL * (_SIDE + _GAP) + 80
-    sheet = Image.new("RGB", (_NAMES + len(splits) * column, 28 + len(rows) * step), "#eef1f4")
+        row_names[UNLABELLED] = "(unlabelled)"
+
+    sheet_size = (_NAMES_WIDTH + len(splits) * _COLUMN_WIDTH, _HEADER_HEIGHT + len(row_names) * _TILE_STEP)
+    sheet = Image.new("RGB", sheet_size, color="#eef1f4")
     draw = ImageDraw.Draw(sheet)
-    draw.font = ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
-    draw.text((_GAP, 6), heading, "black")
-    for row, name in enumerate(rows.values()):
-        draw.text((_GAP, 36 + row * step), "\n".join(wrap(name, 22, max_lines=3, placeholder="…")), "black")
-    for number, (role, split) in enumerate(splits.items()):
-        left, shape = _NAMES + number * column, (split.shape[0], side, side) if side else split.shape
-        draw.text((left, 6), f"{role}: {len(split):,} images of {'×'.join(map(str, shape))}", "black")
-        for row, label in enumerate(rows):
-            members, top = np.flatnonzero(split.labels == label), 28 + row * step
-            for place, image in enumerate(split[_spread(members, _PER_CELL)].fitted(shape).images):
-                sheet.paste(_tile(image), (left + place * step, top))
-            draw.text((left + _PER_CELL * step, top + 8), f"{len(members):,}", "#5b6675")
-    sheet.save(content := io.BytesIO(), "PNG")
+    draw.font = _load_font()
+    draw.text((_GAP, _HEADER_TEXT_TOP), f"{len(shown_labels)} of {len(data.classes):,} classes", fill="black")
+    for row, name in enumerate(row_names.values()):
+        lines = wrap(name, width=22, max_lines=3, placeholder="…")
+        draw.text((_GAP, _HEADER_HEIGHT + row * _TILE_STEP + _ROW_TEXT_TOP), "\n".join(lines), fill="black")
+
+    for column, (role, split) in enumerate(splits.items()):
+        left = _NAMES_WIDTH + column * _COLUMN_WIDTH
+        shape = (split.shape[0], image_size, image_size) if image_size else split.shape
+        title = f"{role}: {len(split):,} images of {'×'.join(map(str, shape))}"
+        draw.text((left, _HEADER_TEXT_TOP), title, fill="black")
+        for row, label in enumerate(row_names):
+            top = _HEADER_HEIGHT + row * _TILE_STEP
+            indices = np.flatnonzero(split.labels == label)
+            images = split[_pick_evenly(indices, _IMAGES_PER_CELL)].fitted(shape).images
+            for position, image in enumerate(images):
+                sheet.paste(_make_tile(image), (left + position * _TILE_STEP, top))
+            draw.text((left + _IMAGES_PER_CELL * _TILE_STEP, top + _ROW_TEXT_TOP), f"{len(indices):,}", fill="#5b6675")
+
+    content = io.BytesIO()
+    sheet.save(content, "PNG")
     return content.getvalue()
+
+
+contact_sheet = draw_contact_sheet  # SHIM

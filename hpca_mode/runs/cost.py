@@ -1,7 +1,10 @@
-"""About how long a trial takes. The rates are those of the records' machines, and may be off by a factor of three."""
+"""Estimating how long a trial takes.
 
-from operator import mul
-from typing import NamedTuple
+The speeds are those of the machines that made the project's results, and may be off by a factor of three elsewhere.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 
@@ -14,100 +17,166 @@ from hpca_mode.data.inputs import VIEWS
 from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.training.runtime import Runtime
 
-#: For one CPU thread and for a GPU: products a second, and values a second through the elementwise steps.
-_RATES = {"cpu": (6e10, 4e8), "cuda": (1e13, 5e10)}
-#: Seconds that any step takes, however small.
-_STEP = 1e-3
-#: Seconds in which a command's first trial loads the rest of torch.
-START = 1.5
+#: The time in which a command's first trial imports the rest of torch.
+STARTUP_SECONDS = 1.5
+#: The time that any training step takes, however small it is.
+_STEP_OVERHEAD_SECONDS = 1e-3
 
 
-def speed_up(threads: float, device: str) -> float:
-    return threads**0.8 if device == "cpu" else 1
+@dataclass(frozen=True)
+class Throughput:
+    """The speed of a device."""
 
-
-class _Rates(NamedTuple):
-    """Multiplications per second in matrix products, and values per second through the elementwise steps."""
-
-    products: float
+    #: Multiplications per second in matrix products.
+    multiplications: float
+    #: Values per second through elementwise operations.
     values: float
 
 
-def _rates_of(machine: Runtime) -> _Rates:
-    device = torch.device(machine.device).type
-    products, values = _RATES.get(device, _RATES["cpu"])
-    threads = speed_up(torch.get_num_threads(), device)
-    return _Rates(products * threads, values * threads)
+ONE_CPU_THREAD = Throughput(multiplications=6e10, values=4e8)
+_GPU = Throughput(multiplications=1e13, values=5e10)
 
 
-def _layer_seconds(outline: ModelSummary, rates: _Rates) -> list[float]:
-    """For one image."""
-    layers = zip(outline.products, outline.responses, strict=True)
-    return [work / rates.products + 3 * size / rates.values for work, size in layers]
+@dataclass(frozen=True)
+class DataSizes:
+    """The sizes of a data set, which are all that an estimate needs to know of it."""
+
+    #: The C×H×W of an image.
+    shape: Shape
+    labelled: int
+    unlabelled: int
+    scored: int
+    classes: int
+
+    @classmethod
+    def from_dataset(cls, data: Dataset) -> Self:
+        """Return the sizes of a condition's selection of images."""
+        labelled = len(data.train.rows("labelled"))
+        return cls(
+            shape=data.train.shape,
+            labelled=labelled,
+            unlabelled=len(data.train) - labelled,
+            scored=len(data.test),
+            classes=len(data.classes),
+        )
 
 
-def trial_seconds(
-    settings: Settings,
-    shape: Shape,
-    train: int,
-    unlabelled: int,
-    scored: int,
-    classes: int,
-    machine: Runtime,
-    rates: _Rates | None = None,
+def thread_speedup(threads: float, device_type: str) -> float:
+    """Return how many times faster a trial runs with this many CPU threads than with one."""
+    return threads**0.8 if device_type == "cpu" else 1
+
+
+def _estimate_throughput(device: str) -> Throughput:
+    device_type = torch.device(device).type
+    base = _GPU if device_type == "cuda" else ONE_CPU_THREAD
+    speedup = thread_speedup(torch.get_num_threads(), device_type)
+    return Throughput(base.multiplications * speedup, base.values * speedup)
+
+
+def _layer_seconds(summary: ModelSummary, throughput: Throughput) -> list[float]:
+    """Return the time of each layer's forward pass for one image."""
+    return [
+        multiplications / throughput.multiplications + 3 * responses / throughput.values
+        for multiplications, responses in zip(summary.products, summary.responses, strict=True)
+    ]
+
+
+def _forward_seconds(summary: ModelSummary, throughput: Throughput, mirror: bool) -> float:
+    """Return the time to compute the features of one image."""
+    return sum(_layer_seconds(summary, throughput)) * (2 if mirror else 1)
+
+
+def _augmented_copies(augmentation: str) -> int:
+    """Return how many times an epoch shows each image."""
+    return len(COPIES[augmentation]) if augmentation in COPIES else 1
+
+
+def _learning_seconds(
+    settings: Settings, sizes: DataSizes, summary: ModelSummary, runtime: Runtime, throughput: Throughput
 ) -> float:
-    """Estimate a trial's seconds, by default at the rates of the machine's device and of torch's present threads."""
-    rates = rates or _rates_of(machine)
-    products, values = rates
-    outline = machine.outline(settings, shape, classes)
-    layers = _layer_seconds(outline, rates)
-    readout, forward = settings.readout, sum(layers) * (2 if settings.network.mirror else 1)
-    copies, pools = len(COPIES.get(settings.augmentation, [0])), {"labelled": train, "unlabelled": unlabelled}
-    epoch, seen = copies * train, copies * pools.get(settings.learning_images, train + unlabelled)
-    effort = machine.effort(settings, shape, outline, seen)
-    learning = sum(map(mul, effort.passes, layers)) + effort.steps * _STEP + effort.products / products
-    stored = settings.augmentation in VIEWS and not readout.input_dropout
-    passes = train * VIEWS[settings.augmentation] if stored else epoch * readout.epochs
-    width = outline.width()
-    step = 2 * width * (readout.hidden or classes) / products + width / values + _STEP / readout.batch_size
+    images = {"labelled": sizes.labelled, "unlabelled": sizes.unlabelled, "all": sizes.labelled + sizes.unlabelled}
+    images_per_epoch = _augmented_copies(settings.augmentation) * images[settings.learning_images]
+    estimate = runtime.effort(settings, sizes.shape, summary, images_per_epoch)
+    layers = zip(estimate.passes, _layer_seconds(summary, throughput), strict=False)
+    seconds = sum(passes * layer_seconds for passes, layer_seconds in layers)
+    seconds += estimate.steps * _STEP_OVERHEAD_SECONDS
+    seconds += estimate.products / throughput.multiplications
+    return 2 * seconds if settings.control == "blind" else seconds  # A blind control trains a second network too.
+
+
+def _feature_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
+    if settings.augmentation in VIEWS and not settings.readout.input_dropout:  # The features are computed once.
+        training_passes = sizes.labelled * VIEWS[settings.augmentation]
+    else:
+        training_passes = _augmented_copies(settings.augmentation) * sizes.labelled * settings.readout.epochs
+    return (training_passes + sizes.scored) * _forward_seconds(summary, throughput, settings.network.mirror)
+
+
+def _readout_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
+    readout = settings.readout
+    features = summary.width()
+    seconds_per_image = 2 * features * (readout.hidden or sizes.classes) / throughput.multiplications
+    seconds_per_image += features / throughput.values
+    seconds_per_image += _STEP_OVERHEAD_SECONDS / readout.batch_size
+    return _augmented_copies(settings.augmentation) * sizes.labelled * readout.epochs * seconds_per_image
+
+
+def estimate_trial_seconds(
+    settings: Settings, sizes: DataSizes, runtime: Runtime, throughput: Throughput | None = None
+) -> float:
+    """Estimate a trial's time, by default on the runtime's device with torch's current number of threads."""
+    throughput = throughput or _estimate_throughput(runtime.device)
+    summary = runtime.outline(settings, sizes.shape, sizes.classes)
     return (
-        learning * (2 if settings.control == "blind" else 1)
-        + (passes + scored) * forward
-        + epoch * readout.epochs * step
+        _learning_seconds(settings, sizes, summary, runtime, throughput)
+        + _feature_seconds(settings, sizes, summary, throughput)
+        + _readout_seconds(settings, sizes, summary, throughput)
     )
 
 
-def seconds(settings: Settings, data: Dataset, machine: Runtime, rates: _Rates | None = None) -> float:
-    labelled = len(data.train.rows("labelled"))
-    sizes = labelled, len(data.train) - labelled, len(data.test), len(data.classes)
-    return trial_seconds(settings, data.train.shape, *sizes, machine, rates)
+def estimate_seconds_on_one_thread(settings: Settings, data: Dataset, runtime: Runtime) -> float:
+    """Estimate a trial's time on one CPU thread, whatever the runtime's device is."""
+    return estimate_trial_seconds(settings, DataSizes.from_dataset(data), runtime, ONE_CPU_THREAD)
 
 
-def seconds_on_one_thread(settings: Settings, data: Dataset, machine: Runtime) -> float:
-    return seconds(settings, data, machine, _Rates(*_RATES["cpu"]))
+def representation_is_cheap(settings: Settings, data: Dataset, runtime: Runtime, images: int) -> bool:
+    """Return whether the `representation` measure of `images` images takes under a tenth of a trial or of a second.
 
-
-def representation_is_cheap(settings: Settings, data: Dataset, machine: Runtime, images: int) -> bool:
-    """Return whether the `representation` measure would take under a tenth of a trial, or of a second.
-
-    The answer decides what a record holds. So it is worked out for one CPU thread on every machine, and a condition
-    and its controls get the same one.
+    The answer decides what a record holds. So it is worked out for one CPU thread on every machine, and for the
+    untrained network, which gives a condition and its controls the same answer.
     """
     untrained = settings.without_learning()
     images = min(images, len(data.test))
-    rates = _Rates(*_RATES["cpu"])
-    outline = machine.outline(untrained, data.train.shape, len(data.classes))
-    forward = sum(_layer_seconds(outline, rates)) * (2 if settings.network.mirror else 1)
-    width = sum(outline.width(outline.tap(layer + 1, GRID)) for layer in range(outline.depth))
-    spectra = 4 * images**2 * width + 40 * outline.depth * images**3
-    twins = max(outline.matrices) * sum(output[0] for output in outline.outputs)
-    needed = images * forward + (spectra + twins) / rates.products + 30 * images * width / rates.values
-    return needed < 0.1 * max(1.0, seconds_on_one_thread(untrained, data, machine))
+    summary = runtime.outline(untrained, data.train.shape, len(data.classes))
+    features = sum(summary.width(summary.tap(layer + 1, GRID)) for layer in range(summary.depth))
+    # The multiplications for each layer's Gram matrix and its eigenvalues, and for comparing every pair of kernels.
+    for_spectra = 4 * images**2 * features + 40 * summary.depth * images**3
+    for_kernel_pairs = max(summary.matrices) * sum(shape[0] for shape in summary.outputs)
+
+    seconds = images * _forward_seconds(summary, ONE_CPU_THREAD, settings.network.mirror)
+    seconds += (for_spectra + for_kernel_pairs) / ONE_CPU_THREAD.multiplications
+    seconds += 30 * images * features / ONE_CPU_THREAD.values
+    return seconds < 0.1 * max(1.0, estimate_seconds_on_one_thread(untrained, data, runtime))
 
 
-def in_words(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """Return a rough duration in words, such as "20 seconds" or "2.5 hours"."""
+    minutes = seconds / 60
+    hours = seconds / 3600
+    if seconds < 1.5:
+        return "a second"
     if seconds < 90:
-        return "a second" if seconds < 1.5 else f"{seconds:.0f} seconds"
-    if seconds < 5400:
-        return f"{seconds / 60:.0f} minutes"
-    return f"{seconds / 3600:.1f} hours" if seconds < 72 * 3600 else f"{seconds / 86400:.0f} days"
+        return f"{seconds:.0f} seconds"
+    if minutes < 90:
+        return f"{minutes:.0f} minutes"
+    if hours < 72:
+        return f"{hours:.1f} hours"
+    return f"{hours / 24:.0f} days"
+
+
+in_words = format_duration  # SHIM
+speed_up = thread_speedup  # SHIM
+
+
+def trial_seconds(settings: Settings, shape: Shape, a: int, b: int, c: int, d: int, runtime: Runtime) -> float:  # SHIM
+    return estimate_trial_seconds(settings, DataSizes(shape, a, b, c, d), runtime)

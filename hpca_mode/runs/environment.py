@@ -1,4 +1,4 @@
-"""The versions and the hardware that a figure came from. No path, user or host name."""
+"""The software versions and the hardware that a result came from."""
 
 import platform
 from importlib.metadata import version
@@ -7,25 +7,34 @@ from typing import Any
 import psutil
 import torch
 
+from hpca_mode.support.memory import GIB
 from hpca_mode.support.precision import has_bfloat16
 from hpca_mode.upstream.patching.checkout import upstreams
 
 
-def describe_environment(device: torch.device) -> dict[str, Any]:
+def _describe_hardware(device: torch.device) -> str:
     processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    threads = torch.get_num_threads()
-    on_threads = "1 thread" if threads == 1 else f"{threads} threads"
-    hardware = f"{processor} ({torch.backends.cpu.get_cpu_capability()}), {on_threads}"
-    if device.type != "cpu":
-        name = getattr(torch.get_device_module(device), "get_device_name", None)
-        hardware = name(device) if name else f"{processor} ({device.type})"
+    if device.type == "cpu":
+        count = torch.get_num_threads()
+        threads = "1 thread" if count == 1 else f"{count} threads"
+        return f"{processor} ({torch.backends.cpu.get_cpu_capability()}), {threads}"
+    device_module = torch.get_device_module(device)
+    if hasattr(device_module, "get_device_name"):
+        return device_module.get_device_name(device)
+    return f"{processor} ({device.type})"
+
+
+def describe_environment(device: torch.device) -> dict[str, Any]:
+    """Return the hardware and versions to store with a result. They include no path, user name or host name."""
     return {
-        "hardware": hardware,
+        "hardware": _describe_hardware(device),
         "device": device.type,
         "native_bfloat16": has_bfloat16(device),
-        "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
+        "memory_gib": round(psutil.virtual_memory().total / GIB, 1),
         "system": platform.system(),
         "python": platform.python_version(),
-        **{name: version(name) for name in ("hpca-mode", "torch", "numpy")},
+        "hpca-mode": version("hpca-mode"),
+        "torch": version("torch"),
+        "numpy": version("numpy"),
         "pins": {upstream.name: upstream.pin for upstream in upstreams()},
     }

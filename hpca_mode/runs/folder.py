@@ -1,4 +1,4 @@
-"""A run folder. Every write is atomic, and locks let any number of commands share it."""
+"""Reading and writing a run folder. Every write is atomic, and locks let any number of commands share one folder."""
 
 import json
 from collections.abc import Callable
@@ -12,73 +12,88 @@ from pydantic import BaseModel, ValidationError
 
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError, check_format
-from hpca_mode.migrations.runs import job_keys, upgraded_manifest, upgraded_record
+from hpca_mode.migrations.resuming import rename_checkpoints
+from hpca_mode.migrations.runs import upgraded_manifest, upgraded_record
 from hpca_mode.runs import tables
-from hpca_mode.runs.conflicts import conflict, edited, with_current_digests
-from hpca_mode.runs.records import FORMAT, Record, RunSpec, Scored
+from hpca_mode.runs.conflicts import find_conflict, find_edited_conditions, merge_specs
+from hpca_mode.runs.jobs import Job
+from hpca_mode.runs.records import FORMAT, Record, RunSpec, ScoredLabels
 from hpca_mode.support.files import ROOT, write_atomically
 
-Stored = TypeVar("Stored", bound=BaseModel)
-_UPGRADES: dict[type, Callable[[Any], Any]] = {RunSpec: upgraded_manifest, Record: upgraded_record}
+StoredModel = TypeVar("StoredModel", bound=BaseModel)
+#: What a run would overwrite in a folder that is not a run folder.
+_OUTPUT_NAMES = ("runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning", "scored")
 
 
-@dataclass(frozen=True)
-class Job:
-    """One seed of the conditions that share a Hebbian stage: the unit of locking and of launching."""
-
-    key: str
-    seed: int
-    conditions: tuple[str, ...]
-
-
-def jobs_of(manifest: RunSpec) -> list[Job]:
-    """Seed by seed, so that comparisons are possible early."""
-    keys = {name: condition.feature_key for name, condition in manifest.conditions.items()}
-    groups: dict[tuple[int, str], list[str]] = {}
-    for name, seed in sorted(manifest.trials(), key=lambda trial: trial[1]):
-        groups.setdefault((seed, keys[name]), []).append(name)
-    return [Job(f"{key}.seed{seed}", seed, tuple(names)) for (seed, key), names in groups.items()]
-
-
-def _parse(path: Path, text: bytes, kind: type[Stored], remedy: str) -> Stored:
+def _parse(
+    path: Path, text: bytes, model: type[StoredModel], remedy: str, upgrade: Callable[[Any], Any] = dict
+) -> StoredModel:
     try:
         content = json.loads(text)
         check_format(path, content["format"], FORMAT)
-        return kind.model_validate(_UPGRADES.get(kind, dict)(content))
+        return model.model_validate(upgrade(content))
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, LookupError, TypeError, AttributeError) as error:
         raise HpcaError(f"{path} is damaged; {remedy}") from error
 
 
 @lru_cache(maxsize=4)
-def _manifest(path: Path, text: bytes) -> RunSpec:
-    return _parse(path, text, RunSpec, "restore it from a copy")
+def _parse_spec(path: Path, text: bytes) -> RunSpec:
+    """Parse run.json, which is slow and needed for every trial. The cache is keyed by the text, so is never stale."""
+    return _parse(path, text, RunSpec, "restore it from a copy", upgraded_manifest)
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder that holds one run's spec, records, tables, models and checkpoints. It need not exist yet."""
+
     path: Path
 
+    # Paths
+
     @property
-    def work(self) -> Path:
-        """Locks, checkpoints and logs. Nothing in it is a result."""
+    def spec_path(self) -> Path:
+        """The path of run.json."""
+        return self.path / "run.json"
+
+    @property
+    def work_dir(self) -> Path:
+        """The folder of locks, checkpoints and logs. Nothing in it is a result."""
         return self.path / "work"
 
     @property
-    def begun(self) -> bool:
-        return (self.path / "run.json").is_file()
+    def tuning_folder(self) -> "RunFolder":
+        """The run folder, inside this one, that holds the tuning trials."""
+        return RunFolder(self.path / "tuning")
 
-    def manifest(self) -> RunSpec:
-        """Shared between callers, so never change it."""
-        if not self.begun:
-            raise HpcaError(f"{self.path} is not a run folder: it has no run.json")
-        return _manifest(self.path / "run.json", (self.path / "run.json").read_bytes())
+    @property
+    def contact_sheet_path(self) -> Path:
+        """The path of the picture that shows a few images of each class, as the first condition gets them."""
+        return self.path / "figures" / "data.png"
+
+    def record_path(self, condition: str, seed: int) -> Path:
+        """Return the path of a trial's record."""
+        return self.path / "trials" / f"{condition}.seed{seed}.json"
+
+    def model_path(self, condition: str, seed: int) -> Path:
+        """Return the path of a trial's saved model."""
+        return self.path / "models" / f"{condition}.seed{seed}.safetensors"
+
+    def figure_path(self, condition: str, layer: int) -> Path:
+        """Return the path of the picture of a layer's units. `layer` is counted from 0."""
+        return self.path / "figures" / f"{condition}.layer{layer + 1}.png"
+
+    def _scored_path(self, digest: str) -> Path:
+        return self.path / "scored" / f"{digest}.json"
+
+    # Locks
 
     def lock(self, name: str = "folder") -> BaseFileLock:
-        """The system releases it when its process ends, however that happens."""
-        return FileLock(self.work / f"{name}.lock")
+        """Return the named lock. The operating system releases it when its process ends, even after a crash."""
+        return FileLock(self.work_dir / f"{name}.lock")
 
-    def running(self, job: Job) -> bool:
-        if not (self.work / f"{job.key}.lock").exists():
+    def is_running(self, job: Job) -> bool:
+        """Return whether some process holds the job's lock."""
+        if not (self.work_dir / f"{job.key}.lock").exists():
             return False
         try:
             with self.lock(job.key).acquire(blocking=False):
@@ -86,142 +101,202 @@ class RunFolder:
         except Timeout:
             return True
 
-    def has_result(self, name: str) -> bool:
-        condition = self.manifest().conditions.get(name) if self.begun else None
-        records = (self.record(name, seed) for seed in (condition.seeds if condition else []))
-        return any(record and record.status == "done" for record in records)
+    # The spec
 
-    def _replaceable(self, old: RunSpec, plan: RunSpec) -> set[str]:
-        """A rule that has only ever failed may be repaired, and its controls then run again with it."""
+    @property
+    def exists(self) -> bool:
+        """Whether a run has been started in this folder, that is, whether it has a run.json."""
+        return self.spec_path.is_file()
 
-        def owner(name: str) -> str:
-            condition = old.conditions[name]
-            is_its_control = condition.settings.is_control and condition.reference in old.conditions
-            return str(condition.reference) if is_its_control else name
+    def read_spec(self) -> RunSpec:
+        """Return the content of run.json. The object is shared between callers, so do not change it."""
+        if not self.exists:
+            raise HpcaError(f"{self.path} is not a run folder: it has no run.json")
+        return _parse_spec(self.spec_path, self.spec_path.read_bytes())
 
-        return {name for name in edited(old, plan) if not self.has_result(owner(name))}
+    def check_compatible(self, run_spec: RunSpec) -> None:
+        """Raise HpcaError if running `run_spec` here would overwrite other files or mix incomparable results."""
+        if not self.exists:
+            self._check_unused()
+            return
+        conflict = find_conflict(self.read_spec(), run_spec, self._find_replaceable(run_spec))
+        if conflict:
+            raise HpcaError(f"{self.path} holds {conflict}")
 
-    def check(self, plan: RunSpec) -> RunSpec | None:
-        """What the folder holds, if anything. Refuses a plan that would mix with different results."""
-        if not self.begun:
-            if self.path.exists() and not self.path.is_dir():
-                raise HpcaError(f"{self.path} is a file; give --out a folder")
-            ours = "runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning", "scored"
-            if found := [name for name in ours if (self.path / name).exists()]:
-                raise HpcaError(f"{self.path} holds {found[0]} but no run.json; give --out a new folder")
+    def _check_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise HpcaError(f"{self.path} is a file; give --out a folder")
+        for name in _OUTPUT_NAMES:
+            if (self.path / name).exists():
+                raise HpcaError(f"{self.path} holds {name} but no run.json; give --out a new folder")
+
+    def _find_replaceable(self, run_spec: RunSpec) -> set[str]:
+        """Return the conditions whose code was edited, and that may run again with the new code.
+
+        A rule that has only ever failed may be repaired, and its controls then run again with it.
+        """
+        if not self.exists:
+            return set()
+        stored = self.read_spec()
+        replaceable = set()
+        for name in find_edited_conditions(stored, run_spec):
+            condition = stored.conditions[name]
+            rule_name = name
+            if condition.settings.is_control and condition.reference in stored.conditions:
+                rule_name = str(condition.reference)
+            if not self.has_result(rule_name):
+                replaceable.add(name)
+        return replaceable
+
+    def add_spec(self, run_spec: RunSpec) -> None:
+        """Start the folder with `run_spec`, or add its conditions, seeds and evaluations to the stored spec."""
+        self.check_compatible(run_spec)  # Taking the lock creates the folder, which a refused run must not do.
+        with self.lock():
+            self.check_compatible(run_spec)  # Another command may have written to it in the meantime.
+            if self.exists:
+                stored = self.read_spec()
+                run_spec = merge_specs(stored, run_spec)
+                feature_keys = {name: condition.feature_key for name, condition in run_spec.conditions.items()}
+                rename_checkpoints(self.path, stored.format, feature_keys)
+            write_atomically(self.spec_path, run_spec.to_json())
+            write_atomically(self.work_dir / ".gitignore", "*\n")
+
+    # The records of trials
+
+    def read_record(self, condition: str, seed: int) -> Record | None:
+        """Return a trial's record, or None if the trial has neither finished nor failed."""
+        path = self.record_path(condition, seed)
+        try:
+            text = path.read_bytes()
+        except FileNotFoundError:
             return None
-        old = self.manifest()
-        if found_conflict := conflict(old, plan, self._replaceable(old, plan)):
-            raise HpcaError(
-                f"{self.path} holds {found_conflict}; nothing was changed. Give --out a new folder, or delete that one."
-            )
-        return old
+        return _parse(path, text, Record, "delete it, and that trial will be run again", upgraded_record)
 
-    def reopen(self, plan: RunSpec) -> None:
-        """Forget the plan's failed trials, so that they run again, and the controls of a repaired rule."""
-        old = self.check(plan)
-        repaired = self._replaceable(old, plan) if old else set()
-        for name, seed in {*plan.trials(), *(trial for trial in (old.trials() if old else []) if trial[0] in repaired)}:
-            if (record := self.record(name, seed)) and (record.status == "failed" or name in repaired):
+    def read_records(self) -> list[Record]:
+        """Return the records of all finished and failed trials, in the order of the spec."""
+        records = [self.read_record(name, seed) for name, seed in self.read_spec().trials()]
+        return [record for record in records if record is not None]
+
+    def has_result(self, name: str) -> bool:
+        """Return whether any seed of the named condition has finished."""
+        if not self.exists or name not in self.read_spec().conditions:
+            return False
+        for seed in self.read_spec().conditions[name].seeds:
+            record = self.read_record(name, seed)
+            if record and record.status == "done":
+                return True
+        return False
+
+    def save_record(self, record: Record) -> None:
+        """Write a trial's record, and update its row of runs.csv."""
+        write_atomically(self.record_path(record.condition, record.seed), record.model_dump_json() + "\n")
+        if not self._replace_row(record):
+            self.write_tables()
+
+    def clear_trials_to_retry(self, run_spec: RunSpec) -> None:
+        """Delete the records and models of the spec's failed trials and of a repaired rule's controls.
+
+        These trials then run again. Nothing is deleted if `run_spec` is not compatible with the folder.
+        """
+        self.check_compatible(run_spec)
+        repaired = self._find_replaceable(run_spec)
+        trials = set(run_spec.trials())
+        if repaired:
+            trials.update((name, seed) for name, seed in self.read_spec().trials() if name in repaired)
+        for name, seed in trials:
+            record = self.read_record(name, seed)
+            if record and (record.status == "failed" or name in repaired):
                 self.record_path(name, seed).unlink(missing_ok=True)
                 self.model_path(name, seed).unlink(missing_ok=True)
 
-    def _move_earlier_checkpoints(self, merged: RunSpec) -> None:
-        for name, before in job_keys(json.loads((self.path / "run.json").read_bytes())).items():
-            for path in [*self.work.glob(f"{before}.seed*"), *self.work.glob(f"lengths/{before}.seed*")]:
-                moved = path.with_name(path.name.replace(before, merged.conditions[name].feature_key))
-                if path.suffix != ".lock" and not moved.exists():
-                    path.rename(moved)
+    # The labels of the scored images
 
-    def adopt(self, plan: RunSpec) -> None:
-        """Start the folder, or add the plan's conditions, seeds and evaluations to it."""
-        self.check(plan)
-        with self.lock():
-            merged = plan.model_copy(deep=True)
-            if old := self.check(plan):
-                old = with_current_digests(old, plan)
-                for name in old.conditions.keys() & plan.conditions.keys():
-                    merged.conditions[name].seeds = sorted({*old.conditions[name].seeds, *plan.conditions[name].seeds})
-                for key in ("conditions", "compare", "tuning", "chosen"):
-                    setattr(merged, key, getattr(old, key) | getattr(merged, key))
-                if old.conditions.keys() <= plan.conditions.keys():  # The study's order, though some were tuned first.
-                    merged.conditions = {name: merged.conditions[name] for name in plan.conditions}
-                merged.evaluate, merged.environment = list(dict.fromkeys(old.evaluate + plan.evaluate)), old.environment
-                if old.format < 4:
-                    self._move_earlier_checkpoints(merged)
-            write_atomically(self.path / "run.json", merged.model_dump_json(indent=1) + "\n")
-            write_atomically(self.work / ".gitignore", "*\n")
-
-    def record_path(self, condition: str, seed: int) -> Path:
-        return self.path / "trials" / f"{condition}.seed{seed}.json"
-
-    def model_path(self, condition: str, seed: int) -> Path:
-        return self.path / "models" / f"{condition}.seed{seed}.safetensors"
-
-    def figure_path(self, condition: str, layer: int) -> Path:
-        return self.path / "figures" / f"{condition}.layer{layer + 1}.png"
-
-    @property
-    def sheet_path(self) -> Path:
-        """A few images of each class, as the first condition trains and is scored on them."""
-        return self.path / "figures" / "data.png"
-
-    def record(self, condition: str, seed: int) -> Record | None:
-        path = self.record_path(condition, seed)
-        try:
-            return _parse(path, path.read_bytes(), Record, "delete it, and that trial will be run again")
-        except FileNotFoundError:
-            return None
-
-    def scored(self, digest: str) -> Scored:
-        path = self.path / "scored" / f"{digest}.json"
+    def read_scored(self, digest: str) -> ScoredLabels:
+        """Return the labels and groups of the scored images that have this digest."""
+        path = self._scored_path(digest)
         if not path.is_file():
             raise HpcaError(f"{path} is missing; restore it, or run the study's command again")
-        return _parse(path, path.read_bytes(), Scored, "delete it, and run the study's command again")
-
-    def check_groups(self, data: Dataset) -> None:
-        """The same images in other groups have the same digest, but not the same verdict."""
-        if not (self.path / "scored" / f"{data.test.digest}.json").exists():
-            return
-        if self.scored(data.test.digest).groups != data.test.clusters.tolist():
-            raise HpcaError(
-                f"{self.path} holds these images in other groups; nothing was changed. Give the --group-column that "
-                "it was begun with (or `none`), or give --out a new folder."
-            )
+        return _parse(path, path.read_bytes(), ScoredLabels, "delete it, and run the study's command again")
 
     def save_scored(self, data: Dataset) -> None:
-        if not (path := self.path / "scored" / f"{data.test.digest}.json").exists():
-            scored = Scored(
-                classes=list(data.classes), labels=data.test.labels.tolist(), groups=data.test.clusters.tolist()
+        """Write the labels and groups of `data.test`, unless the folder has them already."""
+        path = self._scored_path(data.test.digest)
+        if path.exists():
+            return
+        scored = ScoredLabels(
+            classes=list(data.classes), labels=data.test.labels.tolist(), groups=data.test.clusters.tolist()
+        )
+        write_atomically(path, scored.model_dump_json() + "\n")
+
+    def check_groups(self, data: Dataset) -> None:
+        """Raise HpcaError if the folder has scored the images of `data.test` in other groups.
+
+        The groups are no part of the images' digest, but a verdict depends on them.
+        """
+        if not self._scored_path(data.test.digest).exists():
+            return
+        if self.read_scored(data.test.digest).groups != data.test.clusters.tolist():
+            raise HpcaError(
+                f"{self.path} holds these images in other groups; nothing was changed. Give the --group-column that "
+                "the run was started with (or `none`), or give --out a new folder."
             )
-            write_atomically(path, scored.model_dump_json() + "\n")
 
-    def records(self) -> list[Record]:
-        return list(filter(None, (self.record(*trial) for trial in self.manifest().trials())))
+    # The tables
 
-    def save(self, record: Record) -> None:
-        """Only this trial's row of runs.csv is replaced, so that the other records need not be read."""
-        write_atomically(self.record_path(record.condition, record.seed), record.model_dump_json() + "\n")
-        table = self.path / "runs.csv"
+    def _replace_row(self, record: Record) -> bool:
+        """Replace one row of runs.csv, so that the other records need not be read.
+
+        Return False, and change nothing, if the file is missing or has other columns.
+        """
+        path = self.path / "runs.csv"
         with self.lock():
-            header, row = tables.as_lines(tables.trial_rows(self.manifest(), [record])).encode().splitlines(True)
-            lines = table.read_bytes().splitlines(True) if table.exists() else []
-            if lines[:1] == [header]:
-                own = f"{record.condition},{record.seed},".encode()
-                return write_atomically(table, b"".join([*(line for line in lines if not line.startswith(own)), row]))
-        self.write_tables()
+            text = tables.format_csv(tables.trial_rows(self.read_spec(), [record]))
+            header, row = text.encode().splitlines(keepends=True)
+            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+            if lines[:1] != [header]:
+                return False
+            row_start = f"{record.condition},{record.seed},".encode()
+            other_lines = [line for line in lines if not line.startswith(row_start)]
+            write_atomically(path, b"".join([*other_lines, row]))
+        return True
 
     def write_tables(self) -> None:
-        """They follow from the records, so they are whole again after any crash."""
+        """Write runs.csv and measurements.csv from the records, which also repairs them after a crash."""
         with self.lock():
-            manifest, records = self.manifest(), self.records()
-            write_atomically(self.path / "runs.csv", tables.as_lines(tables.trial_rows(manifest, records)))
-            if manifest.evaluate or any(record.measurements for record in records):
-                text = tables.measurements(manifest, records).to_csv(index=False, lineterminator="\n")
-                write_atomically(self.path / "measurements.csv", text)
+            run_spec = self.read_spec()
+            records = self.read_records()
+            write_atomically(self.path / "runs.csv", tables.format_csv(tables.trial_rows(run_spec, records)))
+            if run_spec.evaluate or any(record.measurements for record in records):
+                table = tables.measurement_table(run_spec, records)
+                write_atomically(self.path / "measurements.csv", table.to_csv(index=False, lineterminator="\n"))
+
+    manifest = read_spec  # SHIM
+    record = read_record  # SHIM
+    records = read_records  # SHIM
+    scored = read_scored  # SHIM
+    save = save_record  # SHIM
+    running = is_running  # SHIM
+    adopt = add_spec  # SHIM
+
+    @property  # SHIM
+    def begun(self) -> bool:
+        return self.exists
+
+    @property  # SHIM
+    def work(self) -> Path:
+        return self.work_dir
+
+    @property  # SHIM
+    def sheet_path(self) -> Path:
+        return self.contact_sheet_path
 
 
-def recorded_folder(name: str | None) -> RunFolder | None:
-    """The bundled run folder of this name, in whichever group of results/ holds it."""
-    manifests = sorted(ROOT.glob(f"results/*/{name}/run.json")) if name else []
-    return RunFolder(manifests[0].parent) if manifests else None
+def find_recorded_folder(name: str | None) -> RunFolder | None:
+    """Return the run folder of this name that ships with the project, in any subfolder of results/, if there is one."""
+    if not name:
+        return None
+    spec_paths = sorted(ROOT.glob(f"results/*/{name}/run.json"))
+    return RunFolder(spec_paths[0].parent) if spec_paths else None
+
+
+recorded_folder = find_recorded_folder  # SHIM

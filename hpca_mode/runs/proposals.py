@@ -1,115 +1,188 @@
-"""Which values tuning tries next, and which trials it drops. Each is a function of the trials so far."""
+"""Which values tuning tries next, and which trials it prunes.
 
-from collections.abc import Iterator
+Optuna keeps no state between calls: each answer is a function of the trials so far, so a resumed run gets the same one.
+"""
+
 from itertools import product
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
 
 from hpca_mode.config.tuning import Range, Space
-from hpca_mode.runs.records import Attempt
+from hpca_mode.runs.records import TuningTrial
 
-#: Trials of a condition that are proposed together. It is fixed, so that `--jobs` cannot change the choice.
-ROUND = 4
-#: Pruning lets about one trial in this many go on.
-_KEEP_ONE_IN = 3
-#: How far a probe goes past the end of a range, in lengths of that range.
-_PROBES = 0.125, 0.25
-_REDRAWS = 20
+#: A value for each key of a search space.
+Values = dict[str, Any]
+
+#: How many of a condition's trials are proposed together. It is fixed, so that `--jobs` cannot change the choice.
+TRIALS_PER_ROUND = 4
+#: Pruning lets about one trial in this many continue.
+_REDUCTION_FACTOR = 3
+#: How far past the end of a range a wider search goes, as shares of the range's length.
+_WIDENING_DISTANCES = (0.125, 0.25)
+_MAX_DRAWS = 20
 
 
-def _new_study(**parts: Any) -> optuna.Study:
-    level = optuna.logging.get_verbosity()
+def _create_study(**options: Any) -> optuna.Study:
+    """Create an Optuna study without the line that it would log."""
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        return optuna.create_study(direction="maximize", **parts)
+        return optuna.create_study(direction="maximize", **options)
     finally:
-        optuna.logging.set_verbosity(level)
+        optuna.logging.set_verbosity(verbosity)
 
 
-def _distribution(one: Range) -> BaseDistribution:
-    if one.scale == "list":
-        return CategoricalDistribution(range(len(one.values)))
-    return (
-        IntDistribution(*one.values)
-        if one.scale == "int"
-        else FloatDistribution(one.values[0], one.values[1], log=one.scale == "log")
-    )
+def _to_distribution(key_range: Range) -> BaseDistribution:
+    if key_range.scale == "list":  # Optuna chooses an index, since the entries may be of any type.
+        return CategoricalDistribution(range(len(key_range.values)))
+    low, high = key_range.values
+    if key_range.scale == "int":
+        return IntDistribution(low, high)
+    return FloatDistribution(low, high, log=key_range.scale == "log")
 
 
-def _untried(space: Space, seen: list[dict[str, Any]]) -> dict[str, Any]:
-    """For each list, an entry that chance has passed over, once there have been as many trials as entries."""
-    lists = {key: one.values for key, one in space.items() if one.scale == "list" and len(one.values) <= len(seen)}
-    return {key: value for key, values in lists.items() for value in values if all(one[key] != value for one in seen)}
+def _distributions(space: Space) -> dict[str, BaseDistribution]:
+    return {key: _to_distribution(key_range) for key, key_range in space.items()}
 
 
-def _variations(space: Space, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """These values, and then the same with each combination of the lists' entries."""
-    yield values
-    lists = {key: one.values for key, one in space.items() if one.scale == "list"}
-    yield from (values | dict(zip(lists, entries, strict=True)) for entries in product(*lists.values()))
+def _listed_values(space: Space) -> dict[str, tuple[Any, ...]]:
+    return {key: key_range.values for key, key_range in space.items() if key_range.scale == "list"}
 
 
-def propose(
-    space: Space, tried: list[Attempt], count: int, stated: dict[str, Any] | None = None
-) -> list[dict[str, Any]]:
-    """The first trial takes what it can of the `stated` values. The first round is random, and the rest follow TPE."""
-    ranges = {key: _distribution(one) for key, one in space.items()}
-    study = _new_study(sampler=optuna.samplers.TPESampler(n_startup_trials=ROUND, seed=len(tried)))
-    for one in tried:
-        params = {k: space[k].values.index(v) if space[k].scale == "list" else v for k, v in one.values.items()}
-        outcome: dict[str, Any] = {"value": one.accuracy or 0}
-        if one.screened is not None and one.pruned:
-            outcome = {"state": optuna.trial.TrialState.PRUNED, "intermediate_values": {1: one.screened}}
-        elif one.accuracy is None and any(other.pruned for other in tried):  # It must rank below the pruned ones.
-            outcome = {"state": optuna.trial.TrialState.PRUNED, "intermediate_values": {1: 0.0}}
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=ranges, **outcome))
+def _replay_trials(space: Space, trials: list[TuningTrial]) -> optuna.Study:
+    """Return an Optuna study that knows the outcome of each of these trials."""
+    study = _create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=TRIALS_PER_ROUND, seed=len(trials)))
+    lists = _listed_values(space)
+    any_pruned = any(trial.pruned for trial in trials)
+    for trial in trials:
+        params = {key: lists[key].index(value) if key in lists else value for key, value in trial.values.items()}
+        outcome: dict[str, Any]
+        if trial.pruned and trial.screened is not None:
+            outcome = {"state": TrialState.PRUNED, "intermediate_values": {1: trial.screened}}
+        elif trial.accuracy is None and any_pruned:  # A failed trial must rank below the pruned ones.
+            outcome = {"state": TrialState.PRUNED, "intermediate_values": {1: 0.0}}
+        else:
+            outcome = {"value": trial.accuracy or 0}
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=_distributions(space), **outcome))
+    return study
 
-    def draw(sampler: optuna.Study) -> dict[str, Any]:
-        asked = sampler.ask(ranges).params
-        rounded = {key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in asked.items()}
-        return {
-            key: one.values[asked[key]] if one.scale == "list" else min(max(rounded[key], one.values[0]), one.values[1])
-            for key, one in space.items()
-        }
 
-    seen, guided = [one.values for one in tried], study.sampler
+def _draw(study: optuna.Study, space: Space) -> Values:
+    """Ask the study's sampler for values, and round real numbers to three significant digits within their range."""
+    params = study.ask(_distributions(space)).params
+    values = {}
+    for key, key_range in space.items():
+        value = params[key]
+        if key_range.scale == "list":
+            values[key] = key_range.values[value]
+            continue
+        if isinstance(value, float):
+            value = float(f"{value:.3g}")
+        low, high = key_range.values
+        values[key] = min(max(value, low), high)
+    return values
+
+
+def _overlooked_entries(space: Space, seen: list[Values]) -> Values:
+    """For each list, return an entry that has not been tried although there have been as many trials as entries."""
+    overlooked = {}
+    for key, entries in _listed_values(space).items():
+        if len(entries) > len(seen):
+            continue
+        untried = [entry for entry in entries if all(values[key] != entry for values in seen)]
+        if untried:
+            overlooked[key] = untried[-1]
+    return overlooked
+
+
+def _draw_unseen(study: optuna.Study, space: Space, seen: list[Values]) -> Values:
+    """Draw from the study's sampler. A repeat teaches nothing, so after one, draw at random to find something new."""
+    values = _draw(study, space) | _overlooked_entries(space, seen)
+    guided_sampler = study.sampler
+    study.sampler = optuna.samplers.RandomSampler(seed=len(seen))
+    for _ in range(_MAX_DRAWS - 1):
+        if values not in seen:
+            break
+        values = _draw(study, space) | _overlooked_entries(space, seen)
+    study.sampler = guided_sampler
+    return values
+
+
+def _avoid_repeat(space: Space, values: Values, seen: list[Values]) -> Values:
+    """If these values have been tried, return them with an untried combination of list entries, if any is left."""
+    if values not in seen:
+        return values
+    lists = _listed_values(space)
+    for entries in product(*lists.values()):
+        variation = values | dict(zip(lists, entries, strict=True))
+        if variation not in seen:
+            return variation
+    return values
+
+
+def _keep_in_range(space: Space, stated: Values) -> Values:
+    members = {key: space[key].member(value) for key, value in stated.items() if key in space}
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def propose(space: Space, trials: list[TuningTrial], count: int, stated: Values | None = None) -> list[Values]:
+    """Return the values for the next `count` trials.
+
+    The first round is random, and later ones follow Optuna's tree-structured Parzen estimator (TPE).
+
+    Args:
+        space: The range of each tuned key.
+        trials: The trials so far.
+        count: The number of trials to propose.
+        stated: The values that the condition itself gives. The very first trial uses those that are in range.
+    """
+    study = _replay_trials(space, trials)
+    seen = [trial.values for trial in trials]
     for _ in range(count):
-        study.sampler = guided
-        for _ in range(_REDRAWS):  # A repeat teaches nothing, so chance looks for something new.
-            if (values := draw(study) | _untried(space, seen)) not in seen:
-                break
-            if study.sampler is guided:
-                study.sampler = optuna.samplers.RandomSampler(len(seen))
+        values = _draw_unseen(study, space, seen)
         if stated and not seen:
-            members = {key: space[key].member(value) for key, value in stated.items() if key in space}
-            values |= {key: value for key, value in members.items() if value is not None}
-        seen.append(next((one for one in _variations(space, values) if one not in seen), values))
-    return seen[len(tried) :]
+            values |= _keep_in_range(space, stated)
+        seen.append(_avoid_repeat(space, values, seen))
+    return seen[len(trials) :]
 
 
-def probes(space: Space, best: dict[str, Any]) -> list[dict[str, Any]]:
-    """The best values, each time with one moved past the nearer end of its range. Those nearest an end come first."""
-    places = {key: one.place_of(best[key]) for key, one in space.items() if one.scale != "list"}
-    found = [
-        best | {key: space[key].value_at(1 + reach if places[key] > 0.5 else -reach)}
-        for reach in _PROBES
-        for key in sorted(places, key=lambda key: -abs(places[key] - 0.5))
-    ]
-    return [values for number, values in enumerate(found) if values not in found[:number]]
+def propose_beyond_range(space: Space, best: Values) -> list[Values]:
+    """Return variations of the best values, each with one key moved past the nearer end of its range.
+
+    The keys whose best values are nearest to an end come first.
+    """
+    # A position is 0 at the low end of a range and 1 at the high end.
+    positions = {key: key_range.place_of(best[key]) for key, key_range in space.items() if key_range.scale != "list"}
+    keys = sorted(positions, key=lambda key: -abs(positions[key] - 0.5))
+    variations = []
+    for distance in _WIDENING_DISTANCES:
+        for key in keys:
+            position = 1 + distance if positions[key] > 0.5 else -distance
+            variation = best | {key: space[key].value_at(position)}
+            if variation not in variations:
+                variations.append(variation)
+    return variations
 
 
-def are_pruned(earlier: list[float], screened: list[float]) -> list[bool]:
-    """By Optuna's successive halving, which hears the earlier trials' scores, and then these from the best down."""
-    study = _new_study(pruner=optuna.pruners.SuccessiveHalvingPruner(1, reduction_factor=_KEEP_ONE_IN))
+def choose_pruned(earlier_scores: list[float], new_scores: list[float]) -> list[bool]:
+    """Return whether each new trial is pruned, given the scores of the trials after learning from fewer images.
 
-    def is_pruned(score: float) -> bool:
+    Optuna's successive halving decides. It is told the earlier scores, and then the new ones from the best down.
+    """
+    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=_REDUCTION_FACTOR)
+    study = _create_study(pruner=pruner)
+
+    def report(score: float) -> bool:
         trial = study.ask()
         trial.report(score, step=1)
         return trial.should_prune()
 
-    for score in earlier:
-        is_pruned(score)
-    pruned = {n: is_pruned(screened[n]) for n in sorted(range(len(screened)), key=lambda n: -screened[n])}
-    return [pruned[n] for n in range(len(screened))]
+    for score in earlier_scores:
+        report(score)
+    pruned = [False] * len(new_scores)
+    for index in sorted(range(len(new_scores)), key=lambda index: -new_scores[index]):
+        pruned[index] = report(new_scores[index])
+    return pruned

@@ -1,5 +1,9 @@
-"""What a run folder stores, as types. docs/formats.md describes it for readers."""
+"""The JSON files of a run folder, as pydantic models. docs/formats.md describes them for users.
 
+The field names are the stored keys, so they cannot be renamed. A field that an earlier format lacks has a default.
+"""
+
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer
@@ -12,167 +16,202 @@ from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.support.files import fingerprint
 
 FORMAT = 5
-#: A study's name for a condition, with room for the ending of a control or a tuning trial.
+#: The name of a condition. It may be longer than in a study file, to allow for a control's or a tuning trial's suffix.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,119}$")]
 
 
 class Condition(BaseModel):
+    """One condition of a run: its settings and seeds, and what identifies its code and images."""
+
     settings: Settings
+    #: The condition that this one is compared with. For a control, it is the condition that the control belongs to.
     reference: str | None = None
     title: str | None = None
-    #: The tuned condition whose chosen values it has: itself, or one that it refers to.
+    #: The tuned condition whose chosen values this one uses: itself, or one that it refers to.
     tuned_as: str | None = None
-    #: A digest of what the user wrote for it. Formats 1 to 3 have none.
+    #: A fingerprint of the settings that the user wrote for it. Formats 1 to 3 have none.
     asked: str = ""
     seeds: list[int]
     dataset: str
-    #: The learner's layers, and its weight matrices.
+    #: The number of the network's layers.
     depth: int
+    #: The number of the network's weight matrices.
     matrices: int
-    #: A digest of code that the settings do not name in full: the user's rules or learner, or edits to an upstream.
+    #: A fingerprint of the user's rules, learner and views, or of edits to an upstream, when the condition first ran.
     code: str = ""
-    #: What earlier releases would have stored as `code`: one from format 2, and one that leaves out a rule's helpers.
-    earlier_code: tuple[str, ...] = Field((), exclude=True)
-    #: A digest of the images that it trains and is scored on, and two facts about the scored ones.
+    #: A digest of the images that it trains and is scored on.
     images: str = ""
+    #: The accuracy, in percent, of always predicting the most common class of the scored images.
     majority_rate: float | None = None
+    #: The number of scored images that are also training images.
     duplicates: int | None = None
-    #: Of a tuning trial: the values that it tries.
+    #: The values that it tries, if it is a tuning trial.
     values: dict[str, Any] = {}
 
     @property
     def feature_key(self) -> str:
-        """A matched control has its condition's key, since it needs that one's kernel lengths."""
+        """A key that is equal for conditions that share their learned features, and so run in the same job.
+
+        A matched control has the key of its condition, because it needs the kernel lengths that the condition learns.
+        """
         settings = self.settings.as_control(None) if self.settings.control == "matched" else self.settings
         return fingerprint(settings.feature_settings(), self.code)
 
-    def same_trial(self, other: "Condition") -> bool:
-        return (self.settings, self.code) == (other.settings, other.code)
+    def is_same_trial(self, other: "Condition") -> bool:
+        """Return whether the two conditions give the same result from the same seed."""
+        return self.settings == other.settings and self.code == other.code
+
+    same_trial = is_same_trial  # SHIM
 
 
-class DataFacts(BaseModel):
+class DataInfo(BaseModel):
+    """The identity of a run's data set, and how it was read."""
+
     name: str
     digest: str
+    #: The data set whose architectures and schedules apply: cifar10, mnist or stl10.
     protocol: str
+    #: Channels, height and width.
     shape: tuple[int, int, int]
     classes: list[str]
-    #: How it was read when `digest` was taken.
+    #: The size to which image files were resized when `digest` was taken.
     side: int | None = None
     reading: LoadOptions = LoadOptions()
     pixel_range: str | None = None
 
 
-class Attempt(BaseModel):
+class TuningTrial(BaseModel):
+    """One combination of values that tuning tried, and its scores."""
+
     values: dict[str, Any]
-    #: The score on the validation split, by the tuning's `objective`. None where the trial failed or was pruned.
+    #: The score on the validation split, by the tuning's `objective`. It is None if the trial failed or was pruned.
     accuracy: float | None
     #: The accuracy of the condition's own readout, which breaks ties. Formats 1 to 4 have it under `accuracy`.
     protocol_accuracy: float | None = None
-    #: Under pruning: the score after learning from a part of the training images.
+    #: With pruning, the score after learning from a part of the training images.
     screened: float | None = None
     pruned: bool = False
 
 
-#: What tuning maximises: the verdict's balanced accuracy under ridge, the accuracy of the condition's own readout,
-#: or the mean of the two.
+#: What tuning maximises: the balanced accuracy of the verdict's ridge readout, the accuracy of the condition's own
+#: readout, or the mean of the two.
 Objective = Literal["ridge", "protocol", "both"]
 
 
-class Tuned(BaseModel):
-    #: A digest of the space, and of the settings and code that were tuned.
+class TuningResult(BaseModel):
+    """The search space of one tuned condition, and all of its trials."""
+
+    #: A fingerprint of the space, and of the settings and code that were tuned.
     key: str
     space: Space
-    trials: list[Attempt]
+    trials: list[TuningTrial]
     prune: bool = False
     widen: bool = False
-    #: Formats 1 to 4 always took the protocol's accuracy.
+    #: Formats 1 to 4 always used the accuracy of the condition's own readout.
     objective: Objective = "protocol"
 
     @property
-    def best(self) -> Attempt:
-        """The trial with the highest score. Of equal ones it is the most accurate, and then the earliest."""
+    def best(self) -> TuningTrial:
+        """The trial with the highest score. Ties go to the more accurate readout, and then to the earlier trial."""
 
-        def rank(trial: Attempt) -> tuple[float, float]:
-            return -1 if trial.accuracy is None else trial.accuracy, trial.protocol_accuracy or 0
+        def rank(trial: TuningTrial) -> tuple[float, float]:
+            score = -1 if trial.accuracy is None else trial.accuracy
+            return score, trial.protocol_accuracy or 0
 
         return max(self.trials, key=rank)
 
 
 class RunSpec(BaseModel):
-    """run.json"""
+    """The content of run.json: every trial that the folder should hold, with all that its result depends on."""
 
     format: int = FORMAT
     study: str
+    #: It is `custom` once a setting differs from the study as written.
     scale: Literal["paper", "quick", "custom"]
+    #: The scale that the user asked for.
     base_scale: Literal["paper", "quick"]
     #: The `--set` flags and the study's own `settings`.
     changes: dict[str, Any] = {}
-    data: DataFacts
+    data: DataInfo
     backend: str
     precision: str
     conditions: dict[Name, Condition]
+    #: Named families of pairs of conditions, which the report compares.
     compare: dict[str, list[tuple[str, str]]] = {}
     useful_gain: float = USEFUL_GAIN
     evaluate: list[EvalSpec] = []
-    tuning: dict[Name, Tuned] = {}
-    #: Each tuned condition's choice, as it stands in `tuning`, for readers of the file.
+    tuning: dict[Name, TuningResult] = {}
+    #: The best values in `tuning`, repeated for people who read the file.
     chosen: dict[Name, dict[str, Any]] = {}
-    #: The bundled records that a report shows beside these.
+    #: The name of a bundled run folder whose results the report shows beside these.
     beside: Name | None = None
     environment: dict[str, Any] = {}
+    #: For a `code` fingerprint in this folder, the later fingerprints that count as the same code. See code_history.py.
+    same_code: dict[str, list[str]] = {}
 
     def trials(self) -> list[tuple[str, int]]:
+        """Return the condition's name and the seed of every trial."""
         return [(name, seed) for name, condition in self.conditions.items() for seed in condition.seeds]
+
+    def to_json(self) -> str:
+        """Return the text of run.json. The key `same_code` appears only in a folder that needs it."""
+        exclude = None if self.same_code else {"same_code"}
+        return self.model_dump_json(indent=1, exclude=exclude) + "\n"
 
 
 class Measurement(BaseModel):
+    """The result of one `EvalSpec` for one trial: an accuracy, or the values of another measure."""
+
     point: EvalSpec
     accuracy: float | None = None
-    #: Of ridge, for each labelled image.
+    #: The ridge penalty, per labelled image.
     penalty: float | None = None
-    #: Under a corruption or an attack: the accuracy on the same images without it.
+    #: With a corruption or an attack, the accuracy on the same images without it.
     clean: float | None = None
-    #: Why an attack was not made.
+    #: The reason why an attack was not made.
     refused: str | None = None
-    #: What a measure of a layer gave: its rows, None where undefined, and its lists, which are for plots.
+    #: The named numbers that a measure of a layer returned. An undefined one is None.
     values: dict[str, float | None] = {}
+    #: The named lists that a measure of a layer returned, which are for plots.
     lists: dict[str, list[float | None]] = {}
 
     @property
     def rows(self) -> dict[str, float | None]:
+        """The named numbers of this measurement, each of which is a row in the table of measurements."""
         return self.values if self.accuracy is None else {ACCURACY: self.accuracy}
 
     @field_serializer("point")
-    def _without_empty_keys(self, point: EvalSpec) -> dict[str, Any]:
-        return point.model_dump(exclude_none=True)
+    def _dump_without_empty_keys(self, eval_spec: EvalSpec) -> dict[str, Any]:
+        return eval_spec.model_dump(exclude_none=True)
 
 
-class Scored(BaseModel):
-    """scored/DIGEST.json: what a verdict needs to know of the scored images, in their order."""
+class ScoredLabels(BaseModel):
+    """The content of scored/DIGEST.json: the label and group of each scored image, in the order of the predictions."""
 
     format: int = FORMAT
     classes: list[str]
     labels: list[int]
-    #: Copies of an image share a number.
+    #: Copies of an image, and the images of one subject, share a number.
     groups: list[int]
 
 
-class Ridge(BaseModel):
-    """The readout that a verdict rests on."""
+class RidgeRecord(BaseModel):
+    """The result of the ridge readout on which a verdict rests."""
 
     balanced_accuracy: float
     penalty: float
-    #: The digest of the scored images, and a class for each of them.
+    #: The digest of the scored images, which names their file in scored/.
     scored: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    #: The predicted class of each scored image.
     predictions: list[int]
-    #: The layer that it read, counted from 1, where the last one is no wider than the classes.
+    #: The layer that it read, counted from 1, if the last layer has no more features than there are classes.
     layer: int | None = None
     #: The number of classes that were left out of the fit, because none of their images is scored.
     unscored_classes: int = 0
 
 
 class Record(BaseModel):
-    """trials/CONDITION.seedN.json"""
+    """The content of trials/CONDITION.seedN.json: the outcome of one trial."""
 
     format: int = FORMAT
     condition: Name
@@ -181,37 +220,49 @@ class Record(BaseModel):
     backend: str
     precision: str
     error: str | None = None
+    #: The accuracy of the condition's own readout, in percent.
     accuracy: float | None = None
     #: Formats 1 to 3 have none, and neither has a tuning trial of format 4.
-    ridge: Ridge | None = None
-    #: For each layer: ‖W − W₀‖/‖W₀‖, the mean angle that its kernels turned, and the mean ratio of their lengths.
+    ridge: RidgeRecord | None = None
+    #: For each layer, ‖W − W₀‖/‖W₀‖.
     weight_change: list[float] = []
+    #: For each layer, the mean angle through which its kernels turned.
     angle: list[float] = []
+    #: For each layer, the mean ratio of its kernels' final lengths to their initial ones.
     length_ratio: list[float] = []
-    #: Whether the angles tell all that was learned, as they do unless a rule has a response of its own.
+    #: Whether the angles describe all that was learned. They do unless a rule computes the response in its own way.
     linear: bool | None = None
-    #: hebbian, features, readout, ridge. Conditions that share features each report the shared stages.
+    #: The time of the stages hebbian, features, readout and ridge. Conditions that share a stage each report its time.
     seconds: dict[str, float] = {}
-    #: loss, train_accuracy, accuracy: a value an epoch.
+    #: The readout's loss, train_accuracy and accuracy, with a value for each epoch.
     curves: dict[str, list[float | None]] = {}
-    #: train_images, scored_images, feature_parameters, readout_parameters; and from format 4 on, image_operations,
-    #: images_seen, learning_operations and peak_bytes.
+    #: The keys are train_images, scored_images, feature_parameters and readout_parameters. Format 4 added
+    #: image_operations, images_seen, learning_operations and peak_bytes.
     counts: dict[str, int] = {}
-    #: Name → (the images seen, the mean of what the learner or its rule reported).
+    #: For each quantity that the learner or its rule reported, pairs of the images seen and the quantity's mean.
     learning: dict[str, list[tuple[int, float | None]]] = {}
-    #: Under `hebbian.order: by-class`: (the class whose turn has ended, each class's recall then).
+    #: With `hebbian.order: by-class`, pairs of the class that has just been learned and every class's recall then.
     by_class: list[tuple[int, list[float | None]]] = []
-    #: Those that the study asked for, and the representation that a trial gets where it is cheap.
+    #: The measurements that the study asked for.
     measurements: list[Measurement] = []
+    #: The `representation` measure of each layer, which every trial gets if it is cheap.
     by_default: list[Measurement] = []
-    #: The condition that was run, where two come out the same.
+    #: The condition that this record was copied from, if the two give the same result.
     same_as: str | None = None
-    #: Of the code that computed it. Formats 1 and 2 have none.
+    #: A digest of the version of this package that computed it. Formats 1 and 2 have none.
     revision: str | None = None
-    #: The names of those in kernels/ that it took. Formats 1 to 3 do not say.
+    #: The names of the fast paths that it used. Formats 1 to 3 do not say.
     fast_paths: list[str] | None = None
     environment: dict[str, Any] = {}
 
-    def lacks(self, points: tuple[EvalSpec, ...]) -> list[EvalSpec]:
-        have = {one.point for one in self.measurements}
-        return [point for point in points if point not in have]
+    def missing_measurements(self, eval_specs: Sequence[EvalSpec]) -> list[EvalSpec]:
+        """Return those of `eval_specs` for which this record has no measurement."""
+        measured = {measurement.point for measurement in self.measurements}
+        return [eval_spec for eval_spec in eval_specs if eval_spec not in measured]
+
+
+Attempt = TuningTrial  # SHIM
+Tuned = TuningResult  # SHIM
+DataFacts = DataInfo  # SHIM
+Scored = ScoredLabels  # SHIM
+Ridge = RidgeRecord  # SHIM

@@ -1,46 +1,76 @@
-"""A run folder goes on from the settings in its own run.json, though a later release may have other defaults."""
+"""Which settings a resumed run uses.
 
-from typing import NamedTuple
+When you resume a run, it uses the settings saved in its folder, even if this release has other defaults. A difference
+that the user made is not overridden in this way: the folder then refuses the run (see conflicts.py).
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 from hpca_mode.config.display import as_text, differences
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import Context, Study
+from hpca_mode.config.tree import Resolved
 from hpca_mode.errors import HpcaError
+from hpca_mode.migrations.resuming import guess_user_edited
 from hpca_mode.runs.records import RunSpec
 from hpca_mode.support.files import fingerprint
 
 
-class Begun(NamedTuple):
-    #: The folder's conditions that the user has not edited, as they were begun.
-    settings: dict[str, Settings]
-    #: Those of their values that would be others today, in words.
-    revised: list[str]
+@dataclass(frozen=True)
+class SavedSettings:
+    """The settings that a resumed run takes from its folder."""
+
+    #: The saved settings of each condition that the user has not edited.
+    conditions: dict[str, Settings]
+    #: A description of each saved value that differs from the current default.
+    changed_defaults: list[str]
 
 
-def asked_for(study: Study, name: str, context: Context, chosen: dict[str, dict[str, object]]) -> str:
-    """A digest of all that the user says about a condition. While it holds, any other change is one of ours."""
+def fingerprint_user_settings(study: Study, name: str, context: Context, chosen: dict[str, dict[str, Any]]) -> str:
+    """Return a fingerprint of all that the user wrote for a condition, which is stored as `Condition.asked`.
+
+    As long as it stays the same, any change to the condition's settings comes from a new default. `chosen` has the best
+    values of each tuned condition.
+    """
     amendments = study.amendments(name, context, chosen.get(study.tuned_as(name) or ""))
-    written = [sorted(amendment.values.items()) for amendment in amendments if not amendment.bundled]
-    return fingerprint(study.lineage(name), repr(written), context.flips)
+    user_values = [sorted(amendment.values.items()) for amendment in amendments if not amendment.bundled]
+    return fingerprint(study.lineage(name), repr(user_values), context.flips)
 
 
-def as_begun(manifest: RunSpec, study: Study, context: Context, flips_asked: bool) -> Begun:
-    settings, revised = {}, dict[str, str]()
-    for name, stored in manifest.conditions.items():
+def _own_choices(settings: Settings) -> list[Any]:
+    """Return the user's rules or learner with their options, whose defaults are in the user's code."""
+    return [choice for choice in settings.choices if choice.own]
+
+
+def _user_edited(
+    stored: RunSpec, name: str, current: Resolved, study: Study, context: Context, allow_flips: bool
+) -> bool:
+    condition = stored.conditions[name]
+    if condition.settings == current.settings:
+        return False
+    if _own_choices(condition.settings) != _own_choices(current.settings):
+        return True
+    if condition.asked:
+        return condition.asked != fingerprint_user_settings(study, name, context, stored.chosen)
+    changed_keys = set(differences(condition.settings, current.settings))
+    return guess_user_edited(changed_keys, {*current.written, *stored.changes}, allow_flips)
+
+
+def find_saved_settings(stored: RunSpec, study: Study, context: Context, allow_flips: bool) -> SavedSettings:
+    """Return the settings in `stored` that still apply, with the defaults that have changed since they were saved."""
+    conditions = {}
+    changed_defaults = {}
+    for name, condition in stored.conditions.items():
         if name not in study.names():
             continue
         try:
-            today = study.resolve(name, context, manifest.chosen.get(study.tuned_as(name) or ""))
-        except HpcaError:  # These flags do not fit it, which matters only if it is to run.
+            current = study.resolve(name, context, stored.chosen.get(study.tuned_as(name) or ""))
+        except HpcaError:  # The flags do not fit this condition, which matters only if it is to run.
             continue
-        changed = differences(stored.settings, today.settings)
-        if stored.asked:
-            edited = stored.asked != asked_for(study, name, context, manifest.chosen)
-        else:  # Formats 1 to 3 know only of the flags and the study's `settings`.
-            flips = {"augmentation", "network.mirror"} if flips_asked else set()
-            edited = bool(changed.keys() & {*today.written, *manifest.changes, *flips})
-        own_before, own_now = ([one for one in each.choices if one.own] for each in (stored.settings, today.settings))
-        if stored.settings == today.settings or not (edited or own_before != own_now):
-            settings[name] = stored.settings
-            revised |= {key: f"{key}={as_text(then)} (today {as_text(now)})" for key, (then, now) in changed.items()}
-    return Begun(settings, list(revised.values()))
+        if _user_edited(stored, name, current, study, context, allow_flips):
+            continue
+        conditions[name] = condition.settings
+        for key, (saved_value, current_value) in differences(condition.settings, current.settings).items():
+            changed_defaults[key] = f"{key}={as_text(saved_value)} (today {as_text(current_value)})"
+    return SavedSettings(conditions, list(changed_defaults.values()))

@@ -1,111 +1,167 @@
-"""A plan and its data → what run.json holds."""
+"""Building the `RunSpec`, the content of run.json, from a plan."""
 
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
 
-import torch
-
+from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
-from hpca_mode.migrations.runs import whole_file_digest
-from hpca_mode.plugins import own_rules
-from hpca_mode.runs.backends import upstream_changes
+from hpca_mode.learners.summary import ModelSummary
+from hpca_mode.runs.backends import choose_local_device, fingerprint_upstream_edits
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.plan import Plan
-from hpca_mode.runs.records import Condition, DataFacts, RunSpec, Tuned
-from hpca_mode.runs.resume import asked_for
-from hpca_mode.runs.worker_context import WorkerContext
+from hpca_mode.runs.records import Condition, DataInfo, RunSpec, TuningResult
+from hpca_mode.runs.resume import fingerprint_user_settings
+from hpca_mode.training.runtime import Runtime
 
 
-class Manifests:
-    def __init__(self, plan: Plan, launch: WorkerContext, data: Dataset, device: torch.device) -> None:
-        self.plan, self.launch, self.data, self.device = plan, launch, data, device
-        self._upstream_changes = lru_cache(upstream_changes)
+def summarize_network(plan: Plan, settings: Settings) -> ModelSummary:
+    """Return the sizes of a condition's network on the plan's data, or raise HpcaError if the images do not fit it."""
+    data = plan.data.select(settings.data)
+    return Runtime(library=plan.registry).outline(settings, data.train.shape, len(data.classes))
 
-    def condition(self, settings: Settings, **more: Any) -> Condition:
-        data, library, first = self.launch.data(settings.data), self.launch.library, settings.choices[0]
-        code, earlier_code = library.code(settings.own_code), []
-        if code:
-            earlier_code.append(library.code(settings.own_code, own_rules.file_digest))
-        elif self.plan.backend == "vendor":
-            code = self._upstream_changes(settings.benchmark)
-        if first.own and first.name not in library.given:
-            earlier_code.append(whole_file_digest(own_rules.source_of(first.name, library.home(first.name))))
-        outline = self.launch.outline(settings)
-        return Condition(
-            settings=settings,
-            dataset=data.name,
-            code=code,
-            earlier_code=tuple(earlier_code),
-            images=data.digest,
-            majority_rate=data.majority_rate,
-            duplicates=data.duplicates,
-            depth=outline.depth,
-            matrices=len(outline.matrices),
-            **more,
-        )
 
-    def _stand_in(self, name: str) -> str:
-        """For a condition that is not run: one that is, and that comes out the same."""
-        plan, folder = self.plan, self.launch.folder
-        if name in plan.names or name not in plan.study.names() or plan.study.tuned_as(name):
-            return name
-        if folder.begun and name in folder.manifest().conditions:
-            return name
-        try:
-            wanted = plan.study.resolve(name, plan.context).settings
-        except HpcaError:  # These flags do not fit it.
-            return name
-        return next((other for other, settings in plan.conditions.items() if settings == wanted), name)
+def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
+    """Return the measurements that the study asks of every trial, as the records will name them.
 
-    def of(self, names: list[str], tuning: dict[str, Tuned] | None = None) -> RunSpec:
-        """Of these conditions, with the values that `tuning` chose."""
-        plan, study, folder, data = self.plan, self.plan.study, self.launch.folder, self.data
-        chosen = {name: tuned.best.values for name, tuned in (tuning or {}).items()}
-        conditions: dict[str, Condition] = {}
-        stored_choices = folder.manifest().chosen if folder.begun else {}
-        for name in names:
-            settings, tuned_as, reference = plan.conditions[name], study.tuned_as(name), study.reference(name)
-            if tuned_as in chosen and not (name in plan.begun and stored_choices.get(tuned_as) == chosen[tuned_as]):
-                settings = study.resolve(name, plan.context, chosen[tuned_as]).settings
-            is_plain_control = study.control_of(name) == "plain" and not plan.request.only
-            if is_plain_control and reference in conditions and not conditions[reference].settings.whitens:
-                continue  # Tuning chose no whitening.
-            conditions[name] = self.condition(
-                settings,
-                reference=reference and self._stand_in(reference),
-                title=study.title(name),
-                tuned_as=tuned_as,
-                asked=asked_for(study, name, plan.context, chosen),
-                seeds=plan.seeds,
-            )
-        return RunSpec(
-            study=study.name,
-            scale=plan.scale,
-            base_scale=plan.request.scale,
-            changes=plan.changes,
-            data=DataFacts(
-                name=data.name,
-                digest=data.digest,
-                protocol=data.protocol,
-                classes=list(data.classes),
-                shape=data.train.shape,
-                side=plan.source.side,
-                reading=plan.request.reading,
-                pixel_range=str(data.scale),
-            ),
-            backend=plan.backend,
-            precision=plan.precision,
-            conditions=conditions,
-            compare={
-                family: [(self._stand_in(a), self._stand_in(b)) for a, b in pairs]
-                for family, pairs in study.compare.items()
-            },
-            useful_gain=study.useful_gain,
-            evaluate=list(self.launch.points),
-            tuning=tuning or {},
-            chosen=chosen,
-            beside=plan.beside.path.name if plan.beside and plan.beside != folder else None,
-            environment=describe_environment(self.device),
-        )
+    An evaluation's own data is loaded here, since it is recorded under its name and digest and never under its path.
+    """
+    image_height = plan.data.load(plan.image_size).train.shape[1]
+    eval_specs = []
+    for name, evaluation in plan.study.evaluate.items():
+        unresolved_specs = evaluation.points(name)
+        update = {}
+        if evaluation.data:
+            other_data = plan.data.load_other(name, image_height)
+            update["data"] = other_data.name
+            update["digest"] = other_data.digest
+        if unresolved_specs[0].code:
+            update["code"] = plan.code_history.match_measure(name, evaluation.measure)
+        eval_specs += [eval_spec.model_copy(update=update) for eval_spec in unresolved_specs]
+    return tuple(eval_specs)
+
+
+def _fingerprint_code(plan: Plan, name: str, settings: Settings) -> str:
+    if settings.own_code:
+        return plan.code_history.match_condition(settings, related=(name, plan.study.reference(name)))
+    if plan.backend != "vendor":
+        return ""
+    if settings.benchmark not in plan.upstream_fingerprints:
+        plan.upstream_fingerprints[settings.benchmark] = fingerprint_upstream_edits(settings.benchmark)
+    return plan.upstream_fingerprints[settings.benchmark]
+
+
+def build_condition(plan: Plan, name: str, settings: Settings, seeds: list[int]) -> Condition:
+    """Return the record of a condition with these settings, with the fingerprints of its code and its images."""
+    data = plan.data.select(settings.data)
+    code = _fingerprint_code(plan, name, settings)
+    summary = summarize_network(plan, settings)
+    return Condition(
+        settings=settings,
+        seeds=seeds,
+        dataset=data.name,
+        code=code,
+        images=data.digest,
+        majority_rate=data.majority_rate,
+        duplicates=data.duplicates,
+        depth=summary.depth,
+        matrices=len(summary.matrices),
+    )
+
+
+def _find_equivalent(plan: Plan, name: str) -> str:
+    """If the named condition is not run, return a condition with the same settings that is. Otherwise return `name`."""
+    if name in plan.names or name not in plan.study.names() or plan.study.tuned_as(name):
+        return name
+    if plan.folder.exists and name in plan.folder.read_spec().conditions:
+        return name
+    try:
+        settings = plan.study.resolve(name, plan.context).settings
+    except HpcaError:  # The flags do not fit this condition.
+        return name
+    for other_name, other_settings in plan.conditions.items():
+        if other_settings == settings:
+            return other_name
+    return name
+
+
+def _settings_after_tuning(plan: Plan, name: str, chosen: dict[str, dict[str, object]]) -> Settings:
+    tuned_as = plan.study.tuned_as(name)
+    if tuned_as not in chosen:
+        return plan.conditions[name]
+    if name in plan.resumed and plan.folder.read_spec().chosen.get(tuned_as) == chosen[tuned_as]:
+        return plan.resumed[name]
+    return plan.study.resolve(name, plan.context, chosen[tuned_as]).settings
+
+
+def _build_conditions(plan: Plan, names: list[str], chosen: dict[str, dict[str, object]]) -> dict[str, Condition]:
+    study = plan.study
+    conditions: dict[str, Condition] = {}
+    for name in names:
+        reference = study.reference(name)
+        is_added_plain_control = study.control_of(name) == "plain" and not plan.request.only
+        if is_added_plain_control and reference in conditions and not conditions[reference].settings.whitens:
+            continue  # Tuning chose no whitening, so the verdict does not need this control.
+        condition = build_condition(plan, name, _settings_after_tuning(plan, name, chosen), plan.seeds)
+        condition.reference = _find_equivalent(plan, reference) if reference else None
+        condition.title = study.title(name)
+        condition.tuned_as = study.tuned_as(name)
+        condition.asked = fingerprint_user_settings(study, name, plan.context, chosen)
+        conditions[name] = condition
+    return conditions
+
+
+def _describe_data(plan: Plan) -> DataInfo:
+    data = plan.data.load(plan.image_size)
+    return DataInfo(
+        name=data.name,
+        digest=data.digest,
+        protocol=data.protocol,
+        classes=list(data.classes),
+        shape=data.train.shape,
+        side=plan.image_size,
+        reading=plan.request.load_options,
+        pixel_range=str(data.scale),
+    )
+
+
+def build_run_spec(
+    plan: Plan, names: list[str], eval_specs: Sequence[EvalSpec], tuning: dict[str, TuningResult] | None = None
+) -> RunSpec:
+    """Return the spec of a run.
+
+    Args:
+        plan: The plan of the run.
+        names: The conditions of the plan to include.
+        eval_specs: The result of `build_eval_specs`.
+        tuning: The result for each tuned condition, whose best values go into the settings.
+    """
+    tuning = tuning or {}
+    chosen = {name: result.best.values for name, result in tuning.items()}
+    conditions = _build_conditions(plan, names, chosen)
+    # Match the code of the study's other conditions too, so that `--same-code` with `--only` covers the whole folder.
+    plan.code_history.match_all([*plan.resumed.values(), *plan.variants])
+
+    compare = {}
+    for family, pairs in plan.study.compare.items():
+        compare[family] = [(_find_equivalent(plan, first), _find_equivalent(plan, second)) for first, second in pairs]
+    beside = None
+    if plan.recorded_folder and plan.recorded_folder != plan.folder:
+        beside = plan.recorded_folder.path.name
+    return RunSpec(
+        study=plan.study.name,
+        scale=plan.scale,
+        base_scale=plan.request.scale,
+        changes=plan.changes,
+        data=_describe_data(plan),
+        backend=plan.backend,
+        precision=plan.precision,
+        conditions=conditions,
+        compare=compare,
+        useful_gain=plan.study.useful_gain,
+        evaluate=list(eval_specs),
+        tuning=tuning,
+        chosen=chosen,
+        beside=beside,
+        environment=describe_environment(choose_local_device(plan.request)),
+        same_code=plan.code_history.accepted,
+    )

@@ -1,4 +1,4 @@
-"""Whether a run is of its study as written. Only then may a report set it beside published figures."""
+"""Whether a run follows its study as written. Only then may a report show it beside published figures."""
 
 from dataclasses import replace
 
@@ -8,10 +8,17 @@ from hpca_mode.config.study import Context, Study
 from hpca_mode.config.study_file import bundled, load_study
 from hpca_mode.errors import HpcaError
 
-_NOTHING = Changes({}, "")
+_NO_CHANGES = Changes({}, "")
+#: These studies name their conditions after rules. Any study may use such a name for something else.
+_STUDIES_WITH_GENERIC_NAMES = ("league", "measures")
 
 
-def _settings(study: Study, name: str, context: Context) -> Settings | None:
+def describe_scale(scale: str) -> str:
+    """Return the word that messages use for a stored scale."""
+    return "full" if scale == "paper" else scale
+
+
+def _try_resolve(study: Study, name: str, context: Context) -> Settings | None:
     try:
         return study.resolve(name, context).settings
     except HpcaError:
@@ -19,14 +26,24 @@ def _settings(study: Study, name: str, context: Context) -> Settings | None:
 
 
 def is_custom(study: Study, context: Context) -> bool:
-    """True if a flag or the study's `settings` change anything, or a bundled name means something else."""
-    plain, has_changes = replace(study, settings=_NOTHING), bool(study.settings.values or context.flags.values)
-    # The names in these two are rules' names, which any study may use.
-    others = [load_study(name) for name in bundled() if {"league", "measures"}.isdisjoint((name, study.root))]
-    for name in filter(study.entries.get, study.entries):
-        namesakes = [] if study.inherits(name) else [other for other in others if other.entries.get(name)]
-        if has_changes or namesakes:
-            as_written = _settings([*namesakes, plain][0], name, context._replace(flags=_NOTHING))
-            if _settings(study, name, context) != as_written:
-                return True
+    """Return whether a flag or the study's `settings` change a condition, or a bundled name means something else."""
+    has_changes = bool(study.settings.values or context.flags.values)
+    unchanged_study = replace(study, settings=_NO_CHANGES)
+    unchanged_context = context._replace(flags=_NO_CHANGES)
+    bundled_studies = []
+    if study.root not in _STUDIES_WITH_GENERIC_NAMES:
+        bundled_studies = [load_study(name) for name in bundled() if name not in _STUDIES_WITH_GENERIC_NAMES]
+
+    for name, entry in study.entries.items():
+        if entry is None:  # A control follows its condition.
+            continue
+        studies_with_name = [other for other in bundled_studies if other.entries.get(name)]
+        if studies_with_name and not study.inherits(name):
+            original = studies_with_name[0]
+        elif has_changes:
+            original = unchanged_study
+        else:
+            continue
+        if _try_resolve(study, name, context) != _try_resolve(original, name, unchanged_context):
+            return True
     return False

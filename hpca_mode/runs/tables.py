@@ -1,4 +1,4 @@
-"""The two tables that follow from a folder's records: a row for each trial, and a row for each measurement."""
+"""The two tables that are built from a folder's records: a row for each trial, and a row for each measurement."""
 
 import csv
 import io
@@ -7,92 +7,135 @@ from typing import TYPE_CHECKING, Any
 
 from hpca_mode.config.evaluations import ACCURACY, OWN, PROTOCOL, EvalSpec
 from hpca_mode.config.settings import Settings
-from hpca_mode.runs.records import Record, RunSpec
+from hpca_mode.migrations.resuming import features_saw_all_labels
+from hpca_mode.runs.records import Condition, Measurement, Record, RunSpec
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_STAGES = "hebbian", "features", "readout"
-MEASURED = (
+MEASUREMENT_COLUMNS = (
     "condition", "seed", "evaluation", "layer", "labels_per_class", "split", "accuracy", "readout", "at", "dataset",
     "penalty", "supervised", "measure", "value", "corruption", "attack", "strength", "to", "saw_more_labels", "format",
 )  # fmt: skip
-#: Before this run format, a supervised condition learned from all labels, whatever its settings said.
-_FEWER_LABELS_SINCE = 5
+_FLOAT_COLUMNS = ("labels_per_class", "accuracy", "penalty", "value", "strength")
 
 
 def feature_labels_per_class(settings: Settings, record: Record) -> int | None:
     """Return the labels per class that a supervised trial's features learned from, or None if they saw all."""
-    return settings.learning_labels_per_class if record.format >= _FEWER_LABELS_SINCE else None
+    return None if features_saw_all_labels(record.format) else settings.learning_labels_per_class
 
 
-def saw_more_labels(settings: Settings, record: Record, point: EvalSpec | None = None) -> bool:
+def saw_more_labels(settings: Settings, record: Record, eval_spec: EvalSpec | None = None) -> bool:
     """Return whether the features learned from more labels than an evaluation gives its classifier.
 
-    Without a point, the classifier is the condition's own readout. Labels of other data are new to the features.
+    Without `eval_spec`, the classifier is the condition's own readout.
     """
-    stated = point.labels_per_class if point else settings.readout.labels_per_class
-    if not settings.supervised or stated is None or (point and point.data):
+    if not settings.supervised:
         return False
-    seen = feature_labels_per_class(settings, record)
-    return seen is None or seen > stated
+    if eval_spec and eval_spec.data:  # The labels of other data are new to the features.
+        return False
+    classifier_labels = eval_spec.labels_per_class if eval_spec else settings.readout.labels_per_class
+    if classifier_labels is None:
+        return False
+    feature_labels = feature_labels_per_class(settings, record)
+    return feature_labels is None or feature_labels > classifier_labels
 
 
-def as_lines(rows: Iterable[Iterable[Any]]) -> str:
+def format_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Return the rows as CSV text with Unix line endings."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
-def trial_rows(manifest: RunSpec, records: list[Record]) -> list[list[Any]]:
-    """runs.csv, with its header first."""
-    depth = max((condition.matrices for condition in manifest.conditions.values()), default=0)
+def trial_rows(run_spec: RunSpec, records: list[Record]) -> list[list[Any]]:
+    """Return the header of runs.csv, followed by a row for each record.
+
+    It does without pandas, since a worker calls it after every trial.
+    """
+    stages = ("hebbian", "features", "readout")
+    max_matrices = max((condition.matrices for condition in run_spec.conditions.values()), default=0)
     header = ["condition", "seed", "dataset", "scale", "split", "backend", "precision", "status", "accuracy"]
-    rows: list[list[Any]] = [
-        header + [f"{stage}_seconds" for stage in _STAGES] + [f"weight_change_{n + 1}" for n in range(depth)]
-    ]
-    rows[0] += ["ridge_balanced_accuracy", "ridge_seconds"]
+    header += [f"{stage}_seconds" for stage in stages]
+    header += [f"weight_change_{number}" for number in range(1, max_matrices + 1)]
+    header += ["ridge_balanced_accuracy", "ridge_seconds"]
+
+    rows: list[list[Any]] = [header]
     for record in records:
-        condition = manifest.conditions[record.condition]
-        row: list[Any] = [
-            record.condition,
-            record.seed,
-            condition.dataset,
-            manifest.scale,
-            condition.settings.data.split,
-        ]
-        row += [record.backend, record.precision, record.status, record.accuracy, *map(record.seconds.get, _STAGES)]
-        row += [*record.weight_change, *[None] * depth][:depth]
-        rows.append([*row, record.ridge and record.ridge.balanced_accuracy, record.seconds.get("ridge")])
+        condition = run_spec.conditions[record.condition]
+        cells = {
+            "condition": record.condition,
+            "seed": record.seed,
+            "dataset": condition.dataset,
+            "scale": run_spec.scale,
+            "split": condition.settings.data.split,
+            "backend": record.backend,
+            "precision": record.precision,
+            "status": record.status,
+            "accuracy": record.accuracy,
+            "ridge_balanced_accuracy": record.ridge.balanced_accuracy if record.ridge else None,
+        }
+        for stage, seconds in record.seconds.items():
+            cells[f"{stage}_seconds"] = seconds
+        for number, change in enumerate(record.weight_change, start=1):
+            cells[f"weight_change_{number}"] = change
+        rows.append([cells.get(column) for column in header])
     return rows
 
 
-def measurements(manifest: RunSpec, records: list[Record]) -> "pd.DataFrame":
-    """Return a row for each measurement of each finished trial.
+def _default_cells(condition: Condition, record: Record) -> dict[str, Any]:
+    """Return the cells that all rows of a trial have, unless an evaluation replaces them."""
+    return {
+        "condition": record.condition,
+        "seed": record.seed,
+        "split": condition.settings.data.split,
+        "at": 1.0,
+        "layer": condition.depth,
+        "dataset": condition.dataset,
+        "supervised": condition.settings.supervised,
+        "format": record.format,
+    }
 
-    `layer` is the last one unless the evaluation names another, and `labels_per_class` is empty where all are used.
-    """
-    import pandas as pd
+
+def _protocol_row(condition: Condition, record: Record) -> dict[str, Any]:
+    return _default_cells(condition, record) | {
+        "evaluation": PROTOCOL,
+        "readout": PROTOCOL,
+        "labels_per_class": condition.settings.readout.labels_per_class,
+        "saw_more_labels": saw_more_labels(condition.settings, record),
+        "accuracy": record.accuracy,
+        "measure": ACCURACY,
+        "value": record.accuracy,
+    }
+
+
+def _measurement_rows(condition: Condition, record: Record, measurement: Measurement) -> list[dict[str, Any]]:
+    eval_spec = measurement.point
+    cells = _default_cells(condition, record) | eval_spec.model_dump(exclude_none=True)
+    cells["dataset"] = eval_spec.data or condition.dataset
+    cells["saw_more_labels"] = saw_more_labels(condition.settings, record, eval_spec)
+    cells["accuracy"] = measurement.accuracy
+    cells["penalty"] = measurement.penalty
+    if eval_spec.readout == OWN:
+        cells["labels_per_class"] = feature_labels_per_class(condition.settings, record)
+    if eval_spec.measure != ACCURACY:
+        del cells["readout"]
+    return [cells | {"measure": measure, "value": value} for measure, value in measurement.rows.items()]
+
+
+def measurement_table(run_spec: RunSpec, records: list[Record]) -> "pd.DataFrame":
+    """Return a row for each measurement of each finished trial. `hpca_mode.run` documents the columns."""
+    import pandas as pd  # It is slow to import, and `hpca status` does not need it.
 
     rows = []
-    for record in (record for record in records if record.status == "done"):
-        condition = manifest.conditions[record.condition]
-        settings = condition.settings
-        shared = {"condition": record.condition, "seed": record.seed, "split": settings.data.split, "at": 1.0}
-        shared |= {"layer": condition.depth, "dataset": condition.dataset, "supervised": settings.supervised}
-        shared["format"] = record.format
-        protocol = {"evaluation": PROTOCOL, "readout": PROTOCOL, "labels_per_class": settings.readout.labels_per_class}
-        protocol["saw_more_labels"] = saw_more_labels(settings, record)
-        rows.append(shared | protocol | {"accuracy": record.accuracy, "measure": ACCURACY, "value": record.accuracy})
-        for one in record.measurements:
-            point = one.point.model_dump(exclude_none=True) | {"dataset": one.point.data or condition.dataset}
-            point["saw_more_labels"] = saw_more_labels(settings, record, one.point)
-            if one.point.readout == OWN:
-                point["labels_per_class"] = feature_labels_per_class(settings, record)
-            if one.point.measure != ACCURACY:
-                del point["readout"]
-            for measure, value in one.rows.items():
-                found = {"accuracy": one.accuracy, "penalty": one.penalty, "measure": measure, "value": value}
-                rows.append(shared | point | found)
-    numbers = dict.fromkeys(["labels_per_class", "accuracy", "penalty", "value", "strength"], float)
-    return pd.DataFrame(rows, columns=list(MEASURED)).astype(numbers)
+    for record in records:
+        if record.status != "done":
+            continue
+        condition = run_spec.conditions[record.condition]
+        rows.append(_protocol_row(condition, record))
+        for measurement in record.measurements:
+            rows.extend(_measurement_rows(condition, record, measurement))
+    return pd.DataFrame(rows, columns=list(MEASUREMENT_COLUMNS)).astype(dict.fromkeys(_FLOAT_COLUMNS, float))
+
+
+measurements = measurement_table  # SHIM

@@ -1,39 +1,37 @@
-"""`tune:`: Optuna proposes values, and an ordinary run in the sub-folder tuning/ scores them on validation data."""
+"""Hyperparameter tuning, for a study's `tune` section.
+
+Optuna proposes values in rounds. Each round is an ordinary run in the subfolder tuning/, scored on validation data.
+"""
 
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
 
 from hpca_mode.config.display import as_text
 from hpca_mode.config.settings import DataSettings, Settings
 from hpca_mode.config.study import Study
 from hpca_mode.config.study_file import MOST_SEEDS
 from hpca_mode.config.tuning import Space
-from hpca_mode.data import sources
+from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import proposals
-from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.conflicts import NEW_FOLDER_REMEDY, SAME_CODE_REMEDY
 from hpca_mode.runs.launchers.dispatch import dispatch
 from hpca_mode.runs.plan import Plan
-from hpca_mode.runs.records import Attempt, Condition, Objective, Record, RunSpec, Tuned
-from hpca_mode.runs.run_spec import Manifests
+from hpca_mode.runs.proposals import Values
+from hpca_mode.runs.records import Condition, Objective, Record, RunSpec, TuningResult, TuningTrial
+from hpca_mode.runs.run_data import RunData
+from hpca_mode.runs.run_spec import build_condition, build_run_spec
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
 
-#: Past every seed that a study can ask for, so that the chosen values are scored on fresh ones.
-SEED = MOST_SEEDS
-#: Under pruning, a trial first learns from one in this many training images.
-_SCREENING = 4
+#: It is past every seed that a study can ask for, so that the chosen values are then scored on fresh seeds.
+TUNING_SEED = MOST_SEEDS
+#: With pruning, a trial is first screened: it learns from one in this many training images.
+_SCREENING_DIVISOR = 4
+_SCREENING_SUFFIX = ".screen"
 
 
-def _notes_on_copies(launch: WorkerContext, part: DataSettings) -> list[str]:
-    """What was done to keep copies out of the images that the trials are scored on."""
-    whole = sources.load(launch.source, part.image_size, launch.reading)
-    return [f"{whole.name}: {note}." for note in launch.data(part).notes if note not in whole.notes]
-
-
-def _objective(space: Space) -> Objective:
+def _choose_objective(space: Space) -> Objective:
     """Return what to maximise. The settings of the readout have no effect on ridge, so they need its accuracy too."""
     return "both" if any(key.startswith("readout.") for key in space) else "ridge"
 
@@ -47,163 +45,250 @@ def _score(record: Record, objective: Objective) -> float | None:
     return record.ridge.balanced_accuracy
 
 
-def _key(study: Study, name: str, base: Condition, has_copies: bool, objective: Objective) -> str:
-    """What a choice is filed under. One that was made while copies were still scored has another."""
-    ranges = {key: span.model_dump() for key, span in (study.space(name) or {}).items()}
-    settings = base.settings.model_dump(mode="json", exclude_defaults=True)
-    more = [base.images] if has_copies else []
-    if objective != "protocol":
-        more.append(objective)
-    return fingerprint(ranges, settings, base.code, *more, *filter(vars(study).get, ("prune", "widen")))[:6]
+def _with_fewer_images(settings: Settings, data: Dataset) -> Settings:
+    train_images = max(len(data.train) // _SCREENING_DIVISOR, 2 * len(data.classes))
+    labels_per_class = settings.readout.labels_per_class
+    if labels_per_class:
+        labels_per_class = max(labels_per_class // _SCREENING_DIVISOR, 1)
+    data_settings = settings.data.model_copy(update={"train_images": train_images})
+    readout_settings = settings.readout.model_copy(update={"labels_per_class": labels_per_class})
+    return settings.model_copy(update={"data": data_settings, "readout": readout_settings})
 
 
-def _goes_on(plan: Plan, stored: RunSpec, name: str, base: Condition) -> bool:
-    """Whether the folder holds the condition as it is asked for now, whatever defaults have changed since."""
-    then, study = stored.tuning[name], plan.study
-    same_search = (then.space, then.prune, then.widen) == (study.space(name), study.prune, study.widen)
-    return same_search and name in plan.begun and stored.conditions[name].code in (base.code, *base.earlier_code)
+def _build_trial_condition(plan: Plan, name: str, values: Values | None = None, screening: bool = False) -> Condition:
+    """Return the named condition with these values, scored on validation data. By default it has each range's first."""
+    settings = plan.study.resolve(name, plan.context, values).settings
+    settings = settings.model_copy(update={"data": settings.data.model_copy(update={"split": "validation"})})
+    if screening:
+        settings = _with_fewer_images(settings, plan.data.select(settings.data))
+    condition = build_condition(plan, name, settings, seeds=[TUNING_SEED])
+    condition.values = values or {}
+    return condition
 
 
-def _earlier_choice(plan: Plan, folder: RunFolder, name: str, base: Condition, has_copies: bool) -> Tuned | None:
-    found = folder.manifest().tuning.get(name) if folder.begun else None
-    if found and len(found.trials) == plan.study.trials:
-        same_key = found.key == _key(plan.study, name, base, has_copies, found.objective)
-        if same_key or (not has_copies and _goes_on(plan, folder.manifest(), name, base)):
-            return found
-    if folder.has_result(name):
-        raise HpcaError(
-            f"{folder.path} holds {name} from before its tuning, settings or code were edited, or before copies were "
-            "kept out of its validation data; nothing was changed. Give --out a new folder, or delete that one."
-        )
-    return None
+@dataclass(frozen=True)
+class _Candidate:
+    """A trial of the current round, whose scores are filled in as it runs."""
+
+    #: The name of the condition that is being tuned.
+    tuned_name: str
+    #: The name of the trial, as a condition in the tuning folder.
+    trial_name: str
+    trial: TuningTrial
 
 
-@dataclass
 class _Search:
-    """Runs trials in the sub-folder."""
+    """The search for the best values of several conditions at once.
 
-    plan: Plan
-    launch: WorkerContext
-    manifests: Manifests
-    #: The rest of the run, which a trial shares its data and backend with.
-    untuned: RunSpec
+    Args:
+        plan: The plan of the run.
+        context: The context of the run's final trials.
+        untuned_spec: The spec of the rest of the run, whose data and backend the tuning trials share.
+        results: For each condition to tune, a result that has no trials yet. They are added to it.
+    """
 
-    @property
-    def folder(self) -> RunFolder:
-        return RunFolder(self.launch.folder.path / "tuning")
+    def __init__(
+        self, plan: Plan, context: WorkerContext, untuned_spec: RunSpec, results: dict[str, TuningResult]
+    ) -> None:
+        self.plan = plan
+        self.study = plan.study
+        self.folder = plan.folder.tuning_folder
+        self.context = replace(context, folder=self.folder, keep_models=False, eval_specs=(), is_tuning=True)
+        self.untuned_spec = untuned_spec
+        self.results = results
 
-    def _on_fewer_images(self, settings: Settings) -> Settings:
-        data, labels = self.launch.data(settings.data), settings.readout.labels_per_class
-        images = max(len(data.train) // _SCREENING, 2 * len(data.classes))
-        fewer = {
-            "data": settings.data.model_copy(update={"train_images": images}),
-            "readout": settings.readout.model_copy(
-                update={"labels_per_class": labels and max(labels // _SCREENING, 1)}
-            ),
-        }
-        return settings.model_copy(update=fewer)
+    def run(self) -> None:
+        """Run all the trials, round by round."""
+        for start in range(0, self.study.trials, proposals.TRIALS_PER_ROUND):
+            self._run_round(start, count=min(proposals.TRIALS_PER_ROUND, self.study.trials - start))
 
-    def condition(self, name: str, values: dict[str, Any] | None = None, screening: bool = False) -> Condition:
-        settings = self.plan.study.resolve(name, self.plan.context, values).settings
-        settings = settings.model_copy(update={"data": settings.data.model_copy(update={"split": "validation"})})
-        condition = self.manifests.condition(self._on_fewer_images(settings) if screening else settings, seeds=[SEED])
-        return condition.model_copy(update={"values": values or {}})
+    def _run_round(self, start: int, count: int) -> None:
+        heading = f"Tuning on validation data, trials {start + 1} to {start + count} of {self.study.trials}"
+        candidates = self._make_candidates(start, count)
+        survivors = self._screen(candidates, heading) if self.study.prune else candidates
+        if survivors:
+            records = self._run_candidates(survivors, heading, screening=False)
+            for candidate, record in zip(survivors, records, strict=True):
+                candidate.trial.accuracy = _score(record, self.results[candidate.tuned_name].objective)
+                candidate.trial.protocol_accuracy = record.accuracy
+        for candidate in candidates:
+            self.results[candidate.tuned_name].trials.append(candidate.trial)
 
-    def _is_possible(self, name: str, values: dict[str, Any]) -> bool:
+    def _is_valid(self, name: str, values: Values) -> bool:
         try:
-            self.condition(name, values)
+            _build_trial_condition(self.plan, name, values)
         except HpcaError:
             return False
         return True
 
-    def _proposed(self, name: str, tuned: Tuned, count: int) -> list[dict[str, Any]]:
-        probes = []
-        if self.plan.study.widen and tuned.trials and len(tuned.trials) + count == self.plan.study.trials:
-            probes = [one for one in proposals.probes(tuned.space, tuned.best.values) if self._is_possible(name, one)]
-        amendments = self.plan.study.amendments(name, self.plan.context, chosen={})
-        stated = {key: value for amendment in amendments for key, value in amendment.values.items()}
-        return [*probes, *proposals.propose(tuned.space, tuned.trials, count, stated)][:count]
+    def _propose(self, name: str, count: int) -> list[Values]:
+        """Return the values of a condition's next trials. With `widen`, the last round goes beyond the ranges."""
+        result = self.results[name]
+        proposed = []
+        is_last_round = len(result.trials) + count == self.study.trials
+        if self.study.widen and result.trials and is_last_round:
+            beyond_range = proposals.propose_beyond_range(result.space, result.best.values)
+            proposed = [values for values in beyond_range if self._is_valid(name, values)]
+        stated: Values = {}
+        for amendment in self.study.amendments(name, self.plan.context, chosen={}):
+            stated.update(amendment.values)
+        proposed += proposals.propose(result.space, result.trials, count, stated)
+        return proposed[:count]
 
-    def _run(self, trials: dict[str, tuple[str, Attempt]], heading: str, screening: bool) -> dict[str, Record]:
-        """Run the trials, and return their records by name."""
-        ending = ".screen" if screening else ""
-        conditions = {
-            trial + ending: self.condition(name, attempt.values, screening) for trial, (name, attempt) in trials.items()
-        }
-        only_these: dict[str, Any] = {"conditions": conditions, "compare": {}, "evaluate": [], "beside": None}
-        launch = replace(self.launch, folder=self.folder, keep_models=False, points=(), tuning=True)
-        request = replace(self.plan.request, out=self.folder.path)
-        dispatch(request, launch, self.untuned.model_copy(update=only_these), heading)
-        records = {}
-        for trial in trials:
-            if (record := self.folder.record(trial + ending, SEED)) is None:
-                raise HpcaError(f"the tuning trial {trial} did not finish; the same command tries it again")
-            records[trial] = record
+    def _make_candidates(self, start: int, count: int) -> list[_Candidate]:
+        stored_conditions = self.folder.read_spec().conditions if self.folder.exists else {}
+        candidates = []
+        for name, result in self.results.items():
+            for number, values in enumerate(self._propose(name, count), start):
+                trial_name = f"{name}.{result.key}.t{number}"
+                # The values that an interrupted run proposed are kept, even if another Optuna would propose others.
+                stored = stored_conditions.get(trial_name) or stored_conditions.get(trial_name + _SCREENING_SUFFIX)
+                trial = TuningTrial(values=stored.values if stored else values, accuracy=None)
+                candidates.append(_Candidate(name, trial_name, trial))
+        return candidates
+
+    def _run_candidates(self, candidates: list[_Candidate], heading: str, screening: bool) -> list[Record]:
+        """Run the candidates in the tuning folder, and return their records in the same order."""
+        suffix = _SCREENING_SUFFIX if screening else ""
+        conditions = {}
+        for candidate in candidates:
+            condition = _build_trial_condition(self.plan, candidate.tuned_name, candidate.trial.values, screening)
+            conditions[candidate.trial_name + suffix] = condition
+        run_spec = self.untuned_spec.model_copy(
+            update={
+                "conditions": conditions,
+                "compare": {},
+                "evaluate": [],
+                "beside": None,
+                "same_code": self.plan.code_history.accepted,
+            }
+        )
+        dispatch(replace(self.plan.request, out=self.folder.path), self.context, run_spec, heading)
+
+        records = []
+        for candidate in candidates:
+            record = self.folder.read_record(candidate.trial_name + suffix, TUNING_SEED)
+            if record is None:
+                raise HpcaError(
+                    f"the tuning trial {candidate.trial_name} did not finish; run the same command to try it again"
+                )
+            records.append(record)
         return records
 
-    def _screen(self, trials: dict[str, tuple[str, Attempt]], tuned: dict[str, Tuned], heading: str) -> None:
-        for trial, record in self._run(trials, f"{heading}, on fewer images", screening=True).items():
-            name, attempt = trials[trial]
-            attempt.screened = _score(record, tuned[name].objective)
-        for name, so_far in tuned.items():
-            new = [attempt for owner, attempt in trials.values() if owner == name]
-            earlier, scores = ([attempt.screened or 0 for attempt in some] for some in (so_far.trials, new))
-            for attempt, pruned in zip(new, proposals.are_pruned(earlier, scores), strict=True):
-                attempt.pruned = pruned and attempt.screened is not None
-            if not so_far.trials:  # The stated values get their full trial, even if they learn slowly.
-                new[0].pruned = False
+    def _screen(self, candidates: list[_Candidate], heading: str) -> list[_Candidate]:
+        """Run the candidates on fewer images, mark the weak ones as pruned, and return those that continue."""
+        records = self._run_candidates(candidates, f"{heading}, on fewer images", screening=True)
+        for candidate, record in zip(candidates, records, strict=True):
+            candidate.trial.screened = _score(record, self.results[candidate.tuned_name].objective)
 
-    def take_round(self, tuned: dict[str, Tuned], start: int, count: int) -> None:
-        """Adds `count` trials to each."""
-        study, trials = self.plan.study, dict[str, tuple[str, Attempt]]()
-        stored = self.folder.manifest().conditions if self.folder.begun else {}
-        for name, so_far in tuned.items():
-            for number, values in enumerate(self._proposed(name, so_far, count), start):
-                trial = f"{name}.{so_far.key}.t{number}"
-                # What a stopped run had proposed stands, whichever Optuna is installed now.
-                begun = stored.get(trial) or stored.get(f"{trial}.screen")
-                trials[trial] = name, Attempt(values=begun.values if begun else values, accuracy=None)
-        heading = f"Tuning on validation data, trials {start + 1} to {start + count} of {study.trials}"
-        going_on = trials
-        if study.prune:
-            self._screen(trials, tuned, heading)
-            going_on = {key: one for key, one in trials.items() if one[1].screened is not None and not one[1].pruned}
-        for trial, record in self._run(going_on, heading, screening=False).items() if going_on else ():
-            name, attempt = trials[trial]
-            attempt.accuracy = _score(record, tuned[name].objective)
-            attempt.protocol_accuracy = record.accuracy
-        for name, attempt in trials.values():
-            tuned[name].trials.append(attempt)
+        for name, result in self.results.items():
+            new_trials = [candidate.trial for candidate in candidates if candidate.tuned_name == name]
+            decisions = proposals.choose_pruned(
+                earlier_scores=[trial.screened or 0 for trial in result.trials],
+                new_scores=[trial.screened or 0 for trial in new_trials],
+            )
+            for trial, is_pruned in zip(new_trials, decisions, strict=True):
+                trial.pruned = is_pruned and trial.screened is not None
+            if not result.trials:  # The condition's own values get a full trial, even if they learn slowly.
+                new_trials[0].pruned = False
+        return [
+            candidate for candidate in candidates if candidate.trial.screened is not None and not candidate.trial.pruned
+        ]
 
 
-def tune(plan: Plan, launch: WorkerContext, manifests: Manifests) -> dict[str, Tuned]:
-    untuned, tuned = manifests.of([name for name in plan.names if not plan.study.tuned_as(name)]), {}
-    launch.folder.check(untuned)
-    search = _Search(plan, launch, manifests, untuned)
-    bases = {name: search.condition(name) for name in plan.tuned}
-    notes = {name: _notes_on_copies(launch, base.settings.data) for name, base in bases.items()}
-    for note in dict.fromkeys(chain(*notes.values())):
+def _notes_on_copies(data: RunData, settings: DataSettings) -> list[str]:
+    """Return notes on what was done to keep copies of other images out of the validation split."""
+    dataset = data.load(settings.image_size)
+    return [f"{dataset.name}: {note}." for note in data.select(settings).notes if note not in dataset.notes]
+
+
+def _search_key(study: Study, name: str, base: Condition, has_copies: bool, objective: Objective) -> str:
+    """Return a fingerprint of all that a condition's tuning depends on.
+
+    Keys are stored, so a part that is optional adds nothing when it does not apply.
+    """
+    ranges = {key: key_range.model_dump() for key, key_range in (study.space(name) or {}).items()}
+    parts = [ranges, base.settings.model_dump(mode="json", exclude_defaults=True), base.code]
+    if has_copies:  # A choice that was made while copies were still scored must not be reused.
+        parts.append(base.images)
+    if objective != "protocol":
+        parts.append(objective)
+    if study.prune:
+        parts.append("prune")
+    if study.widen:
+        parts.append("widen")
+    return fingerprint(*parts)[:6]
+
+
+def _find_reusable_result(plan: Plan, name: str, base: Condition, has_copies: bool) -> TuningResult | None:
+    """Return the folder's tuning of the named condition, if it is the tuning that is asked for now."""
+    if not plan.folder.exists:
+        return None
+    study = plan.study
+    stored = plan.folder.read_spec()
+    result = stored.tuning.get(name)
+    if result is None or len(result.trials) != study.trials:
+        return None
+    if result.key == _search_key(study, name, base, has_copies, result.objective):
+        return result
+    # A new default changes the key too. The result still holds if the user has changed nothing.
+    is_same_search = result.space == study.space(name) and result.prune == study.prune and result.widen == study.widen
+    is_same_condition = name in plan.resumed and stored.conditions[name].code == base.code
+    return result if is_same_search and is_same_condition and not has_copies else None
+
+
+def _check_may_tune_again(plan: Plan, name: str, base: Condition) -> None:
+    if not plan.folder.has_result(name):
+        return
+    remedy = NEW_FOLDER_REMEDY
+    if base.settings.own_code and base.code != plan.folder.read_spec().conditions[name].code:
+        remedy = f"{SAME_CODE_REMEDY} Otherwise give --out a new folder, or delete that one."
+    raise HpcaError(
+        f"{plan.folder.path} holds {name} from before its tuning, settings or code were edited, or before copies were "
+        f"kept out of its validation data; nothing was changed. {remedy}"
+    )
+
+
+def _make_empty_result(study: Study, name: str, base: Condition, has_copies: bool) -> TuningResult:
+    space = study.space(name) or {}
+    objective = _choose_objective(space)
+    key = _search_key(study, name, base, has_copies, objective)
+    return TuningResult(key=key, space=space, trials=[], prune=study.prune, widen=study.widen, objective=objective)
+
+
+def _announce_choice(name: str, best: TuningTrial) -> None:
+    values = ", ".join(f"{key}={as_text(value)}" for key, value in best.values.items())
+    if best.accuracy is None:
+        console.note(f"{name} takes {values}: all of its trials failed.")
+    else:
+        console.note(f"{name} takes {values}: it scores {best.accuracy:.2f}% on validation data.")
+
+
+def tune(plan: Plan, context: WorkerContext) -> dict[str, TuningResult]:
+    """Return the result for each of the plan's tuned conditions, and run the searches that the folder does not hold."""
+    untuned_names = [name for name in plan.names if not plan.study.tuned_as(name)]
+    untuned_spec = build_run_spec(plan, untuned_names, context.eval_specs)
+    plan.folder.check_compatible(untuned_spec)
+
+    bases = {name: _build_trial_condition(plan, name) for name in plan.tuned}
+    notes = {name: _notes_on_copies(plan.data, base.settings.data) for name, base in bases.items()}
+    for note in dict.fromkeys(note for condition_notes in notes.values() for note in condition_notes):
         console.note(note)
+
+    results = {}
+    pending = {}
     for name, base in bases.items():
-        has_copies, study = bool(notes[name]), plan.study
-        space = study.space(name) or {}
-        objective = _objective(space)
-        key = _key(study, name, base, has_copies, objective)
-        untried = Tuned(key=key, space=space, trials=[], prune=study.prune, widen=study.widen, objective=objective)
-        tuned[name] = _earlier_choice(plan, launch.folder, name, base, has_copies) or untried
-    waiting = {name: one for name, one in tuned.items() if not one.trials}
-    if waiting:
-        launch.folder.adopt(untuned)
-        for start in range(0, plan.study.trials, proposals.ROUND):
-            search.take_round(waiting, start, min(proposals.ROUND, plan.study.trials - start))
-    for name, one in waiting.items():
-        best = one.best
-        outcome = (
-            "all of its trials failed"
-            if best.accuracy is None
-            else f"it scores {best.accuracy:.2f}% on validation data"
-        )
-        console.note(
-            f"{name} takes {', '.join(f'{key}={as_text(value)}' for key, value in best.values.items())}: {outcome}."
-        )
-    return tuned
+        has_copies = bool(notes[name])
+        result = _find_reusable_result(plan, name, base, has_copies)
+        if result is None:
+            _check_may_tune_again(plan, name, base)
+            result = _make_empty_result(plan.study, name, base, has_copies)
+            pending[name] = result
+        results[name] = result
+
+    if pending:
+        plan.folder.add_spec(untuned_spec)
+        _Search(plan, context, untuned_spec, pending).run()
+    for name, result in pending.items():
+        _announce_choice(name, result.best)
+    return results

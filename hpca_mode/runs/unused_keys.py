@@ -1,4 +1,4 @@
-"""Keys that a user set and that have no effect: a warning, or a refusal where they are what a study varies."""
+"""Reporting the keys that a user set and that have no effect."""
 
 from itertools import combinations
 
@@ -7,21 +7,33 @@ from hpca_mode.config.tree import Resolved
 from hpca_mode.errors import HpcaError
 
 
-def _written(study: Study, name: str, origin: str) -> bool:
-    """Whether the key was meant for this condition, and did not only come down from its reference."""
+def _is_inherited(study: Study, name: str, origin: str) -> bool:
+    """Return whether a key with this origin was written for one of the condition's references, and not for itself."""
     entries = [study.entries.get(ancestor) for ancestor in study.lineage(name)[1:]]
-    return origin not in {entry.changes.origin for entry in entries if entry}
+    return any(entry.changes.origin == origin for entry in entries if entry)
 
 
-def unused_key_warnings(study: Study, resolved: dict[str, Resolved]) -> list[str]:
-    unused: dict[str, list[str]] = {}
-    for name, (settings, keys, _) in resolved.items():
-        for key, override in keys.items():
-            if not (override.ours or settings.is_control) and _written(study, name, override.origin):
-                unused.setdefault(key, []).append(name)
-    for key, names in unused.items():
-        for a, b in combinations(names, 2):
-            first, second = resolved[a], resolved[b]
+def unused_key_warnings(study: Study, conditions: dict[str, Resolved]) -> list[str]:
+    """Return a warning for each key that the user set for some conditions, and that has no effect on them.
+
+    Raises:
+        HpcaError: If two conditions differ only in such a key, since their comparison would be meaningless.
+    """
+    names_by_key: dict[str, list[str]] = {}
+    for name, resolved in conditions.items():
+        if resolved.settings.is_control:
+            continue
+        for key, override in resolved.unused.items():
+            if not override.ours and not _is_inherited(study, name, override.origin):
+                names_by_key.setdefault(key, []).append(name)
+
+    for key, names in names_by_key.items():
+        for first_name, second_name in combinations(names, 2):
+            first = conditions[first_name]
+            second = conditions[second_name]
             if first.settings == second.settings and first.unused[key].value != second.unused[key].value:
-                raise HpcaError(f"study {study.name}: {a} and {b} differ only in {key}, which has no effect on them")
-    return [f"warning: {key} has no effect on {', '.join(names)}" for key, names in unused.items()]
+                raise HpcaError(
+                    f"study {study.name}: {first_name} and {second_name} differ only in {key}, "
+                    "which has no effect on them"
+                )
+    return [f"warning: {key} has no effect on {', '.join(names)}" for key, names in names_by_key.items()]

@@ -1,66 +1,88 @@
-"""All that a worker needs beside the folder. It holds this machine's paths, and so is never a record."""
+"""What a worker needs in order to run jobs, apart from the files in the run folder."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from typing import Any
 
-from hpca_mode.config.base import Shape
 from hpca_mode.config.evaluations import EvalSpec
-from hpca_mode.config.settings import DataSettings, Settings
-from hpca_mode.data import sources
-from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.runs.folder import Job, RunFolder
-from hpca_mode.training.runtime import Runtime
-
-
-@lru_cache(maxsize=4)
-def selection(whole: Dataset, part: DataSettings, shape: Shape | None = None) -> Dataset:
-    """Kept, so that consecutive trials neither resize nor digest their images again."""
-    data = whole.select(part)
-    if shape is None:
-        return data
-    train, test = (split.fitted(shape, whole.name) for split in (data.train.labelled(), data.test))
-    return Dataset(data.name, data.classes, train, test)
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.jobs import Job
+from hpca_mode.runs.records import Condition
+from hpca_mode.runs.run_data import RunData
 
 
 @dataclass(frozen=True)
 class WorkerContext:
+    """The run folder, data, code and options that every job of a run shares.
+
+    It is pickled and sent to worker processes and Slurm tasks. It holds paths of this machine, so it never becomes part
+    of the results.
+    """
+
     folder: RunFolder
-    source: str
-    reading: LoadOptions
-    library: Registry
+    data: RunData
+    registry: Registry
     device: str
+    #: Features beyond this many bytes are stored on disk.
     feature_bytes: float
     keep_models: bool = False
+    #: The number of workers that share this machine.
     workers: int = 1
-    points: tuple[EvalSpec, ...] = ()
-    #: Evaluation → the source of its other data.
-    others: dict[str, str] = field(default_factory=dict)
-    #: Its trials only choose values, so they draw no pictures and count no operations.
-    tuning: bool = False
+    #: The measurements that the study asks of every trial.
+    eval_specs: tuple[EvalSpec, ...] = ()
+    #: Tuning trials only choose values, so they draw no pictures and count no operations.
+    is_tuning: bool = False
 
-    def data(self, part: DataSettings) -> Dataset:
-        """Image files are read at the condition's own size, whatever size the others have."""
-        return selection(sources.load(self.source, part.image_size, self.reading), part)
-
-    def outline(self, settings: Settings) -> ModelSummary:
-        data = self.data(settings.data)
-        return Runtime(library=self.library).outline(settings, data.train.shape, len(data.classes))
-
-    def other_data(self, point: EvalSpec, part: DataSettings, shape: Shape) -> Dataset:
-        whole = sources.load(self.others[point.evaluation], shape[1] if shape[1] == shape[2] else None)
-        return selection(whole, part.model_copy(update={"image_size": None}), shape)
+    def is_unchanged(self, condition: Condition) -> bool:
+        """Return whether the images and the user's code are still those that the condition was started with."""
+        if self.data.select(condition.settings.data).digest != condition.images:
+            return False
+        names = condition.settings.own_code
+        if not names:
+            return True
+        accepted = self.folder.read_spec().same_code.get(condition.code, [])
+        return self.registry.code(names) in (condition.code, *accepted)
 
     def needs_readout(self, name: str, seed: int) -> bool:
-        record = self.folder.record(name, seed)
-        wants_model = record is not None and record.status == "done" and self.keep_models
-        return record is None or (wants_model and not self.folder.model_path(name, seed).exists())
+        """Return whether a trial has no record yet, or must run again because its model is to be kept and was not."""
+        record = self.folder.read_record(name, seed)
+        if record is None:
+            return True
+        return record.status == "done" and self.keep_models and not self.folder.model_path(name, seed).exists()
 
-    def lacking(self, name: str, seed: int) -> list[EvalSpec]:
-        record = self.folder.record(name, seed) if self.points else None
-        return list(self.points) if record is None else record.lacks(self.points) if record.status == "done" else []
+    def missing_measurements(self, name: str, seed: int) -> list[EvalSpec]:
+        """Return the measurements that are still to be taken of a trial. A failed trial has none."""
+        if not self.eval_specs:
+            return []
+        record = self.folder.read_record(name, seed)
+        if record is None:
+            return list(self.eval_specs)
+        if record.status == "failed":
+            return []
+        return record.missing_measurements(self.eval_specs)
 
-    def unfinished(self, job: Job) -> list[str]:
-        return [name for name in job.conditions if self.needs_readout(name, job.seed) or self.lacking(name, job.seed)]
+    def unfinished_conditions(self, job: Job) -> list[str]:
+        """Return the conditions of a job that still need their readout or a measurement."""
+        return [
+            name
+            for name in job.conditions
+            if self.needs_readout(name, job.seed) or self.missing_measurements(name, job.seed)
+        ]
+
+    lacking = missing_measurements  # SHIM
+    unfinished = unfinished_conditions  # SHIM
+
+    @property  # SHIM
+    def library(self) -> Registry:
+        return self.registry
+
+    @property  # SHIM
+    def points(self) -> tuple[EvalSpec, ...]:
+        return self.eval_specs
+
+    @property  # SHIM
+    def tuning(self) -> bool:
+        return self.is_tuning
+
+    def other_data(self, point: EvalSpec, part: Any, shape: Any) -> Any:  # SHIM
+        return self.data.select_other(point.evaluation, part, shape)

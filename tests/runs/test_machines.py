@@ -33,7 +33,7 @@ from tests.helpers.samples import written
     ],
 )
 def test_slurms_times(text, minutes):
-    assert slurm.minutes(text) == minutes
+    assert slurm.parse_minutes(text) == minutes
 
 
 def test_slurms_options_are_typed_as_submitit_types_them(monkeypatch):

@@ -34,11 +34,11 @@ def test_a_format_1_folder_goes_on_with_its_own_settings(study, name, tiny, tiny
     began, record = folder.manifest().conditions[name].settings, folder.record_path(name, 0).read_bytes()
     for seeds in (2, 3):  # The second time, this release has written run.json.
         outcome = tiny_run(study, "--only", name, "--only", f"{name}-none", f"--seeds={seeds}", tiny=tiny)
-        assert outcome.status == 0 and "the release that began it" in outcome.err
+        assert outcome.status == 0 and "resumes with its saved settings" in outcome.err
     conditions = folder.manifest().conditions
     assert (conditions[name].settings, conditions[f"{name}-none"].settings) == (began, began.without_learning())
     assert len(folder.records()) == 6 and folder.record_path(name, 0).read_bytes() == record
-    assert "began it" not in tiny_run(study, "--only", name, "--out=new", tiny=tiny).err
+    assert "saved settings" not in tiny_run(study, "--only", name, "--out=new", tiny=tiny).err
     new = RunFolder(Path("new")).manifest()
     assert new.conditions[name].settings != began
 
@@ -49,7 +49,7 @@ def test_a_dry_run_shows_the_settings_that_the_folder_would_go_on_with(precision
     assert "readout.rate: 0.0005" in tiny_run(*flags, tiny="patches").out
     shutil.copytree(STORED / "beyond-format-1", "out")
     outcome = tiny_run(*flags, tiny="patches")
-    assert "readout.rate: 0.001" in outcome.out and outcome.err.count("the release that began it") == 1
+    assert "readout.rate: 0.001" in outcome.out and outcome.err.count("resumes with its saved settings") == 1
 
 
 def test_it_still_refuses_other_settings(tiny_run):
@@ -61,7 +61,7 @@ def test_it_still_refuses_other_settings(tiny_run):
 
 def test_a_later_default_does_not_stop_a_folder_of_today(tiny_run, monkeypatch):
     tiny_run("softhebb", "--only=softhebb")
-    assert "began it" not in tiny_run("softhebb", "--only=softhebb", "--seeds=2").err
+    assert "saved settings" not in tiny_run("softhebb", "--only=softhebb", "--seeds=2").err
     monkeypatch.setitem(preset("softhebb")["quick"], "readout.dropout", "0.25")
     outcome = tiny_run("softhebb", "--only=softhebb", "--only=softhebb-matched", "--seeds=3")
     assert outcome.status == 0 and "readout.dropout=0.5 (today 0.25)" in outcome.err

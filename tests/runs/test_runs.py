@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.runs.folder import RunFolder, jobs_of
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.jobs import list_jobs
 from hpca_mode.training import capacity
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
@@ -158,7 +159,7 @@ def test_status_knows_running_from_waiting(tiny_run, hpca):
     folder = RunFolder(OUT)
     for seed in (1, 2):
         folder.record_path("softhebb", seed).unlink()
-    with folder.lock(jobs_of(folder.manifest())[1].key):
+    with folder.lock(list_jobs(folder.manifest())[1].key):
         assert [trial["state"] for trial in hpca("status", OUT, "--json").json()["trials"]] == [
             "done",
             "running",

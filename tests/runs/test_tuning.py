@@ -124,14 +124,14 @@ def test_no_combination_is_tried_twice_while_another_is_untried(rates, steps):
 
 
 def test_pruning_keeps_the_best_third_and_never_all_or_none():
-    assert proposals.are_pruned([], [50, 70, 60, 40]) == [True, False, True, True]
-    assert proposals.are_pruned([10, 20, 30, 40, 50, 60], [15, 65, 62, 35]) == [True, False, False, True]
+    assert proposals.choose_pruned([], [50, 70, 60, 40]) == [True, False, True, True]
+    assert proposals.choose_pruned([10, 20, 30, 40, 50, 60], [15, 65, 62, 35]) == [True, False, False, True]
 
 
 def test_probes_pass_the_nearer_end_of_each_range():
     written = {"hebbian": {"rate": {"log": [1e-4, 1]}, "epochs": {"int": [1, 5]}, "step": ["unit"]}}
     best = {"hebbian.rate": 2e-4, "hebbian.epochs": 4, "hebbian.step": "unit"}
-    moved = [dict(one.items() - best.items()) for one in proposals.probes(space_of(written, ""), best)]
+    moved = [dict(one.items() - best.items()) for one in proposals.propose_beyond_range(space_of(written, ""), best)]
     assert moved == [{"hebbian.rate": 3.16e-5}, {"hebbian.epochs": 6}, {"hebbian.rate": 1e-5}]
 
 
@@ -200,7 +200,7 @@ def test_the_report_has_the_flag(tiny_run):
 def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca, monkeypatch, tmp_path):
     flags = "--seeds=2", "--set=network.channels=[4,4,4]"
     monkeypatch.setattr("hpca_mode.runs.folder.ROOT", tmp_path)
-    monkeypatch.setattr(proposals, "ROUND", 2)
+    monkeypatch.setattr(proposals, "TRIALS_PER_ROUND", 2)
     study = written("s.yaml", "extends: league\ntune: {trials: 2}\n")
     tiny_run(study, *flags, "--only=oja", "--only=oja-matched", "--out=results/league/league")
     for path in Path("results/league/league/trials").iterdir():
@@ -221,7 +221,7 @@ def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca
 
 def test_the_shipped_record_is_todays_league():
     mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}")))
-    recorded = mine.beside.manifest()
+    recorded = mine.recorded_folder.manifest()
     assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched", "mine-plain"], "quick", "quick")
     for name, values in recorded.chosen.items():
         assert mine.study.resolve(name, mine.context, values).settings == recorded.conditions[name].settings

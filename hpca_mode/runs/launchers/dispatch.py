@@ -1,93 +1,157 @@
-"""Run a manifest's unfinished trials here, in parallel or on Slurm, and announce each as it ends."""
+"""Running the unfinished trials of a run in this process, in parallel or on Slurm, and announcing each as it ends."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from hpca_mode.runs.compared import compared_first
-from hpca_mode.runs.folder import RunFolder, jobs_of
+from hpca_mode.runs.backends import runs_on_local_cpu
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.jobs import Job, list_jobs_in_run_order
 from hpca_mode.runs.launchers import slurm
-from hpca_mode.runs.launchers.default_jobs import default_workers
+from hpca_mode.runs.launchers.default_jobs import choose_worker_count
 from hpca_mode.runs.launchers.parallel import run_in_parallel
-from hpca_mode.runs.launchers.worker import work
-from hpca_mode.runs.records import RunSpec
+from hpca_mode.runs.launchers.worker import run_jobs
+from hpca_mode.runs.records import Record, RunSpec
 from hpca_mode.runs.request import Request
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
-from hpca_mode.support.devices import choose_device
 from hpca_mode.training import capacity
 from hpca_mode.training.runtime import Runtime
 
+#: The name of a condition, and a seed.
+TrialId = tuple[str, int]
 
-def _watcher(folder: RunFolder, trials: list[tuple[str, int]], advance: Callable[[int], None]) -> Callable[[], None]:
-    """Gives a function that announces each of these trials once it has a new record."""
 
-    def stamp(trial: tuple[str, int]) -> int | None:
-        path = folder.record_path(*trial)
+def _describe_outcome(record: Record) -> str:
+    if record.status == "failed":
+        return f"FAILED: {record.error}"
+    if record.same_as:
+        return f"{record.accuracy:.2f}% (the same as {record.same_as})"
+    return f"{record.accuracy:.2f}% ({sum(record.seconds.values()):.0f} s)"
+
+
+class _TrialAnnouncer:
+    """Prints a line for each trial when it gets a new record. It watches the files, so it serves every launcher."""
+
+    def __init__(self, folder: RunFolder, trials: list[TrialId], advance_bar: Callable[[int], None]) -> None:
+        self.folder = folder
+        self.total = len(trials)
+        self.advance_bar = advance_bar
+        #: When the record of each unannounced trial was last written, or None if it had none at the start.
+        self.pending = {trial: self._modification_time(trial) for trial in trials}
+
+    def _modification_time(self, trial: TrialId) -> int | None:
+        path = self.folder.record_path(*trial)
         return path.stat().st_mtime_ns if path.exists() else None
 
-    waiting = {trial: stamp(trial) for trial in trials}
+    def poll(self) -> None:
+        """Announce the trials that have ended since the last call."""
+        for trial, initial_time in list(self.pending.items()):
+            if self._modification_time(trial) == initial_time:
+                continue
+            record = self.folder.read_record(*trial)
+            if record is None:
+                continue
+            del self.pending[trial]
+            count = f"[{self.total - len(self.pending)}/{self.total}]"
+            console.note(f"{count} {record.condition}, seed {record.seed}: {_describe_outcome(record)}")
+            self.advance_bar(1)
 
-    def poll() -> None:
-        for trial in [trial for trial, before in waiting.items() if stamp(trial) != before]:
-            if record := folder.record(*trial):
-                del waiting[trial]
-                took = f"the same as {record.same_as}" if record.same_as else f"{sum(record.seconds.values()):.0f} s"
-                outcome = f"{record.accuracy:.2f}% ({took})" if record.status == "done" else f"FAILED: {record.error}"
-                count = f"[{len(trials) - len(waiting)}/{len(trials)}]"
-                console.note(f"{count} {record.condition}, seed {record.seed}: {outcome}")
-                advance(1)
 
-    return poll
-
-
-def check_room(
-    request: Request, launch: WorkerContext, manifest: RunSpec, names: set[str]
+def check_resources(
+    request: Request, context: WorkerContext, run_spec: RunSpec, names: set[str]
 ) -> dict[str, capacity.Needs]:
-    """Refuses conditions that cannot fit. A cluster's nodes and an accelerator check their memory themselves."""
-    conditions = {name: condition for name, condition in manifest.conditions.items() if name in names}
-    machine = Runtime(precision=manifest.precision, library=launch.library)
-    needs = {
-        name: capacity.estimate(one.settings, launch.data(one.settings.data), machine, launch.points)
-        for name, one in conditions.items()
-    }
-    models = {name: len(one.seeds) if launch.keep_models else 0 for name, one in conditions.items()}
-    here = request.launcher == "local" and choose_device(request.device).type == "cpu"
-    capacity.check_capacity(needs, models, launch.feature_bytes, launch.workers, launch.folder.path, here)
+    """Return what each of the named conditions needs, or raise HpcaError if one will not fit in memory or on disk.
+
+    The memory of a cluster's node or of an accelerator is not checked here, but by the trial when it starts.
+    """
+    runtime = Runtime(precision=run_spec.precision, library=context.registry)
+    needs = {}
+    model_counts = {}
+    for name, condition in run_spec.conditions.items():
+        if name in names:
+            data = context.data.select(condition.settings.data)
+            needs[name] = capacity.estimate(condition.settings, data, runtime, context.eval_specs)
+            model_counts[name] = len(condition.seeds) if context.keep_models else 0
+    capacity.check_capacity(
+        needs, model_counts, context.feature_bytes, context.workers, context.folder.path, runs_on_local_cpu(request)
+    )
     return needs
 
 
-def dispatch(request: Request, launch: WorkerContext, manifest: RunSpec, heading: str) -> int:
-    """Returns how many of the manifest's trials are left without their result or one of their measurements."""
-    folder, on_slurm = launch.folder, request.launcher == "slurm"
-    jobs = compared_first(jobs_of(manifest), manifest)
-    workers = request.jobs or default_workers(request, launch, manifest)
-    launch = replace(launch, workers=max(1, min(workers, len(jobs))))
-    folder.reopen(manifest)
-    trials = [(name, job.seed) for job in jobs for name in launch.unfinished(job)]
-    needs = check_room(request, launch, manifest, {name for name, _ in trials})
-    folder.adopt(manifest)
-    for condition in () if launch.tuning else manifest.conditions.values():
-        folder.save_scored(launch.data(condition.settings.data))
-    skipped = len(manifest.trials()) - len(trials)
-    already = f", {skipped} finished already" if skipped else ""
-    console.note(f"{heading}: {len(trials)} trials to run{already}, in {request.out or folder.path}")
-    finished = [trial for trial in trials if folder.record(*trial)]
-    if again := sum(launch.needs_readout(*trial) for trial in finished):
-        console.note(f"{again} finished trials kept no model, so they run again, and their records are replaced.")
-    elif again := sum(not folder.model_path(*trial).exists() for trial in finished):
-        console.note(f"{again} finished trials kept no model, so their features are learned again to be evaluated.")
-    with console.task("All trials", len(trials)) as advance:
-        poll = _watcher(folder, trials, advance)
-        if trials and on_slurm:
-            most = max(
-                need.memory + need.images + min(launch.feature_bytes, sum(need.stores)) for need in needs.values()
-            )
-            slurm.run_on_slurm(launch, jobs, slurm.with_memory(slurm.parameters(request.slurm), most), poll)
-        elif trials and launch.workers > 1:
-            run_in_parallel(launch, jobs, poll)
-        else:
-            work(launch, jobs, after_each=poll)
-        poll()
+def _explain_repeated_trials(context: WorkerContext, trials: list[TrialId]) -> None:
+    """Say why trials that already have a record must learn again."""
+    recorded = [trial for trial in trials if context.folder.read_record(*trial)]
+    to_run_again = sum(context.needs_readout(*trial) for trial in recorded)
+    without_model = sum(not context.folder.model_path(*trial).exists() for trial in recorded)
+    if to_run_again:
+        console.note(
+            f"{to_run_again} finished trials kept no model, so they run again, and their records are replaced."
+        )
+    elif without_model:
+        console.note(
+            f"{without_model} finished trials kept no model, so their features are learned again to be evaluated."
+        )
+
+
+def _launch(
+    request: Request,
+    context: WorkerContext,
+    jobs: list[Job],
+    needs: list[capacity.Needs],
+    poll: Callable[[], None],
+) -> None:
+    """Run the jobs with the request's launcher. `needs` has an entry for each condition that has work to do."""
+    if needs and request.launcher == "slurm":
+        peak_bytes = max(need.memory + need.images + min(context.feature_bytes, sum(need.stores)) for need in needs)
+        options = slurm.with_default_memory(slurm.parse_options(request.slurm), peak_bytes)
+        slurm.run_on_slurm(context, jobs, options, poll)
+    elif needs and context.workers > 1:
+        run_in_parallel(context, jobs, poll)
+    else:
+        run_jobs(context, jobs, after_each=poll)
+
+
+def _count_incomplete(context: WorkerContext, run_spec: RunSpec) -> int:
+    count = 0
+    for name, seed in run_spec.trials():
+        record = context.folder.read_record(name, seed)
+        if record is None or record.status != "done" or record.missing_measurements(context.eval_specs):
+            count += 1
+    return count
+
+
+def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, heading: str) -> int:
+    """Add `run_spec` to the context's folder, and run those of its trials that are unfinished.
+
+    Args:
+        request: It chooses the launcher and the number of workers.
+        context: What the workers need.
+        run_spec: The trials that the folder should hold afterwards.
+        heading: The start of the line that announces the trials.
+
+    Returns:
+        The number of the spec's trials that are left without their result or one of their measurements.
+    """
+    folder = context.folder
+    jobs = list_jobs_in_run_order(run_spec)
+    workers = request.jobs or choose_worker_count(request, context, run_spec)
+    context = replace(context, workers=max(1, min(workers, len(jobs))))
+
+    folder.clear_trials_to_retry(run_spec)
+    trials = [(name, job.seed) for job in jobs for name in context.unfinished_conditions(job)]
+    needs = check_resources(request, context, run_spec, {name for name, _ in trials})
+    folder.add_spec(run_spec)
+    if not context.is_tuning:
+        for condition in run_spec.conditions.values():
+            folder.save_scored(context.data.select(condition.settings.data))
+
+    finished_count = len(run_spec.trials()) - len(trials)
+    finished = f", {finished_count} finished already" if finished_count else ""
+    console.note(f"{heading}: {len(trials)} trials to run{finished}, in {request.out or folder.path}")
+    _explain_repeated_trials(context, trials)
+    with console.task("All trials", len(trials)) as advance_bar:
+        announcer = _TrialAnnouncer(folder, trials, advance_bar)
+        _launch(request, context, jobs, list(needs.values()), announcer.poll)
+        announcer.poll()
     folder.write_tables()
-    records = [folder.record(*trial) for trial in manifest.trials()]
-    return sum(record is None or record.status != "done" or bool(record.lacks(launch.points)) for record in records)
+    return _count_incomplete(context, run_spec)

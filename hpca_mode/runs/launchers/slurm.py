@@ -1,73 +1,86 @@
-"""`--launcher slurm`: one array task a job, through submitit. Our own records say what is done."""
+"""The launcher for `--launcher slurm`, which submits one array task for each job through submitit.
 
+The records in the run folder say what is done, so nothing depends on Slurm's accounting. submitit is an optional
+dependency, and is imported where it is used.
+"""
+
+import math
 import re
 import shutil
 import subprocess
 import time
 import unicodedata
 from collections.abc import Callable
-from math import ceil
+from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.fastpaths.process import prepare_process
-from hpca_mode.runs.folder import Job, RunFolder
-from hpca_mode.runs.launchers.worker import work
+from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.jobs import Job
+from hpca_mode.runs.launchers.worker import run_jobs
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import write_atomically
+from hpca_mode.support.memory import GIB
 
 #: submitit's own time limit is five minutes. A task that runs out of time requeues itself, and resumes.
-_DEFAULTS = {"job_name": "hpca", "time": 240, "cpus_per_task": 4}
-#: The commonest MaxArraySize is 1001.
-_ARRAY = 1000
+_DEFAULT_OPTIONS = {"job_name": "hpca", "time": 240, "cpus_per_task": 4}
+#: These parameters of submitit take a list or a mapping, which a KEY=VALUE flag cannot give.
+_UNSUPPORTED_OPTIONS = {"additional_parameters", "setup", "srun_args"}
+_MEMORY_OPTIONS = {"mem", "mem_per_cpu", "mem_per_gpu"}
+#: The most common MaxArraySize is 1001.
+_MAX_ARRAY_SIZE = 1000
+_MAX_REQUEUES = 20
 _POLL_SECONDS = 3
 #: Unicode's control and format characters, and its separators of lines and of paragraphs.
-_CONTROL_CATEGORIES = "Cc", "Cf", "Zl", "Zp"
+_CONTROL_CATEGORIES = ("Cc", "Cf", "Zl", "Zp")
+#: The ways in which Slurm lets one write a time limit.
+_TIME_PATTERNS = (
+    r"(?P<minutes>\d+)(:(?P<seconds>\d+))?",
+    r"(?P<hours>\d+):(?P<minutes>\d+):(?P<seconds>\d+)",
+    r"(?P<days>\d+)-(?P<hours>\d+)(:(?P<minutes>\d+))?(:(?P<seconds>\d+))?",
+)
 
 
-class _Task:
-    def __call__(self, launch: WorkerContext, job: Job) -> None:
-        prepare_process()
-        work(launch, [job])
-
-    def checkpoint(self, launch: WorkerContext, job: Job) -> Any:
-        """submitit calls this at preemption or time-out, and requeues what it returns."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, launch, job)
-
-
-def minutes(text: str) -> int:
-    """Any of Slurm's forms of a time limit. submitit computes with it, and so needs a number."""
-    if found := re.fullmatch(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?", text):
-        days, hours, whole, seconds = (int(part or 0) for part in found.groups())
-    elif found := re.fullmatch(r"(?:(?:(\d+):(?=\d+:))?)(\d+)(?::(\d+))?", text):
-        days, (hours, whole, seconds) = 0, (int(part or 0) for part in found.groups())
-    if not found or not (total := 1440 * days + 60 * hours + whole + ceil(seconds / 60)):
-        raise HpcaError(f"--slurm time={text}: write a limit above 0, as MINUTES, HH:MM:SS or DAYS-HH:MM:SS")
-    return total
+def parse_minutes(text: str) -> int:
+    """Convert a time limit in any of Slurm's forms to minutes, rounded up. submitit needs it as a number."""
+    for pattern in _TIME_PATTERNS:
+        match = re.fullmatch(pattern, text)
+        if not match:
+            continue
+        parts = {unit: int(digits) for unit, digits in match.groupdict(default="0").items()}
+        hours = 24 * parts.get("days", 0) + parts.get("hours", 0)
+        minutes = 60 * hours + parts["minutes"] + math.ceil(parts["seconds"] / 60)
+        if minutes > 0:
+            return minutes
+    raise HpcaError(f"--slurm time={text}: write a limit above 0, as MINUTES, HH:MM:SS or DAYS-HH:MM:SS")
 
 
-def _typed(key: str, text: str) -> Any:
-    """As submitit declares that parameter."""
+def _parse_value(key: str, text: str) -> Any:
+    """Convert the text to the type that submitit declares for the parameter `key`."""
     from submitit.slurm.slurm import _make_sbatch_string
 
     if key == "time":
-        return minutes(text)
-    declared = get_type_hints(_make_sbatch_string)[key]
-    if bool in get_args(declared) and text.lower() in ("true", "false"):  # `exclusive` takes words too.
-        declared = bool
+        return parse_minutes(text)
+    value_type = get_type_hints(_make_sbatch_string)[key]
+    if bool in get_args(value_type) and text.lower() in ("true", "false"):  # `exclusive` takes other words too.
+        value_type = bool
     try:
-        return TypeAdapter(declared).validate_python(text)
+        return TypeAdapter(value_type).validate_python(text)
     except ValidationError as error:
-        raise HpcaError(f"--slurm {key}={text}: {error.errors()[0]['msg'].replace('Input', 'the value')}") from error
+        reason = error.errors()[0]["msg"].replace("Input", "the value")
+        raise HpcaError(f"--slurm {key}={text}: {reason}") from error
 
 
-def parameters(assignments: list[str]) -> dict[str, Any]:
-    """`--slurm KEY=VALUE` flags → submitit's parameters. Also checks that a scheduler can be used."""
+def parse_options(assignments: list[str]) -> dict[str, Any]:
+    """Convert `--slurm KEY=VALUE` flags to submitit's parameters, and fill in our defaults.
+
+    Raises:
+        HpcaError: If a flag is invalid, or if this machine lacks submitit or sbatch.
+    """
     for assignment in assignments:
         # Each value is written into the job's script, where a new line would be a command of its own.
         if any(unicodedata.category(character) in _CONTROL_CATEGORIES for character in assignment):
@@ -76,68 +89,96 @@ def parameters(assignments: list[str]) -> dict[str, Any]:
         from submitit.slurm.slurm import SlurmExecutor
     except ImportError as error:
         raise HpcaError('--launcher slurm needs submitit: pip install ".[slurm]" in the project') from error
-    valid, values = (
-        sorted(SlurmExecutor._valid_parameters() - {"additional_parameters", "setup", "srun_args"}),
-        {},
-    )
+
+    valid_keys = sorted(SlurmExecutor._valid_parameters() - _UNSUPPORTED_OPTIONS)
+    options = dict(_DEFAULT_OPTIONS)
     for assignment in assignments:
-        key, equals, value = assignment.partition("=")
+        key, equals, text = assignment.partition("=")
         key = key.replace("-", "_")
         if not equals:
             raise HpcaError(f"--slurm {assignment}: write KEY=VALUE, as in partition=gpu")
-        if key not in valid:
-            raise HpcaError(unknown("--slurm key", key, valid))
-        values[key] = _typed(key, value)
+        if key not in valid_keys:
+            raise HpcaError(unknown("--slurm key", key, valid_keys))
+        options[key] = _parse_value(key, text)
     if not shutil.which("sbatch"):
         raise HpcaError("--launcher slurm needs sbatch, which is not on this machine; --jobs N runs in parallel here")
-    return _DEFAULTS | values
+    return options
 
 
-def with_memory(options: dict[str, Any], estimate: float) -> dict[str, Any]:
-    """Unless the user asked for some: the estimate in bytes, with room for its error and for torch itself."""
-    if {"mem", "mem_per_cpu", "mem_per_gpu"} & options.keys():
+def with_default_memory(options: dict[str, Any], estimated_bytes: float) -> dict[str, Any]:
+    """Return the options with a request for memory, unless the user has made one.
+
+    The request is the estimate, plus 15% for its error and 1 GiB for torch itself.
+    """
+    if _MEMORY_OPTIONS & options.keys():
         return options
-    return options | {"mem": f"{ceil(1.15 * estimate / 2**30) + 1}G"}
+    gibibytes = math.ceil(1.15 * estimated_bytes / GIB) + 1
+    return options | {"mem": f"{gibibytes}G"}
 
 
-def queued(folder: RunFolder, jobs: list[Job]) -> set[Job]:
-    """The jobs whose tasks the scheduler still holds. It asks squeue: without accounting, sacct knows nothing."""
-    tasks = {job: path.read_text() for job in jobs if (path := folder.work / f"{job.key}.slurm").exists()}
-    if not tasks or not shutil.which("squeue"):
+class _Task:
+    """What a node runs. submitit pickles it, and requires this form of a task that can be requeued."""
+
+    def __call__(self, context: WorkerContext, job: Job) -> None:
+        prepare_process()
+        run_jobs(context, [job])
+
+    def checkpoint(self, context: WorkerContext, job: Job) -> Any:
+        """Return the task to requeue. submitit calls this when the task is preempted or runs out of time."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, context, job)
+
+
+def _task_id_path(folder: RunFolder, job: Job) -> Path:
+    return folder.work_dir / f"{job.key}.slurm"
+
+
+def _find_queued(folder: RunFolder, jobs: list[Job]) -> set[Job]:
+    """Return the jobs whose tasks are waiting or running. It asks squeue, since sacct needs accounting to be set up."""
+    task_ids = {job: _task_id_path(folder, job).read_text() for job in jobs if _task_id_path(folder, job).exists()}
+    if not task_ids or not shutil.which("squeue"):
         return set()
     listing = subprocess.run(
-        ["squeue", "--me", "--array", "--noheader", "--format=%i"],
-        capture_output=True,
-        text=True,
-        check=False,
+        ["squeue", "--me", "--array", "--noheader", "--format=%i"], capture_output=True, text=True, check=False
     )
-    # A controller that does not answer has not lost the tasks.
-    return {job for job, task in tasks.items() if listing.returncode or task in listing.stdout.split()}
+    if listing.returncode != 0:  # A controller that does not answer has not lost the tasks.
+        return set(task_ids)
+    queued_ids = set(listing.stdout.split())
+    return {job for job, task_id in task_ids.items() if task_id in queued_ids}
 
 
-def run_on_slurm(launch: WorkerContext, jobs: list[Job], options: dict[str, Any], poll: Callable[[], None]) -> None:
+def _submit(context: WorkerContext, jobs: list[Job], options: dict[str, Any], log_dir: Path) -> None:
     from submitit.core.utils import FailedJobError, FailedSubmissionError
     from submitit.slurm.slurm import SlurmExecutor
 
-    folder = launch.folder
+    executor = SlurmExecutor(log_dir, max_num_timeout=_MAX_REQUEUES)
+    executor.update_parameters(**options)
+    for start in range(0, len(jobs), _MAX_ARRAY_SIZE):
+        array = jobs[start : start + _MAX_ARRAY_SIZE]
+        try:
+            tasks = executor.map_array(_Task(), [context] * len(array), array)
+        except (FailedJobError, FailedSubmissionError) as error:
+            raise HpcaError(f"sbatch refused the job: {' '.join(str(error).split())}") from error
+        for job, task in zip(array, tasks, strict=True):
+            write_atomically(_task_id_path(context.folder, job), task.job_id)
+
+
+def run_on_slurm(context: WorkerContext, jobs: list[Job], options: dict[str, Any], poll: Callable[[], None]) -> None:
+    """Submit the unfinished jobs that are not queued yet, and call `poll` every few seconds until none is left."""
+    folder = context.folder
+    log_dir = folder.work_dir / "slurm"
     with folder.lock("submit"):
-        waiting = queued(folder, jobs)
-        new = [job for job in jobs if job not in waiting and launch.unfinished(job)]
-        executor = SlurmExecutor(folder.work / "slurm", max_num_timeout=20)
-        executor.update_parameters(**options)
-        for start in range(0, len(new), _ARRAY):
-            part = new[start : start + _ARRAY]
-            try:
-                tasks = executor.map_array(_Task(), [launch] * len(part), part)
-            except (FailedJobError, FailedSubmissionError) as error:
-                raise HpcaError(f"sbatch refused the job: {' '.join(str(error).split())}") from error
-            for job, task in zip(part, tasks, strict=True):
-                write_atomically(folder.work / f"{job.key}.slurm", task.job_id)
+        queued = _find_queued(folder, jobs)
+        new_jobs = [job for job in jobs if job not in queued and context.unfinished_conditions(job)]
+        _submit(context, new_jobs, options, log_dir)
     console.note(
-        f"Sent {len(new)} tasks to Slurm; {len(waiting)} were there already. "
-        f"Their logs are in {folder.work / 'slurm'}.\n"
+        f"Sent {len(new_jobs)} tasks to Slurm; {len(queued)} were there already. Their logs are in {log_dir}.\n"
         "Ctrl-C leaves them running, and the same command picks them up again."
     )
-    while queued(folder, [job for job in jobs if launch.unfinished(job)]):
+    while _find_queued(folder, [job for job in jobs if context.unfinished_conditions(job)]):
         time.sleep(_POLL_SECONDS)
         poll()
+
+
+parameters = parse_options  # SHIM

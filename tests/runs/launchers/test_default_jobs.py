@@ -16,12 +16,12 @@ def workers(tiny_run, monkeypatch):
     def stop(launch, *_, **__):
         raise Launched(launch.workers)
 
-    monkeypatch.setattr(dispatch, "work", stop)
+    monkeypatch.setattr(dispatch, "run_jobs", stop)
     monkeypatch.setattr(dispatch, "run_in_parallel", stop)
     monkeypatch.setattr("torch.get_num_threads", lambda: 8)
 
     def launched(seconds, *flags, gibibytes=64):
-        monkeypatch.setattr(default_jobs.cost, "seconds_on_one_thread", lambda *_: seconds)
+        monkeypatch.setattr(default_jobs.cost, "estimate_seconds_on_one_thread", lambda *_: seconds)
         monkeypatch.setattr(default_jobs, "free_memory", lambda: gibibytes * 2**30)
         with pytest.raises(Launched) as stopped:
             tiny_run("softhebb", "--only=softhebb", "--only=softhebb-hpca", "--seeds=10", *flags)
