@@ -5,7 +5,7 @@ from collections.abc import Sequence
 #: The networks that train a condition's `layers`: name → module:class, in this package.
 OF_LAYERS = {
     "layerwise": "layerwise:Layerwise",
-    "patches": "patch_schedule:OnPatches",
+    "patches": "patch_schedule:SampledPatchLayerwise",
     "backprop": "backprop:Backprop",
 }
 #: The subclasses of `Learner`, in the same form.

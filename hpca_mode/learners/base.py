@@ -1,43 +1,62 @@
 """`Network`, the internal interface through which a trial trains and reads any model.
 
-Our own layers and the upstreams implement it directly. A user's `Learner` gets it from `adapter.py`.
+There are two families of networks. A `LayerList` runs the `layers` of the settings, with our own code or an
+upstream's. A `LearnerAdapter` runs a subclass of the public `Learner`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
+from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Forward, Reported, Step
 from hpca_mode.learners.batches import Batch, Batches, Stage
-from hpca_mode.learners.learner import Trial
+from hpca_mode.learners.learner import Learner, Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
-from hpca_mode.learners.weight_change import lengths
-from hpca_mode.plugins.registry import Registry
+from hpca_mode.learners.weight_change import kernel_lengths
+from hpca_mode.rules.base import Rule
 
 CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What a trial makes its network from."""
+class CodeLookup(Protocol):
+    """The part of the registry that a network needs: it turns the names in the settings into code."""
+
+    @property
+    def inspections(self) -> dict[Any, Any]:
+        """A cache of what `LearnerAdapter` has found out about each learner. It lives as long as the registry."""
+
+    def make_rule(self, name: str, options: dict[str, Any]) -> Rule:
+        """Return the named rule, with these options."""
+
+    def learner_class(self, name: str) -> type[Learner]:
+        """Return the named subclass of `Learner`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildContext:
+    """Everything that is needed to build a network."""
 
     settings: Settings
+    #: The (C, H, W) of the images.
     shape: Shape
+    registry: CodeLookup
+    #: The number of classes, or 0 if it is unknown.
     classes: int = 0
     trial: Trial = field(default_factory=Trial)
     device: torch.device = CPU
-    #: Of the large products' operands.
+    #: The type to which our layers round the operands of their large matrix products.
     dtype: torch.dtype = torch.float32
-    library: Registry = field(default_factory=Registry)
 
     @property
     def seed(self) -> int:
+        """The trial's seed."""
         return self.trial.seed
 
 
@@ -49,128 +68,223 @@ class Trainable(nn.Module):
     """What the training loop drives: a network, or a control that wraps one."""
 
     def open_stage(self, batches: Batches, stage: Stage) -> AbstractContextManager[Iterator[Batch]]:
-        """Prepare a stage, and give its batches."""
+        """Return a context manager that prepares a stage, gives its batches, and finishes the stage on exit."""
         raise NotImplementedError
 
-    def take_batch(self, views: Sequence[Tensor], step: Step) -> Reported | None:
-        """Take one step, and return any numbers to plot."""
+    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+        """Learn from the views of one batch from `open_stage`, and return any named numbers to plot."""
         raise NotImplementedError
 
     def training_state(self) -> dict[str, Tensor]:
-        """Return all that a checkpoint needs."""
+        """Return every tensor that a checkpoint needs in order to resume exactly, between two stages."""
         raise NotImplementedError
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
+        """Load the result of `training_state` into a newly built object, or raise NotResumable."""
         raise NotImplementedError
+
+    def take_batch(self, views: Sequence[Tensor], step: Step) -> Reported | None:  # SHIM
+        return self.train_step(views, step)
 
 
 class Network(Trainable):
-    """A model that learns features from images."""
+    """A model that learns features from images.
 
-    #: True if the network is the condition's `layers`. These fields of a layer are then forced.
-    takes_layers: ClassVar[bool] = False
+    A subclass implements the methods that raise NotImplementedError, here and in `Trainable`. The others have
+    defaults. Layers and weight matrices are counted from 0.
+    """
+
+    #: True if the model is a `Learner`. Nothing may then surround its code: its operations are counted on a copy, and
+    #: it keeps its own number formats. All of its layers learn in every step.
+    wraps_learner: ClassVar[bool] = False
+    #: True if it learns from sampled, whitened patches. A stage then starts by scaling the kernels to unit length,
+    #: and ends by folding the whitening into them.
+    samples_patches: ClassVar[bool] = False
+    #: The fields of a layer that this network overrides, with their values.
     fixed_fields: ClassVar[dict[str, Any]] = {}
-    #: The keys of a condition that have no effect on it.
+    #: The keys of a condition that have no effect on this network.
     unused_keys: ClassVar[tuple[str, ...]] = ()
-    #: True if a stage starts from kernels of unit length, and ends by folding something else into them.
-    folds_at_stage_end: ClassVar[bool] = False
-    #: True if the kernels' directions tell all that was learned.
+    #: True if every response is linear in the kernels and has no bias, so that the kernels hold all that was learned.
     is_linear: bool = False
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, context: BuildContext) -> None:
         super().__init__()
-        self.setup = setup
-        self.settings = setup.settings
+        self.context = context
+        self.settings = context.settings
 
-    # Before a run.
-
-    @classmethod
-    def fault_in(cls, settings: Settings) -> str | None:
-        """Return the reason why it cannot run under these settings, or None if it can."""
-        return None
+    # Planning and building.
 
     @classmethod
-    def check(cls, setup: Setup) -> None:
-        """Raise HpcaError if a run would misread the network's features."""
+    def validate(cls, settings: Settings) -> None:
+        """Raise HpcaError if the network cannot run with these settings."""
 
     @classmethod
-    def for_trial(cls, setup: Setup) -> Self:
-        """Build the network as it starts, on the trial's device."""
+    def check_layer_outputs(cls, context: BuildContext) -> None:
+        """Raise HpcaError if a run would misread the outputs of the network's layers."""
+
+    @classmethod
+    def summarize(cls, context: BuildContext) -> ModelSummary:
+        """Return the network's sizes, or raise HpcaError if it cannot take images of the context's shape."""
         raise NotImplementedError
 
     @classmethod
-    def outline_of(cls, setup: Setup) -> ModelSummary:
-        """Return the network's sizes, or raise HpcaError if it cannot take such images."""
+    def estimate_cost(cls, context: BuildContext, summary: ModelSummary, images: int) -> CostEstimate:
+        """Estimate the memory and the work that learning takes, with this many images per epoch."""
         raise NotImplementedError
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
-        """Estimate the cost of learning with this many images in an epoch."""
+    def from_context(cls, context: BuildContext) -> Self:
+        """Build the untrained network on the context's device. Its weights depend only on the settings and the seed."""
         raise NotImplementedError
+
+    def fresh_copy(self) -> Self:
+        """Build the network again, with the weights that it started from."""
+        return self.from_context(self.context)
 
     # Learning.
 
-    def training_stages(self, settings: Settings) -> list[Stage]:
-        """Return the passes over the data. A stage's `layers` count the weight matrices."""
+    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
+        """Return the passes over the data, in order. The `layers` of a stage are indices of `weight_matrices`."""
         raise NotImplementedError
 
     def steps_in_stage(self, batches: Batches) -> int:
-        return batches.in_an_epoch
+        """Return the number of steps in each stage."""
+        return batches.batches_per_epoch
 
     def images_in_stage(self, batches: Batches) -> int:
-        return batches.images_in_an_epoch
+        """Return the number of images that each stage reads."""
+        return batches.images_per_epoch
 
-    def advice_on_divergence(self, layer: int, step: int) -> str:
-        """Return the message for a weight matrix that is no longer finite."""
+    def divergence_message(self, layer: int, step: int) -> str:
+        """Return the error message for a weight matrix that is no longer finite after this step."""
         raise NotImplementedError
 
-    # What was learned.
+    # Controls. Each wraps this network, and the training loop drives it in the network's place.
+
+    def untrained_control(self) -> Trainable:
+        """Return the control `none`, which keeps the weights as they are while statistics follow the images."""
+        raise NotImplementedError
+
+    def matched_control(self, learned_lengths: list[Tensor]) -> Trainable:
+        """Return the control `matched`, which also rescales the weights to a trained network's `unit_lengths`."""
+        raise NotImplementedError
+
+    def blind_control(self, batches: Batches) -> Trainable:
+        """Return the control `blind`, whose weights come from a twin that learns on noise in place of `batches`."""
+        raise NotImplementedError
+
+    # Reading features.
 
     def frozen_features(self) -> Callable[[Tensor], Iterable[Tensor]]:
-        """Return a function from images to each layer's output, as N×C×H×W. It is valid until the next step."""
+        """Return a function from images to each layer's output, all N×C×H×W. It is valid until the next step."""
         raise NotImplementedError
 
     def own_classifier(self) -> Forward | None:
-        """Return a function from images to the method's own class scores, if it has one."""
+        """Return a function from images to the method's own class scores (N×classes), or None if it has none."""
         return None
 
-    def for_inspection(self) -> Self:
-        """Return a network with the same features that may be traced or counted without harm to this one."""
+    def copy_for_inspection(self) -> Self:
+        """Return a network with the same features, which can be traced or counted without harm to this one."""
         return self
 
+    def inspection_guard(self) -> AbstractContextManager[None]:
+        """Return the context in which to trace or count. If a user's code fails in it, the block is abandoned."""
+        return nullcontext()
+
+    # Reading weights.
+
     def weight_matrices(self) -> list[Tensor]:
-        """Return the weights, with a row for each unit."""
+        """Return the weights, each units×inputs, or (positions×)units×k×k×C for a layer with a window."""
         raise NotImplementedError
 
     def live_weights(self) -> list[Tensor]:
-        """Return the same weights in their own shapes, so that writing to them changes the network."""
+        """Return the same weights in the shapes in which they are stored. Writing to them changes the network."""
         return self.weight_matrices()
 
     def kernel_matrices(self) -> list[Tensor]:
-        """Return the kernels in effect: the weights, unless a rule makes kernels of its own from them."""
+        """Return the kernels that multiply the inputs. They are the weights, unless a rule derives its own."""
         return self.weight_matrices()
 
     def unit_lengths(self) -> list[Tensor]:
-        """Return the lengths that a matched control takes over."""
-        return [lengths(kernels) for kernels in self.kernel_matrices()]
+        """Return the length of each unit's kernel, in the form that `matched_control` takes."""
+        return [kernel_lengths(kernels) for kernels in self.kernel_matrices()]
 
     def layer_kernels(self, layer: int, shape: Shape) -> list[Tensor]:
-        """Return a matrix for each set of the layer's units with the same inputs, or none if they are unknown.
+        """Return a units×inputs matrix for each group of the layer's units that share their inputs.
 
-        Layers are counted from 0.
+        `shape` is that of the images. The list is empty if the layer's kernels cannot be identified.
         """
         raise NotImplementedError
 
     def parameter_count(self) -> int:
+        """Return the number of learned values."""
         return sum(matrix.numel() for matrix in self.weight_matrices())
 
-    def unit_pictures(self) -> list[bytes]:
+    def render_units(self) -> list[bytes]:
         """Return, for each layer that can be drawn, a PNG of what its units respond to."""
         return []
 
+    # Saving.
+
     def model_state(self) -> dict[str, Tensor]:
-        """Return the live tensors that the features depend on."""
+        """Return the tensors that the features depend on, as a saved model holds them. They are not copies."""
         return self.state_dict()
 
     def load_model_state(self, state: dict[str, Tensor]) -> None:
+        """Load the result of `model_state`."""
         self.load_state_dict(state)
+
+    @property  # SHIM
+    def setup(self) -> BuildContext:
+        return self.context
+
+    @property  # SHIM
+    def takes_layers(self) -> bool:
+        return not self.wraps_learner
+
+    @property  # SHIM
+    def folds_at_stage_end(self) -> bool:
+        return self.samples_patches
+
+    @classmethod  # SHIM
+    def fault_in(cls, settings: Settings) -> str | None:
+        try:
+            cls.validate(settings)
+        except HpcaError as error:
+            return str(error)
+        return None
+
+    @classmethod  # SHIM
+    def check(cls, context: BuildContext) -> None:
+        cls.check_layer_outputs(context)
+
+    @classmethod  # SHIM
+    def for_trial(cls, context: BuildContext) -> Self:
+        return cls.from_context(context)
+
+    @classmethod  # SHIM
+    def outline_of(cls, context: BuildContext) -> ModelSummary:
+        return cls.summarize(context)
+
+    @classmethod  # SHIM
+    def effort_of(cls, context: BuildContext, summary: ModelSummary, images: int) -> CostEstimate:
+        return cls.estimate_cost(context, summary, images)
+
+    def advice_on_divergence(self, layer: int, step: int) -> str:  # SHIM
+        return self.divergence_message(layer, step)
+
+    def for_inspection(self) -> Self:  # SHIM
+        return self.copy_for_inspection()
+
+    def unit_pictures(self) -> list[bytes]:  # SHIM
+        return self.render_units()
+
+
+class Setup(BuildContext):  # SHIM
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        from hpca_mode.plugins.registry import Registry
+
+        names = "settings", "shape", "classes", "trial", "device", "dtype", "registry"
+        values = dict(zip(names, arguments, strict=False)) | named
+        values.setdefault("registry", values.pop("library", None) or Registry())
+        super().__init__(**values)

@@ -1,4 +1,4 @@
-"""The batches of images that a learner gets in one stage."""
+"""The stages of learning, and the batches that a network gets in each."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hpca_mode.config.settings import Settings
+from hpca_mode.config.settings import HebbianSettings, Settings
 from hpca_mode.data.dataset import UNLABELLED, Split
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.views import Views
@@ -18,105 +18,162 @@ from hpca_mode.support.seeding import stream
 
 
 class Stage(NamedTuple):
-    """One pass of some layers over the data, out of `epochs`. A checkpoint may follow it."""
+    """One pass over the data, in which some of the layers learn. A checkpoint can be saved after it."""
 
+    #: The layers that learn, counted from 0.
     layers: range
+    #: Which of these layers' `epochs` passes it is, counted from 0.
     epoch: int
     epochs: int
 
 
 class Batch(NamedTuple):
-    #: Counted from the start of the stage.
+    """The input of one learning step."""
+
+    #: The index of the batch within its stage.
     number: int
     views: list[Tensor]
     labels: Tensor | None
 
 
-def check_order(settings: Settings, train: Split) -> None:
-    if settings.hebbian.order == "by-class":
-        labels = set(train.labels[train.rows(settings.learning_images)].tolist())
-        if UNLABELLED in labels:
-            raise HpcaError("hebbian.order=by-class has no turn for unlabelled images; set hebbian.images=labelled")
-        if len(labels) < 2:
-            raise HpcaError("hebbian.order=by-class needs labelled images of two or more classes")
+def check_class_order(settings: Settings, train: Split) -> None:
+    """Raise HpcaError if `hebbian.order` is `by-class`, and the training images cannot be shown class by class."""
+    if settings.hebbian.order != "by-class":
+        return
+    labels = set(train.labels[train.rows(settings.learning_images)].tolist())
+    if UNLABELLED in labels:
+        raise HpcaError("hebbian.order=by-class cannot use unlabelled images; set hebbian.images=labelled")
+    if len(labels) < 2:
+        raise HpcaError("hebbian.order=by-class needs labelled images of two or more classes")
 
 
-def _epoch_items(inputs: Inputs, settings: Settings, first_layer: int, epoch: int) -> Tensor:
-    hebbian = settings.hebbian
-    whole = hebbian.batch_size if hebbian.drop_last else 1
-    return inputs.epoch("hebbian", first_layer, epoch, drop_to=whole)[: hebbian.count]
+def count_batches_per_epoch(inputs: Inputs, hebbian: HebbianSettings) -> int:
+    """Return the number of batches in one pass over the images."""
+    images = len(_shuffled_items(inputs, hebbian, first_layer=0, epoch=0))
+    return math.ceil(images / hebbian.batch_size)
 
 
-def batches_in_an_epoch(inputs: Inputs, settings: Settings) -> int:
-    return math.ceil(len(_epoch_items(inputs, settings, 0, 0)) / settings.hebbian.batch_size)
+def _shuffled_items(inputs: Inputs, hebbian: HebbianSettings, first_layer: int, epoch: int) -> Tensor:
+    """Return the indices of one epoch's images. Each layer and each epoch has its own order."""
+    multiple = hebbian.batch_size if hebbian.drop_last else 1
+    return inputs.epoch("hebbian", first_layer, epoch, drop_to=multiple)[: hebbian.count]
 
 
 @dataclass(frozen=True)
 class Batches:
+    """The source of a trial's training batches. They depend only on the images, the settings and the seed."""
+
     inputs: Inputs
     settings: Settings
-    #: Images that are loaded at a time.
-    chunk: int
+    #: About this many images are loaded at a time. It groups the random draws, so a change to it changes the results.
+    chunk_size: int
     views: Views
 
-    def _shuffled(self, first_layer: int, epoch: int) -> Tensor:
-        return _epoch_items(self.inputs, self.settings, first_layer, epoch)
+    @property
+    def images_per_epoch(self) -> int:
+        """The number of images in one pass."""
+        return len(_shuffled_items(self.inputs, self.settings.hebbian, first_layer=0, epoch=0))
 
-    def _in_turn(self, stage: Stage) -> Tensor:
-        """The very items of all the shuffled epochs, class by class. So a class never returns once its turn is over."""
-        items = torch.cat([self._shuffled(stage.layers[0], epoch) for epoch in range(stage.epochs)])
-        return items[self.inputs.labels_of(items).argsort(stable=True)]
+    @property
+    def batches_per_epoch(self) -> int:
+        """The number of batches in one pass."""
+        return count_batches_per_epoch(self.inputs, self.settings.hebbian)
 
-    def _order(self, stage: Stage) -> Tensor:
-        if self.settings.by_class:
-            return self._in_turn(stage).view(stage.epochs, -1)[stage.epoch]
-        return self._shuffled(stage.layers[0], stage.epoch)
+    def augmentation_generator(self, *purpose: int) -> torch.Generator:
+        """Return the random stream that augments the images, for a layer or for a layer and an epoch."""
+        return stream(self.inputs.seed, "augmentation", *purpose, device=self.inputs.device)
 
-    def turns(self, stage: Stage, steps: int) -> dict[int, int]:
-        """For layers that learn class by class in this many steps: a step, counted from 1 → the class that it ends."""
-        labels, counts = self.inputs.labels_of(self._in_turn(stage)).cpu().unique(return_counts=True)
-        return dict(zip((counts.cumsum(0) * steps // counts.sum()).clamp_min(1).tolist(), labels.tolist(), strict=True))
+    def view_generator(self, *purpose: int) -> torch.Generator:
+        """Return the random stream that makes the views after the first, for a layer or for a layer and an epoch."""
+        return stream(self.inputs.seed, "views", *purpose, device=self.inputs.device)
 
-    def of_samples(self, labels: Tensor, steps: int, generator: torch.Generator) -> Iterator[Tensor]:
-        """For each step, places among sampled patches that have these labels, drawn with replacement."""
-        size, labels = (self.settings.hebbian.batch_size,), labels.cpu()
-        in_turn = labels.sort()[0]
+    def image_batches(
+        self, stage: Stage, only_last: int | None = None, lower_layers: Forward = lambda images: images
+    ) -> Iterator[Batch]:
+        """Yield the batches of a stage, with views of the shape N×C×H×W.
+
+        Args:
+            stage: The stage.
+            only_last: If given, yield only one view, and skip all but about this many batches at the end of the
+                layers' last epochs. That is enough to set running statistics.
+            lower_layers: The frozen layers that each view passes through. They take several batches at a time, which
+                is faster and changes no result.
+        """
+        batch_size = self.settings.hebbian.batch_size
+        augmentation_generator = self.augmentation_generator(stage.layers[0], stage.epoch)
+        view_generator = self.view_generator(stage.layers[0], stage.epoch)
+        if only_last is None:
+            view_count = self.settings.views
+            batches_to_skip = 0
+        else:
+            view_count = 1
+            batches_to_skip = self.batches_per_epoch * (stage.epochs - stage.epoch) - only_last
+
+        number = 0
+        batches_per_chunk = max(1, self.chunk_size // batch_size)
+        for items in self._ordered_items(stage).split(batch_size * batches_per_chunk):
+            # A skipped chunk is loaded too, so that the later ones get the same augmentation as without skipping.
+            images = self.inputs.load(items, augmentation_generator)
+            full_batches = len(items) // batch_size
+            if number + full_batches < batches_to_skip:
+                number += full_batches
+                continue
+            batches_by_view = [
+                lower_layers(view).split(batch_size)
+                for view in self.views.of(self.inputs, items, images, view_count, view_generator)
+            ]
+            for batch_items, *views in zip(items.split(batch_size), *batches_by_view, strict=True):
+                labels = self.inputs.labels_of(batch_items) if self.settings.supervised else None
+                yield Batch(number, views, labels)
+                number += 1
+
+    def patch_indices(self, labels: Tensor, steps: int, generator: torch.Generator) -> Iterator[Tensor]:
+        """Yield a batch of indices into sampled patches for each step. They are drawn with replacement.
+
+        `labels` has the class of each patch. If the classes come one after another, each gets a share of the steps
+        in proportion to its patches.
+        """
+        size = (self.settings.hebbian.batch_size,)
+        labels = labels.cpu()
+        sorted_labels = labels.sort().values
         for step in range(steps):
             if self.settings.by_class:
-                members = (labels == in_turn[(2 * step + 1) * len(labels) // (2 * steps)]).nonzero().squeeze(1)
+                middle_of_step = (2 * step + 1) * len(labels) // (2 * steps)
+                members = (labels == sorted_labels[middle_of_step]).nonzero().squeeze(1)
                 yield members[torch.randint(len(members), size, generator=generator)]
             else:
                 yield torch.randint(len(labels), size, generator=generator)
 
-    @property
-    def images_in_an_epoch(self) -> int:
-        return len(self._shuffled(0, 0))
+    def class_end_steps(self, stage: Stage, steps: int) -> dict[int, int]:
+        """Map the last step of each class, counted from 1, to that class.
 
-    @property
-    def in_an_epoch(self) -> int:
-        return batches_in_an_epoch(self.inputs, self.settings)
-
-    def generators(self, *purpose: int) -> tuple[torch.Generator, torch.Generator]:
-        """Of the augmentation, and of the further views."""
-        seed, device = self.inputs.seed, self.inputs.device
-        return stream(seed, "augmentation", *purpose, device=device), stream(seed, "views", *purpose, device=device)
-
-    def of_images(self, stage: Stage, only_last: int | None, below: Forward = lambda images: images) -> Iterator[Batch]:
-        """Each view has passed through `below`, several batches at a time, which is faster and changes nothing.
-
-        `only_last` asks for one view, and for no more than about that many of the last epochs' batches.
+        This is for layers that learn class by class, and take `steps` steps over all of their epochs.
         """
-        inputs, size = self.inputs, self.settings.hebbian.batch_size
-        augmenting, viewing = self.generators(stage.layers[0], stage.epoch)
-        number, skipped, view_count = 0, 0, self.settings.views
-        if only_last is not None:
-            skipped, view_count = self.in_an_epoch * (stage.epochs - stage.epoch) - only_last, 1
-        for items in self._order(stage).split(size * max(1, self.chunk // size)):
-            images = inputs.load(items, augmenting)
-            if number + len(items) // size < skipped:
-                number += len(items) // size
-                continue
-            parts = [below(view).split(size) for view in self.views.of(inputs, items, images, view_count, viewing)]
-            for part, *batch in zip(items.split(size), *parts, strict=True):
-                yield Batch(number, batch, inputs.labels_of(part) if self.settings.supervised else None)
-                number += 1
+        labels = self.inputs.labels_of(self._items_by_class(stage)).cpu()
+        classes, counts = labels.unique(return_counts=True)
+        end_steps = (counts.cumsum(0) * steps // counts.sum()).clamp_min(1)
+        return dict(zip(end_steps.tolist(), classes.tolist(), strict=True))
+
+    def _ordered_items(self, stage: Stage) -> Tensor:
+        if self.settings.by_class:
+            return self._items_by_class(stage).view(stage.epochs, -1)[stage.epoch]
+        return _shuffled_items(self.inputs, self.settings.hebbian, stage.layers[0], stage.epoch)
+
+    def _items_by_class(self, stage: Stage) -> Tensor:
+        """Return the items of all the shuffled epochs, sorted by class, so that a finished class never returns."""
+        hebbian = self.settings.hebbian
+        epochs = [_shuffled_items(self.inputs, hebbian, stage.layers[0], epoch) for epoch in range(stage.epochs)]
+        items = torch.cat(epochs)
+        return items[self.inputs.labels_of(items).argsort(stable=True)]
+
+    of_images = image_batches  # SHIM
+    in_an_epoch = batches_per_epoch  # SHIM
+    images_in_an_epoch = images_per_epoch  # SHIM
+    turns = class_end_steps  # SHIM
+
+
+check_order = check_class_order  # SHIM
+
+
+def batches_in_an_epoch(inputs: Inputs, settings: Settings) -> int:  # SHIM
+    return count_batches_per_epoch(inputs, settings.hebbian)

@@ -1,106 +1,143 @@
-"""Experiments on throwaway copies of a user's learner, which find what a run needs to know about it."""
+"""Experiments on throwaway copies of a user's `Learner`, which find out what a run needs to know about it."""
 
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod
-from typing import TYPE_CHECKING, Any, TypeVar
+from math import ceil, prod
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.layers.interface import Step
-from hpca_mode.learners import synapses
-from hpca_mode.learners.lineage import tensors_in
+from hpca_mode.learners.base import CPU
 from hpca_mode.learners.summary import ModelSummary
+from hpca_mode.learners.synapses import default_synapse_names, state_tensors
 from hpca_mode.support.seeding import global_streams
 
 if TYPE_CHECKING:
     from hpca_mode.learners.adapter import LearnerAdapter
 
 Adapter = TypeVar("Adapter", bound="LearnerAdapter")
-#: The sizes of the two batches that tell which buffers follow the batch.
-FIRST_BATCH = 2
-_SECOND_BATCH = 3
+#: The number of random images in an experiment.
+PROBE_BATCH_SIZE = 2
+#: A second size, which reveals the buffers whose shape follows the batch.
+_OTHER_BATCH_SIZE = 3
 
 
 @dataclass(frozen=True)
-class Traits:
-    """What the experiments found. Tensors are named as in the learner's `state_dict`."""
+class LearnerProperties:
+    """What the experiments found out about a learner. Tensors are named as in its `state_dict` or its `synapses`."""
 
-    #: The default synapses, for a learner that does not list its own.
-    synapses: tuple[str, ...] = ()
-    #: The listed synapses that the `state_dict` lacks, and that must be saved beside it.
-    unregistered: tuple[str, ...] = ()
-    #: Buffers whose shape follows the batch, such as membrane potentials. They are no part of a saved model.
+    #: The synapses to use if the learner has no `synapses` method.
+    default_synapses: tuple[str, ...] = ()
+    #: The synapses that the `state_dict` lacks, which must be saved beside it.
+    unregistered_synapses: tuple[str, ...] = ()
+    #: The buffers whose shape follows the batch, such as membrane potentials. A saved model leaves them out.
     batch_dependent: frozenset[str] = frozenset()
-    #: Tensors that a forward pass changes even in eval mode.
-    changed_by_reading: tuple[str, ...] = ()
+    #: The tensors that a forward pass changes even in eval mode.
+    changed_by_forward: tuple[str, ...] = ()
     #: Whether some weights exist only after a first forward pass.
-    lazy: bool = False
-    #: Whether a forward pass uses autograd itself, as settling to an energy's minimum does.
+    is_lazy: bool = False
+    #: Whether a forward pass itself uses autograd, as settling to the minimum of an energy does.
     needs_gradients: bool = False
 
 
-@contextmanager
-def _uncompiled() -> Iterator[None]:
-    """Keep `torch.compile` from compiling a copy. A learner that uses it has imported its compiler by now."""
-    with ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        yield
+def force_eager() -> AbstractContextManager[object]:
+    """Return a context in which `torch.compile` does nothing, so that no time goes into compiling a throwaway copy."""
+    # Importing the compiler is slow, and a learner that uses it has imported it by now.
+    if "torch._dynamo" in sys.modules:
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()
 
 
 @contextmanager
-def optional() -> Iterator[None]:
+def best_effort() -> Iterator[None]:
     """Run an experiment that the user's code need not survive. If it fails, the rest of the block is skipped."""
-    with suppress(Exception), warnings.catch_warnings(action="ignore"), _uncompiled():
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), force_eager():
         yield
 
 
-def _shapes(module: nn.Module) -> dict[str, torch.Size]:
-    return {name: tensor.shape for name, tensor in synapses.saved_tensors(module).items()}
+@torch.no_grad()
+def inspect_learner(build_copy: Callable[[LearnerProperties], Adapter]) -> Adapter:
+    """Return a throwaway copy of a learner, with its `properties` filled in.
+
+    Args:
+        build_copy: A function that builds a new copy on the CPU, given the properties that are known so far.
+
+    Raises:
+        HpcaError: If the learner has no synapses, if the controls could not overwrite them, or if its copies share
+            their weights.
+    """
+    with global_streams(0, "inspection", device=CPU):
+        try:
+            copy, shapes_after_build = _build_and_forward(build_copy, needs_gradients=False)
+        except OwnCodeFault:
+            copy, shapes_after_build = _build_and_forward(build_copy, needs_gradients=True)
+        _check_copies_are_independent(copy, build_copy(copy.properties))
+
+        batch_dependent = _find_batch_dependent(copy, build_copy)
+        shapes = _tensor_shapes(copy.module)
+        copy.properties = replace(
+            copy.properties,
+            default_synapses=default_synapse_names(copy.module, batch_dependent),
+            batch_dependent=batch_dependent,
+            is_lazy=any(shapes_after_build.get(name) != shapes[name] for name in shapes.keys() - batch_dependent),
+        )
+        if not copy.synapses():
+            raise HpcaError(
+                f"the learner {copy.name} has no parameter or buffer with two or more dimensions; "
+                "define `synapses` to return the tensors that it learns"
+            )
+        # Each of these experiments relies on the properties that were found before it.
+        copy.properties = replace(copy.properties, unregistered_synapses=_find_unregistered_synapses(copy))
+        copy.properties = replace(copy.properties, changed_by_forward=_find_changed_by_forward(copy))
+    return copy
 
 
-def _batch_dependent(copy: "LearnerAdapter", act: Callable[[int], object]) -> frozenset[str]:
-    """Return the buffers that have other shapes after `act` has run on batches of two sizes."""
-    act(FIRST_BATCH)
-    first = _shapes(copy.module)
-    act(_SECOND_BATCH)
-    return frozenset(name for name, shape in _shapes(copy.module).items() if first.get(name, shape) != shape)
+def _tensor_shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in state_tensors(module).items()}
 
 
-def _take_a_step(copy: "LearnerAdapter", images: int) -> None:
-    views = torch.rand(copy.settings.views, images, *copy.setup.shape)
-    labels = torch.arange(images) % max(1, copy.setup.classes) if copy.settings.supervised else None
-    copy.take_batch(list(views), Step(labels=labels))
+def _build_and_forward(
+    build_copy: Callable[[LearnerProperties], Adapter], needs_gradients: bool
+) -> tuple[Adapter, dict[str, torch.Size]]:
+    """Return a new copy that has made one forward pass, and the shapes that its tensors had before that pass."""
+    copy = build_copy(LearnerProperties(needs_gradients=needs_gradients))
+    shapes_after_build = _tensor_shapes(copy.module)
+    with force_eager():
+        copy.forward_random_images(PROBE_BATCH_SIZE)
+    return copy, shapes_after_build
 
 
-def _batch_dependent_in_learning(copy: "LearnerAdapter") -> frozenset[str]:
-    with optional():
-        return _batch_dependent(copy, partial(_take_a_step, copy))
-    return frozenset()
+def _learn_from_random_images(copy: "LearnerAdapter", count: int) -> None:
+    views = torch.rand(copy.settings.views, count, *copy.context.shape)
+    labels = None
+    if copy.settings.supervised:
+        labels = torch.arange(count) % max(1, copy.context.classes)
+    copy.train_step(list(views), Step(labels=labels))
 
 
-def _check_independence(first: "LearnerAdapter", second: "LearnerAdapter") -> None:
+def _check_copies_are_independent(first: "LearnerAdapter", second: "LearnerAdapter") -> None:
     """Raise HpcaError if two copies share a tensor that learning changes, as they do if both wrap one global model."""
-    ours = synapses.saved_tensors(first.module)
-    theirs = synapses.saved_tensors(second.module)
-    shared = {name: one for name, one in ours.items() if name in theirs and one.is_set_to(theirs[name])}
+    second_tensors = state_tensors(second.module)
+    shared = {}
+    for name, tensor in state_tensors(first.module).items():
+        if name in second_tensors and tensor.is_set_to(second_tensors[name]):
+            shared[name] = tensor
     if not shared:
         return
-    before = {name: tensor.clone() for name, tensor in shared.items()}
-    with optional():
-        _take_a_step(second, _SECOND_BATCH)
-    changed = [name for name in shared if not torch.equal(shared[name], before[name])]
-    for name in changed:
-        shared[name].copy_(before[name])
+    originals = {name: tensor.clone() for name, tensor in shared.items()}
+    with best_effort():
+        _learn_from_random_images(second, _OTHER_BATCH_SIZE)
+    changed = [name for name in shared if not torch.equal(shared[name], originals[name])]
+    for name in changed:  # Leave the user's model as it was.
+        shared[name].copy_(originals[name])
     if changed:
         raise HpcaError(
             f"every copy of the learner {first.name} shares the tensor {changed[0]}, so each seed and control would "
@@ -108,172 +145,104 @@ def _check_independence(first: "LearnerAdapter", second: "LearnerAdapter") -> No
         )
 
 
-def _after_a_first_pass(build: Callable[[Traits], Adapter]) -> tuple[Adapter, dict[str, torch.Size]]:
-    """Return a copy that has made a forward pass, with autograd only if it needs that, and its shapes before."""
-
-    def attempt(needs_gradients: bool) -> tuple[Adapter, dict[str, torch.Size]]:
-        copy = build(Traits(needs_gradients=needs_gradients))
-        shapes = _shapes(copy.module)
-        with _uncompiled():
-            copy.first_pass(FIRST_BATCH)
-        return copy, shapes
-
-    try:
-        return attempt(needs_gradients=False)
-    except OwnCodeFault:
-        return attempt(needs_gradients=True)
+def _find_batch_dependent(copy: Adapter, build_copy: Callable[[LearnerProperties], Adapter]) -> frozenset[str]:
+    """Return the names of the buffers whose shape follows the batch, in a forward pass or in a learning step."""
+    with force_eager():
+        names = _resized_by_batch(copy.module, copy.forward_random_images)
+    buffers = dict(copy.module.named_buffers())
+    # Learning steps are tried only if a buffer would otherwise count as a synapse. They need a copy of their own.
+    if any(name in buffers for name in default_synapse_names(copy.module, names)):
+        trained_copy = build_copy(copy.properties)
+        with best_effort():
+            names |= _resized_by_batch(trained_copy.module, partial(_learn_from_random_images, trained_copy))
+    return names
 
 
-def _unregistered(copy: "LearnerAdapter") -> tuple[str, ...]:
-    storages = {tensor.untyped_storage().data_ptr() for tensor in synapses.saved_tensors(copy.module).values()}
-    return tuple(name for name, one in copy.synapses().items() if one.untyped_storage().data_ptr() not in storages)
+def _resized_by_batch(module: nn.Module, run_batch: Callable[[int], object]) -> frozenset[str]:
+    """Call `run_batch` with two batch sizes, and return the names of the tensors whose shapes differ between them."""
+    run_batch(PROBE_BATCH_SIZE)
+    first_shapes = _tensor_shapes(module)
+    run_batch(_OTHER_BATCH_SIZE)
+    second_shapes = _tensor_shapes(module)
+    common_names = first_shapes.keys() & second_shapes.keys()
+    return frozenset(name for name in common_names if first_shapes[name] != second_shapes[name])
 
 
-def _rescale_synapses(copy: "LearnerAdapter") -> None:
-    """Change every synapse, as a control does, and raise HpcaError if the learner does not see the change."""
-    wanted = {name: (tensor / 2).where(tensor != 0, 2**-10) for name, tensor in copy.synapses().items()}
-    copy.overwrite_synapses(wanted)
+def _find_unregistered_synapses(copy: "LearnerAdapter") -> tuple[str, ...]:
+    """Return the names of the synapses that share no memory with a tensor of the `state_dict`."""
+    storages = {tensor.untyped_storage().data_ptr() for tensor in state_tensors(copy.module).values()}
+    synapses = copy.synapses()
+    return tuple(name for name, tensor in synapses.items() if tensor.untyped_storage().data_ptr() not in storages)
+
+
+def _find_changed_by_forward(copy: "LearnerAdapter") -> tuple[str, ...]:
+    """Return the names of the tensors that a forward pass changes in eval mode."""
+    original_synapses = {name: tensor.clone() for name, tensor in copy.synapses().items()}
+    # A pass that normalises the synapses would do nothing to ones that are normalised already.
+    _perturb_synapses(copy)
+    before = {name: tensor.clone() for name, tensor in copy.model_state().items()}
+    with best_effort():
+        copy.forward_random_images(PROBE_BATCH_SIZE)
+    after = copy.model_state()
+    changed = tuple(name for name in before if name in after and not torch.equal(before[name], after[name]))
+    copy.overwrite_synapses(original_synapses)
+    return changed
+
+
+def _perturb_synapses(copy: "LearnerAdapter") -> None:
+    """Overwrite every synapse, as a control does, and raise HpcaError if the change does not reach the learner."""
+    perturbed = {name: (tensor / 2).where(tensor != 0, 2**-10) for name, tensor in copy.synapses().items()}
+    copy.overwrite_synapses(perturbed)
+    if not copy.defines("synapses"):
+        return
     for name, tensor in copy.synapses().items():
-        if not torch.equal(tensor.nan_to_num(), wanted[name].nan_to_num()) and copy.defines("synapses"):
+        if not torch.equal(tensor.nan_to_num(), perturbed[name].nan_to_num()):
             raise HpcaError(
                 f"the synapse {name} of the learner {copy.name} is a copy, so the controls could not overwrite it; "
                 "return from `synapses` the tensor that is stored, or a view of it such as `.T`"
             )
 
 
-def _changed_by_reading(copy: "LearnerAdapter") -> tuple[str, ...]:
-    """The synapses are rescaled first, since a pass that normalises them does nothing to normalised ones."""
-    original = {name: tensor.clone() for name, tensor in copy.synapses().items()}
-    _rescale_synapses(copy)
-    before = {name: tensor.clone() for name, tensor in copy.model_state().items()}
-    with optional():
-        copy.first_pass(FIRST_BATCH)
-    after = copy.model_state()
-    changed = tuple(name for name in before if name in after and not torch.equal(before[name], after[name]))
-    copy.overwrite_synapses(original)
-    return changed
-
-
-@torch.no_grad()
-def inspected(build: Callable[[Traits], Adapter]) -> Adapter:
-    """Return a throwaway copy of a learner, with its `traits` filled in. `build` makes a copy with the given ones."""
-    with global_streams(0, "inspection", device=torch.device("cpu")):
-        copy, built_shapes = _after_a_first_pass(build)
-        _check_independence(copy, build(copy.traits))
-        with _uncompiled():
-            batch_dependent = _batch_dependent(copy, copy.first_pass)
-        names = synapses.default_names(copy.module, batch_dependent)
-        if dict(copy.module.named_buffers()).keys() & names:
-            batch_dependent |= _batch_dependent_in_learning(build(copy.traits))
-            names = synapses.default_names(copy.module, batch_dependent)
-        shapes = _shapes(copy.module)
-        lazy = any(built_shapes.get(name) != shapes[name] for name in shapes.keys() - batch_dependent)
-        copy.traits = replace(copy.traits, synapses=names, batch_dependent=batch_dependent, lazy=lazy)
-        if not copy.synapses():
-            raise HpcaError(
-                f"the learner {copy.name} has no parameter or buffer with two or more dimensions; "
-                "define `synapses` to return the tensors that it learns"
-            )
-        copy.traits = replace(copy.traits, unregistered=_unregistered(copy))
-        copy.traits = replace(copy.traits, changed_by_reading=_changed_by_reading(copy))
-    return copy
-
-
-def outline(copy: "LearnerAdapter") -> ModelSummary:
-    """Return the learner's sizes. Its work is shared out evenly among its layers, and guessed if counting fails."""
-    with _uncompiled():
-        outputs = [(layer.shape[1], layer.shape[2], layer.shape[3]) for layer in copy.first_pass(FIRST_BATCH)]
-    matrices = [matrix.numel() for matrix in copy.live_weights()]
-    products = sum(matrices)
-    activations: list[int] = []
-
-    def count(part: nn.Module, inputs: object, output: object) -> None:
-        if isinstance(output, Tensor):
-            activations.append(output.numel())
-
-    features = copy.frozen_features()
-    with optional(), torch.no_grad(), global_streams(0, "outline", device=torch.device("cpu")), ExitStack() as hooks:
-        for part in copy.module.modules():
-            hooks.enter_context(part.register_forward_hook(count))
-        with FlopCounterMode(display=False) as counter:
-            features(torch.rand(FIRST_BATCH, *copy.setup.shape))
-        products = counter.get_total_flops() // (2 * FIRST_BATCH)
-    depth = len(outputs)
-    responses = max(sum(activations) // FIRST_BATCH, *map(prod, outputs))
+def summarize_learner(copy: "LearnerAdapter") -> ModelSummary:
+    """Return the sizes of an inspected learner. Its work is divided evenly among its layers."""
+    with force_eager():
+        outputs = copy.forward_random_images(PROBE_BATCH_SIZE)
+    output_shapes = [(output.shape[1], output.shape[2], output.shape[3]) for output in outputs]
+    matrix_sizes = [matrix.numel() for matrix in copy.live_weights()]
+    multiplications, activations = _count_forward_pass(copy)
+    if multiplications is None:
+        multiplications = sum(matrix_sizes)  # This guess is exact for dense layers.
+    responses = max(activations, *map(prod, output_shapes))
+    depth = len(output_shapes)
     return ModelSummary(
-        outputs=outputs,
-        grids=[0] * depth,
-        products=[products // depth] * depth,
-        responses=[(responses + depth - 1) // depth] * depth,
-        matrices=matrices,
-        passing=2 * responses,
-        copies=8,
-        size_key="the learner's size",
+        output_shapes=output_shapes,
+        readout_grids=[0] * depth,
+        multiplications=[multiplications // depth] * depth,
+        response_counts=[ceil(responses / depth)] * depth,
+        matrix_sizes=matrix_sizes,
+        values_per_image=2 * responses,
+        weight_copies=8,
+        size_setting="the learner's size",
     )
 
 
-class _OutOfPlace(TorchFunctionMode):
-    """Gives every in-place operation a copy to work on."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        #: The results that nothing has read yet. Code that drops one relies on the change being made in place.
-        self.unread: dict[int, Tensor] = {}
-
-    def read(self, values: Any) -> None:
-        for tensor in tensors_in(values):
-            self.unread.pop(id(tensor), None)
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        self.read([args, list(kwargs.values())])
-        name = getattr(func, "__name__", "")
-        in_place = kwargs.get("inplace") or (name.endswith("_") and not name.endswith("__"))
-        if not (in_place and args and isinstance(args[0], Tensor)):
-            return func(*args, **kwargs)
-        result = func(args[0].clone(), *args[1:], **kwargs)
-        self.unread[id(result)] = result
-        return result
-
-
-def _overwritten_layer(copy: "LearnerAdapter", images: Tensor) -> int | None:
-    """Return a layer, counted from 1, whose output an in-place operation of a later layer changes."""
-    features = copy.frozen_features()
-    with optional():
-        usual = [layer.clone() for layer in features(images)]
-        if not all(map(torch.equal, usual, features(images))):
-            return None  # The trial will say that the features are random.
-        with _OutOfPlace() as mode:
-            protected = features(images)
-        if not mode.unread and torch.equal(usual[-1], protected[-1]):
-            changed = (not torch.equal(*pair) for pair in zip(usual, protected, strict=True))
-            return next((number for number, is_changed in enumerate(changed, 1) if is_changed), None)
-    return None
-
-
-def _has_channels_last(layer: Tensor, images: Tensor) -> bool:
-    """Return whether the second and third sizes have the images' proportions, and the last two do not."""
-    height, width = images.shape[2:]
-
-    def is_a_map(rows: int, columns: int) -> bool:
-        return rows == columns if height == width else abs(rows * width - columns * height) < max(height, width)
-
-    return min(layer.shape[1:3]) > 1 and is_a_map(*layer.shape[1:3]) and not is_a_map(*layer.shape[2:])
-
-
 @torch.no_grad()
-def check_layers(copy: "LearnerAdapter") -> None:
-    """Raise HpcaError if a layer below the last is not what it seems. The last is read whole, in any layout."""
-    with global_streams(0, "layers", device=torch.device("cpu")), _uncompiled():
-        images = torch.rand(FIRST_BATCH, *copy.setup.shape)
-        for number, layer in enumerate(copy.frozen_features()(images)[:-1], 1):
-            if _has_channels_last(layer, images):
-                raise HpcaError(
-                    f"layer {number} of the learner {copy.name} is N×{'×'.join(map(str, layer.shape[1:]))}, which has "
-                    "its channels last. Return it as N×C×H×W, with `.permute(0, 3, 1, 2)`, or flattened if it is no map"
-                )
-        if number_overwritten := _overwritten_layer(copy, images):
-            raise HpcaError(
-                f"layer {number_overwritten} of the learner {copy.name} is overwritten by a later in-place operation, "
-                "such as ReLU(inplace=True). Return a `.clone()` of it from `features`, taken before that operation"
-            )
+def _count_forward_pass(copy: "LearnerAdapter") -> tuple[int | None, int]:
+    """Return the multiplications per image, or None if counting fails, and the submodules' output values per image."""
+    multiplications = None
+    output_sizes: list[int] = []
+
+    def record_output_size(submodule: nn.Module, inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            output_sizes.append(output.numel())
+
+    with best_effort(), global_streams(0, "outline", device=CPU), ExitStack() as hooks:
+        for submodule in copy.module.modules():
+            hooks.enter_context(submodule.register_forward_hook(record_output_size))
+        with FlopCounterMode(display=False) as counter:
+            copy.frozen_features()(torch.rand(PROBE_BATCH_SIZE, *copy.context.shape))
+        multiplications = counter.get_total_flops() // (2 * PROBE_BATCH_SIZE)
+    return multiplications, sum(output_sizes) // PROBE_BATCH_SIZE
+
+
+optional = best_effort  # SHIM

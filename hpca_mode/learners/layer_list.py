@@ -1,156 +1,198 @@
-"""What the learners share whose network is a condition's `layers`, whichever code computes those."""
+"""`LayerList`, the base of the networks that run the `layers` of the settings, with our code or an upstream's."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from math import prod
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.layers import BlockSettings, Cost, PopulationSettings
 from hpca_mode.config.settings import Settings
-from hpca_mode.layers.interface import Forward, Step, chain
+from hpca_mode.layers.interface import Forward, chain
 from hpca_mode.layers.population import CPU_IMAGES
-from hpca_mode.learners.base import CPU, Network, Setup
+from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
+from hpca_mode.learners.layer_controls import BlindLayers, MatchedLayers, UntrainedLayers
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.support.seeding import global_streams
 
+#: The work of one learning step on one view, in forward passes.
+_PASSES_PER_STEP = 2.5
+#: Roughly the share of the images that a network reads if it only needs their statistics.
+_UNTRAINED_IMAGE_SHARE = 0.05
+
 
 def layer_groups(settings: Settings) -> list[range]:
-    """The layers that learn at the same time, in turn."""
+    """Return the groups of layers that learn at the same time, in the order in which they learn."""
     depth = len(settings.layers)
-    return [range(depth)] if settings.hebbian.schedule == "together" else [range(n, n + 1) for n in range(depth)]
+    if settings.hebbian.schedule == "together":
+        return [range(depth)]
+    return [range(layer, layer + 1) for layer in range(depth)]
 
 
-def one_after_another(steps: Iterable[Forward], images: Tensor) -> Iterator[Tensor]:
-    """Each layer's output, computed when it is asked for."""
-    for step in steps:
-        yield (images := step(images))
+def iterate_outputs(layers: Iterable[Forward], images: Tensor) -> Iterator[Tensor]:
+    """Pass the images through the layers, and yield each output. A layer runs only when its output is asked for."""
+    for layer in layers:
+        images = layer(images)
+        yield images
 
 
-def _passing(layer: BlockSettings | PopulationSettings, cost: Cost) -> int:
-    """Values that one image holds while a layer works on it."""
+def _values_per_image(layer: BlockSettings | PopulationSettings, cost: Cost) -> int:
+    """Estimate the number of values that one image holds in memory while the layer works on it."""
     if isinstance(layer, BlockSettings):
         return 4 * cost.positions * cost.patch + 9 * cost.responses
     return 3 * cost.patch + 5 * cost.responses
 
 
 class LayerList(Network):
-    """A network of the condition's `layers`. Its controls are in `controls.py`."""
+    """A network that is made of the `layers` of the settings, each with one weight matrix.
 
-    takes_layers = True
+    A subclass implements `build_layers`, `frozen_layers`, `train_step` and `weight_matrices`. The keys of its
+    `model_state` must have the form `layers.INDEX.NAME`, so that every subclass can load the models of the others.
+    """
+
     unused_keys = "patches.images", "patches.count", "patches.steps"
-    #: BatchNorm forgets at 0.9 a batch: what came before these weighs 7e-10, below float32's resolution.
-    remembered_batches = 200
+    #: A network that does not learn takes its statistics from this many batches. BatchNorm multiplies the past by 0.9
+    #: in each batch, so all earlier ones together would weigh 7e-10, which is below the resolution of float32.
+    statistics_batches = 200
 
-    def build(self, shape: Shape, classes: int) -> None:
-        """Make the layers, for images of this (C, H, W)."""
+    def build_layers(self) -> None:
+        """Make the layers that `self.context` describes. `from_context` has seeded the global generators."""
         raise NotImplementedError
+
+    def frozen_layers(self, count: int) -> list[Forward]:
+        """Return the first `count` layers as functions of N×C×H×W tensors. They are valid until one of them learns."""
+        raise NotImplementedError
+
+    # Planning and building.
 
     @classmethod
     def unused_fields_of(cls, layer: BlockSettings | PopulationSettings) -> set[str]:
-        """Those that have no effect under this learner."""
+        """Return the fields of the layer that have no effect in this network."""
         return set() if layer.whiten else {"whitening", "epsilon"}
 
-    def frozen_layers(self, count: int) -> list[Forward]:
-        """Each of the first layers as a function. Valid until one of them learns."""
-        raise NotImplementedError
-
     @classmethod
-    def for_trial(cls, setup: Setup) -> Self:
-        learner = cls(setup)
-        with global_streams(setup.seed, "start", device=CPU):
-            learner.build(setup.shape, setup.classes)
-        return learner.to(setup.device)
-
-    def features(self, images: Tensor) -> list[Tensor]:
-        return list(self.frozen_features()(images))
-
-    @torch.no_grad()
-    def learn(self, views: list[Tensor], labels: Tensor | None) -> None:
-        """Of all layers at once, at their first rates."""
-        self.take_batch(views, Step(labels=labels, layers=range(len(self.settings.layers))))
-
-    @classmethod
-    def outline_of(cls, setup: Setup) -> ModelSummary:
-        layers = setup.settings.layers
-        setup.settings.check_shape(setup.shape)
-        costs, populations = setup.settings.costs(setup.shape), all(layer.kind == "population" for layer in layers)
+    def summarize(cls, context: BuildContext) -> ModelSummary:
+        settings = context.settings
+        settings.check_shape(context.shape)
+        layers = settings.layers
+        costs = settings.costs(context.shape)
+        only_populations = all(layer.kind == "population" for layer in layers)
         return ModelSummary(
-            outputs=setup.settings.shapes(setup.shape)[1:],
-            grids=[layer.tap for layer in layers],
-            products=[cost.products for cost in costs],
-            responses=[cost.responses for cost in costs],
-            matrices=[cost.weights for cost in costs],
-            passing=max(map(_passing, layers, costs)),
-            # An update holds four copies of the weights. A convolution's library may keep transformed ones too.
-            copies=6 if populations else 9,
-            size_key="local.units" if layers[0].kind == "population" else "network.channels",
-            cpu_images=CPU_IMAGES if populations else None,
+            output_shapes=settings.shapes(context.shape)[1:],
+            readout_grids=[layer.tap for layer in layers],
+            multiplications=[cost.products for cost in costs],
+            response_counts=[cost.responses for cost in costs],
+            matrix_sizes=[cost.weights for cost in costs],
+            values_per_image=max(map(_values_per_image, layers, costs)),
+            # An update holds four copies of the weights. A convolution library may keep transformed copies too.
+            weight_copies=6 if only_populations else 9,
+            size_setting="local.units" if layers[0].kind == "population" else "network.channels",
+            preferred_cpu_chunk_size=CPU_IMAGES if only_populations else None,
         )
 
     @classmethod
-    def values_by_layer(cls, setup: Setup, images: int) -> list[int]:
-        """What each holds in a step, for each view."""
-        settings, held = setup.settings, []
-        for layer, cost in zip(settings.layers, settings.costs(setup.shape), strict=True):
-            values = min(settings.hebbian.batch_size, images) * (_passing(layer, cost) + 6 * prod(setup.shape))
+    def estimate_step_values(cls, context: BuildContext, images: int) -> list[int]:
+        """Estimate, for each layer, the number of values that it holds in memory during a step on one view."""
+        settings = context.settings
+        batch_size = min(settings.hebbian.batch_size, images)
+        estimates = []
+        for layer, cost in zip(settings.layers, settings.costs(context.shape), strict=True):
+            values = batch_size * (_values_per_image(layer, cost) + 6 * prod(context.shape))
+            kernel_sets = cost.positions if layer.kind == "local" else 1
             if layer.rule.responds and isinstance(layer, BlockSettings):
                 # A rule's state is unknown until it runs. Lateral weights among units or inputs are the largest likely.
-                values += 6 * (cost.positions if layer.kind == "local" else 1) * (layer.channels**2 + cost.patch**2)
+                values += 6 * kernel_sets * (layer.channels**2 + cost.patch**2)
             if layer.whiten:
-                values += 6 * (cost.positions if layer.kind == "local" else 1) * cost.patch**2
-            held.append(values)
-        return held
+                values += 6 * kernel_sets * cost.patch**2
+            estimates.append(values)
+        return estimates
 
     @classmethod
-    def effort_of(cls, setup: Setup, outline: ModelSummary, images: int) -> CostEstimate:
-        settings, hebbian = setup.settings, setup.settings.hebbian
-        seen = min(images, hebbian.count or images) * hebbian.epochs * (1 if settings.plastic else 0.05)
-        as_input = [sum(layer < group[0] for group in layer_groups(settings)) for layer in range(outline.depth)]
-        passes = [seen * (2.5 * settings.views + times) for times in as_input]
-        values = settings.views * max(cls.values_by_layer(setup, images))
-        return CostEstimate(values, passes, seen * outline.depth / hebbian.batch_size)
+    def estimate_cost(cls, context: BuildContext, summary: ModelSummary, images: int) -> CostEstimate:
+        settings = context.settings
+        hebbian = settings.hebbian
+        images_seen: float = min(images, hebbian.count or images) * hebbian.epochs
+        if not settings.plastic:
+            images_seen *= _UNTRAINED_IMAGE_SHARE
+        forward_passes = []
+        for layer in range(summary.depth):
+            # A layer also runs, frozen, while each later group of layers learns.
+            later_groups = sum(layer < group[0] for group in layer_groups(settings))
+            forward_passes.append(images_seen * (_PASSES_PER_STEP * settings.views + later_groups))
+        return CostEstimate(
+            step_values=settings.views * max(cls.estimate_step_values(context, images)),
+            forward_passes=forward_passes,
+            steps=images_seen * summary.depth / hebbian.batch_size,
+        )
 
-    def training_stages(self, settings: Settings) -> list[Stage]:
-        if not any(layer.learns or layer.normalises for layer in settings.layers):
+    @classmethod
+    def from_context(cls, context: BuildContext) -> Self:
+        network = cls(context)
+        with global_streams(context.seed, "start", device=CPU):
+            network.build_layers()
+        return network.to(context.device)
+
+    # Learning.
+
+    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
+        if not any(layer.learns or layer.normalises for layer in self.settings.layers):
             return []
-        epochs = settings.hebbian.epochs
-        return [Stage(layers, epoch, epochs) for layers in layer_groups(settings) for epoch in range(epochs)]
+        epochs = self.settings.hebbian.epochs
+        return [Stage(layers, epoch, epochs) for layers in layer_groups(self.settings) for epoch in range(epochs)]
 
     def open_stage(
         self, batches: Batches, stage: Stage, plastic: bool = True
     ) -> AbstractContextManager[Iterator[Batch]]:
-        """Prepare a stage. Without `plastic`, give only the batches that the running statistics need."""
-        below = chain(self.frozen_layers(stage.layers[0]))
-        return nullcontext(batches.of_images(stage, None if plastic else self.remembered_batches, below))
+        """Prepare a stage, and give the inputs of its first layer.
 
-    def copy_learned(self, twin: Self, layers: range) -> None:
-        """Take all that the twin's layers have learned, and keep our own statistics and whitening."""
-        learned = twin.model_state()
-        for name, tensor in self.model_state().items():
-            _, layer, part, *_ = name.split(".")
-            if int(layer) in layers and part not in ("norm", "whitening"):
-                tensor.copy_(learned[name])
+        If `plastic` is False, no weights will change, so give only the batches that the running statistics need.
+        """
+        lower_layers = chain(self.frozen_layers(stage.layers[0]))
+        only_last = None if plastic else self.statistics_batches
+        return nullcontext(batches.image_batches(stage, only_last, lower_layers))
 
-    def advice_on_divergence(self, layer: int, step: int) -> str:
+    def divergence_message(self, layer: int, step: int) -> str:
         rate = self.settings.layers[layer].rate
         return f"the weights of layer {layer + 1} are not finite after step {step} at rate {rate:g}; lower hebbian.rate"
 
+    # Controls.
+
+    def untrained_control(self) -> Trainable:
+        return UntrainedLayers(self)
+
+    def matched_control(self, learned_lengths: list[Tensor]) -> Trainable:
+        return MatchedLayers(self, learned_lengths)
+
+    def blind_control(self, batches: Batches) -> Trainable:
+        noise = replace(batches, inputs=batches.inputs.as_noise())
+        return BlindLayers(self, twin=self.fresh_copy(), noise=noise)
+
+    def scale_kernels(self, layer: int, factors: Tensor) -> None:
+        """Multiply each of the layer's kernels by its factor. `factors` has the shape that `kernel_lengths` gives."""
+        self.weight_matrices()[layer].mul_(factors)
+
+    def copy_learned_state(self, source: Self, layers: range) -> None:
+        """Copy everything that these layers of `source` have learned, but not their statistics and whitening."""
+        source_state = source.model_state()
+        for name, tensor in self.model_state().items():
+            _, layer, attribute, *_ = name.split(".")
+            if int(layer) in layers and attribute not in ("norm", "whitening"):
+                tensor.copy_(source_state[name])
+
+    # Reading and saving.
+
     def frozen_features(self) -> Callable[[Tensor], Iterable[Tensor]]:
-        steps = self.frozen_layers(len(self.settings.layers))
-        return lambda images: one_after_another(steps, images)
+        layers = self.frozen_layers(len(self.settings.layers))
+        return lambda images: iterate_outputs(layers, images)
 
     def layer_kernels(self, layer: int, shape: Shape) -> list[Tensor]:
         rows = self.kernel_matrices()[layer].flatten(-3)
-        return list(rows) if rows.ndim == 3 else [rows]
-
-    def scale_kernels(self, layer: int, factors: Tensor) -> None:
-        """Multiply each of the layer's kernels by its factor."""
-        self.weight_matrices()[layer].mul_(factors)
+        has_kernels_per_position = rows.ndim == 3
+        return list(rows) if has_kernels_per_position else [rows]
 
     def training_state(self) -> dict[str, Tensor]:
         return self.model_state()

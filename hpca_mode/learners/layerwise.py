@@ -1,8 +1,8 @@
-"""Our own layers, each of which follows its local rule."""
+"""`Layerwise`, the usual network: our own layers, each of which learns from images by its local rule."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from math import prod
+from math import ceil, prod
 from typing import cast
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
+from hpca_mode.errors import HpcaError
 from hpca_mode.layers import whitening
 from hpca_mode.layers.block import Block
 from hpca_mode.layers.interface import Forward, Reported, Step, chain
@@ -17,115 +18,139 @@ from hpca_mode.layers.plasticity import Plasticity
 from hpca_mode.layers.population import Population
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import LayerList
-from hpca_mode.learners.pictures import layer_pictures
+from hpca_mode.learners.visualization import render_layers
 from hpca_mode.support.seeding import stream
+from hpca_mode.support.tensors import under
 
-_KINDS = {"conv": Block, "local": Block, "dense": Block, "population": Population}
-#: `whiten` takes its covariance from at most this many images, and from no more than give this many patches an input.
-_WHITENING_IMAGES, _PATCHES_AN_INPUT = 5000, 100
+_LAYER_CLASSES = {"conv": Block, "local": Block, "dense": Block, "population": Population}
+#: `network.whiten` estimates its covariance from about this many patches for each input of a unit.
+_WHITENING_PATCHES_PER_INPUT = 100
+_MAX_WHITENING_IMAGES = 5000
 
 
 class Layerwise(LayerList):
+    """Our own layers, trained one after another or all at once, with no signal from a layer to those below it."""
+
+    #: It is an `nn.ModuleList`. This annotation gives the types of its entries.
+    layers: Sequence[Block | Population]
+
     @classmethod
-    def fault_in(cls, settings: Settings) -> str | None:
+    def validate(cls, settings: Settings) -> None:
         if any(layer.whiten for layer in settings.layers) and settings.hebbian.schedule == "together":
-            return "network.whiten needs a layer's input to have stopped changing, as under hebbian.schedule=successive"
-        return None
+            raise HpcaError(
+                "network.whiten needs a layer's input to have stopped changing; set hebbian.schedule=successive"
+            )
 
-    def build(self, shape: Shape, classes: int) -> None:
-        setup, layers = self.setup, self.settings.layers
-        generator, self.layers = torch.Generator().manual_seed(setup.seed), nn.ModuleList()
-        for number, (layer, inputs) in enumerate(zip(layers, self.settings.shapes(shape), strict=False), 1):
-            rule = setup.library.make_rule(layer.rule.name, layer.rule.options)
-            plasticity = Plasticity(rule, layer.rule.name, number)
-            part = _KINDS[layer.kind](layer, inputs, plasticity, generator, setup.dtype)
-            plasticity.start(part.groups(classes), stream(setup.seed, "state", number))
-            if layer.whiten:
-                part.keep_whitening()
-            self.layers.append(part)
-        self.is_linear = all(part.plasticity.linear and not part.settings.bias for part in self.parts)
+    def build_layers(self) -> None:
+        context = self.context
+        weight_generator = torch.Generator().manual_seed(context.seed)
+        input_shapes = self.settings.shapes(context.shape)
+        layers = []
+        for index, layer_settings in enumerate(self.settings.layers):
+            number = index + 1
+            rule = context.registry.make_rule(layer_settings.rule.name, layer_settings.rule.options)
+            plasticity = Plasticity(rule, layer_settings.rule.name, number)
+            layer_class = _LAYER_CLASSES[layer_settings.kind]
+            layer = layer_class(layer_settings, input_shapes[index], plasticity, weight_generator, context.dtype)
+            plasticity.start(layer.groups(context.classes), stream(context.seed, "state", number))
+            if layer_settings.whiten:
+                layer.keep_whitening()
+            layers.append(layer)
+        self.layers = cast(Sequence[Block | Population], nn.ModuleList(layers))
+        self.is_linear = all(layer.plasticity.linear and not layer.settings.bias for layer in self.layers)
 
-    @property
+    @property  # SHIM
     def parts(self) -> list[Block | Population]:
-        return cast(list[Block | Population], list(self.layers))
+        return list(self.layers)
 
     def frozen_layers(self, count: int) -> list[Forward]:
-        return [part.frozen() for part in self.parts[:count]]
+        return [layer.frozen() for layer in self.layers[:count]]
 
-    def _take_whitening(self, batches: Batches, layer: int) -> None:
-        block, inputs, below = cast(Block, self.parts[layer]), batches.inputs, chain(self.frozen_layers(layer))
-        assert block.whitening is not None
-        patches_an_image = prod(block.places) if block.shared else 1
-        enough = max(batches.chunk, _PATCHES_AN_INPUT * block.whitening.shape[-1] // patches_an_image)
-        items, generator = (
-            inputs.epoch("hebbian", layer)[: min(enough, _WHITENING_IMAGES)],
-            batches.generators(layer)[0],
-        )
-        covariance = torch.zeros_like(block.whitening)
-        for part in items.tensor_split(-(-len(items) // batches.chunk)):
-            rows = block.patches(
-                block.padded(below(inputs.load(part, generator)), training=True, remember=False)
-            ).matrix
-            covariance += rows.mT @ rows / (len(items) * patches_an_image)
-        matrix = whitening.METHODS[block.settings.whitening](covariance, block.settings.epsilon)
-        block.whitening.copy_(whitening.keeping_energy(matrix, covariance))
+    # Learning.
 
     def open_stage(
         self, batches: Batches, stage: Stage, plastic: bool = True
     ) -> AbstractContextManager[Iterator[Batch]]:
-        layer = self.settings.layers[stage.layers[0]]
-        if stage.epoch == 0 and layer.whiten:
-            self._take_whitening(batches, stage.layers[0])
+        first_layer = stage.layers[0]
+        if stage.epoch == 0 and self.settings.layers[first_layer].whiten:
+            self._fit_whitening(batches, first_layer)
         return super().open_stage(batches, stage, plastic)
 
-    def take_batch(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def _fit_whitening(self, batches: Batches, layer: int) -> None:
+        """Set the layer's whitening matrix from the covariance of its input patches."""
+        block = cast(Block, self.layers[layer])
+        assert block.whitening is not None
+        lower_layers = chain(self.frozen_layers(layer))
+        patches_per_image = prod(block.places) if block.shared else 1
+        patch_count = _WHITENING_PATCHES_PER_INPUT * block.whitening.shape[-1]
+        image_count = min(max(batches.chunk_size, patch_count // patches_per_image), _MAX_WHITENING_IMAGES)
+        items = batches.inputs.epoch("hebbian", layer)[:image_count]
+        generator = batches.augmentation_generator(layer)
+
+        covariance = torch.zeros_like(block.whitening)
+        for chunk in items.tensor_split(ceil(len(items) / batches.chunk_size)):
+            inputs = lower_layers(batches.inputs.load(chunk, generator))
+            patches = block.patches(block.padded(inputs, training=True, remember=False)).matrix
+            covariance += patches.mT @ patches / (len(items) * patches_per_image)
+        matrix = whitening.METHODS[block.settings.whitening](covariance, block.settings.epsilon)
+        block.whitening.copy_(whitening.keeping_energy(matrix, covariance))
+
+    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
         reported: Reported = {}
-        for layer in step.layers:
-            views = self.parts[layer].learn(views, step, pass_on=layer != step.layers[-1])
-            if step.plastic and (loss := self.parts[layer].plasticity.last_loss) is not None:
-                reported[f"loss of layer {layer + 1}"] = loss
+        for index in step.layers:
+            layer = self.layers[index]
+            views = layer.learn(views, step, pass_on=index != step.layers[-1])
+            if step.plastic and layer.plasticity.last_loss is not None:
+                reported[f"loss of layer {index + 1}"] = layer.plasticity.last_loss
         return reported
 
+    # Weights.
+
     def weight_matrices(self) -> list[Tensor]:
-        return [part.weight for part in self.parts]
+        return [layer.weight for layer in self.layers]
 
     def kernel_matrices(self) -> list[Tensor]:
-        return [part.kernels() if part.plasticity.shapes_kernels else part.weight for part in self.parts]
+        return [layer.kernels() if layer.plasticity.shapes_kernels else layer.weight for layer in self.layers]
 
     def layer_kernels(self, layer: int, shape: Shape) -> list[Tensor]:
-        part, kernels = self.parts[layer], self.kernel_matrices()[layer]
-        if isinstance(part, Population):
-            return [kernels] if part.full else [kernels[part.place == place] for place in part.sizes]
-        return super().layer_kernels(layer, shape)
+        module = self.layers[layer]
+        if not isinstance(module, Population):
+            return super().layer_kernels(layer, shape)
+        kernels = self.kernel_matrices()[layer]
+        if module.full:
+            return [kernels]
+        return [kernels[module.place == position] for position in module.sizes]
 
     def scale_kernels(self, layer: int, factors: Tensor) -> None:
-        if self.parts[layer].plasticity.shapes_kernels:
-            self.parts[layer].scale_kernels(factors)
+        if self.layers[layer].plasticity.shapes_kernels:
+            self.layers[layer].scale_kernels(factors)
         else:
             super().scale_kernels(layer, factors)
 
-    def unit_pictures(self) -> list[bytes]:
-        return layer_pictures(self.parts, self.setup.shape)
+    def render_units(self) -> list[bytes]:
+        return render_layers(list(self.layers), self.context.shape)
+
+    # Saving.
 
     def load_model_state(self, state: dict[str, Tensor]) -> None:
-        """A rule's state is taken as it comes, so that a model opens without the rule that trained it."""
-        for number, part in enumerate(self.parts):
-            prefix = f"layers.{number}.state."
-            of_rule = {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
-            part.plasticity.replace({name: tensor.to(part.weight.device) for name, tensor in of_rule.items()})
+        """Load the tensors. A rule's state takes the saved names and shapes, so a model opens without its rule."""
+        for index, layer in enumerate(self.layers):
+            rule_state = under(f"layers.{index}.state.", state)
+            layer.plasticity.replace({name: tensor.to(layer.weight.device) for name, tensor in rule_state.items()})
         self.load_state_dict(state)
 
-    def _step_state(self) -> dict[str, Tensor]:
-        return {
-            f"stepper.{number}.{name}": tensor
-            for number, part in enumerate(self.parts)
-            for name, tensor in part.stepper.named_buffers()
-        }
-
     def training_state(self) -> dict[str, Tensor]:
-        return super().training_state() | self._step_state()
+        return super().training_state() | self._stepper_state()
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
         super().load_training_state(state)
-        for name, tensor in self._step_state().items():
+        for name, tensor in self._stepper_state().items():
             tensor.copy_(state[name])
+
+    def _stepper_state(self) -> dict[str, Tensor]:
+        """Return what the layers' update steps remember, such as Adam's moments. A saved model leaves it out."""
+        state = {}
+        for index, layer in enumerate(self.layers):
+            for name, tensor in layer.stepper.named_buffers():
+                state[f"stepper.{index}.{name}"] = tensor
+        return state

@@ -1,4 +1,4 @@
-"""A learner's options: its annotated class attributes that have a default."""
+"""A learner's options, which are its annotated class attributes that have a default."""
 
 import inspect
 from typing import Any, ClassVar, get_origin
@@ -11,24 +11,34 @@ from hpca_mode.errors import HpcaError
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def checked_options(learner: type, given: dict[str, Any]) -> BaseModel:
-    """With the defaults filled in. What the base class declares, as `views` is, is never an option."""
-    bases = learner.__mro__
-    root = next(base for base in reversed(bases) if "learn" in vars(base))
-    fields: dict[str, Any] = {}
+def validate_options(learner_class: type, options: dict[str, Any]) -> BaseModel:
+    """Return all of the learner's options, with defaults for the missing ones, or raise HpcaError for a bad one."""
     try:
-        for base in reversed(bases[: bases.index(root)]):
-            for name, kind in inspect.get_annotations(base, eval_str=True).items():
-                is_constant = name.startswith("_") or hasattr(root, name) or get_origin(kind) is ClassVar
-                if name in vars(base) and not is_constant:
-                    fields[name] = kind, getattr(learner, name)
-        model = create_model("Options", __config__=_STRICT, **fields)
+        schema = create_model("Options", __config__=_STRICT, **_option_fields(learner_class))
     except (PydanticUserError, NameError) as error:
         raise HpcaError(
-            f"the options of the learner {learner.__name__} must have plain types, such as int or list[float]; "
+            f"the options of the learner {learner_class.__name__} must have plain types, such as int or list[float]; "
             "mark other annotated attributes as ClassVar"
         ) from error
     try:
-        return model.model_validate(given)
+        return schema.model_validate(options)
     except ValidationError as error:
-        raise HpcaError(f"the learner {learner.__name__}: {explain(error, model, kind='option')}") from error
+        raise HpcaError(f"the learner {learner_class.__name__}: {explain(error, schema, kind='option')}") from error
+
+
+def _option_fields(learner_class: type) -> dict[str, Any]:
+    """Return each option's annotation and default. A name that `Learner` itself has, such as `views`, is no option."""
+    ancestors = learner_class.__mro__
+    # This finds `Learner`, which cannot be imported here because its module imports this one.
+    root = next(ancestor for ancestor in reversed(ancestors) if "learn" in vars(ancestor))
+    fields = {}
+    for subclass in reversed(ancestors[: ancestors.index(root)]):
+        for name, annotation in inspect.get_annotations(subclass, eval_str=True).items():
+            has_default = name in vars(subclass)
+            is_reserved = name.startswith("_") or hasattr(root, name) or get_origin(annotation) is ClassVar
+            if has_default and not is_reserved:
+                fields[name] = (annotation, getattr(learner_class, name))
+    return fields
+
+
+checked_options = validate_options  # SHIM

@@ -1,4 +1,4 @@
-"""What is known of a learner without training it: its sizes, and where its features are read."""
+"""What is known about a network without training it: its sizes, its cost, and where its features are read."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,112 +13,185 @@ from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 from hpca_mode.config.base import Shape
 from hpca_mode.layers.interface import feature_rows
 
+#: A forward pass never takes more images than this at a time.
+_MAX_CHUNK_SIZE = 4096
+#: On a CPU, the largest layer holds about this many responses at a time, so that the allocator reuses their buffers.
+_CPU_CHUNK_RESPONSES = 3 * 2**20
 
-def averaged(images: Tensor, rows: int, columns: int) -> Tensor:
-    """To a grid, by torch's adaptive pooling. Apple's GPUs lack that where the grid does not divide the sides."""
+
+def average_to_grid(images: Tensor, rows: int, columns: int) -> Tensor:
+    """Average N×C×H×W maps to N×C×rows×columns, as torch's adaptive pooling does."""
     height, width = images.shape[2:]
-    if images.is_cpu or not (height % rows or width % columns):
+    divides_evenly = height % rows == 0 and width % columns == 0
+    if images.is_cpu or divides_evenly:
         return adaptive_avg_pool2d(images, (rows, columns))
-    down, across = (
-        adaptive_avg_pool1d(torch.eye(side), cells).to(images) for side, cells in ((height, rows), (width, columns))
-    )
-    return down.T @ images @ across
+    # Apple's GPUs lack adaptive pooling for this case, so it is written as two matrix products.
+    row_weights = adaptive_avg_pool1d(torch.eye(height), rows).to(images)
+    column_weights = adaptive_avg_pool1d(torch.eye(width), columns).to(images)
+    return row_weights.T @ images @ column_weights
 
 
-class Tap(NamedTuple):
-    """One layer's output, counted from 1, averaged to at most `grid` positions a side."""
+class PooledLayer(NamedTuple):
+    """A choice of features: the output of one layer, averaged to at most `grid` positions per side.
 
+    Wherever a PooledLayer is optional, None stands for the default features, which the condition's own readout takes.
+    """
+
+    #: The layer's number, counted from 1.
     layer: int
     grid: int
 
 
 class CostEstimate(NamedTuple):
-    """Roughly what learning takes."""
+    """A rough estimate of the memory and the work that learning takes."""
 
-    #: The values that one step holds.
-    values: int
-    #: For each layer, its work in forward passes of one image.
-    passes: list[float]
+    #: The number of values that one step holds in memory.
+    step_values: int
+    #: For each layer, all of its work, in units of one image's forward pass through it.
+    forward_passes: list[float]
     steps: float
-    #: Multiplications besides those passes.
-    products: float = 0
+    #: The multiplications that `forward_passes` does not cover.
+    extra_multiplications: float = 0
+
+    @property  # SHIM
+    def values(self) -> int:
+        return self.step_values
+
+    @property  # SHIM
+    def passes(self) -> list[float]:
+        return self.forward_passes
+
+    @property  # SHIM
+    def products(self) -> float:
+        return self.extra_multiplications
 
 
 @dataclass(frozen=True)
 class ModelSummary:
-    #: For each layer: its output; the grid at which the condition's own readout takes it, or 0;
-    #: and the multiplications and the responses for one image.
-    outputs: list[Shape]
-    grids: list[int]
-    products: list[int]
-    responses: list[int]
-    #: The number of weights in each matrix whose movement is recorded.
-    matrices: list[int]
-    #: Values that one image holds in a frozen pass, and copies of the weights that exist at the peak.
-    passing: int
-    copies: int
-    #: What to reduce if the weights do not fit.
-    size_key: str
-    #: Images to a frozen pass on a CPU, where a layer is fastest with a certain number.
-    cpu_images: int | None = None
+    """The sizes of a network. They plan its memory and time, and turn its layers' outputs into features."""
+
+    #: For each layer, the (C, H, W) of its output.
+    output_shapes: list[Shape]
+    #: For each layer, the side of the grid at which it joins the default features. With 0, a lower layer is left out,
+    #: and the last layer is taken whole.
+    readout_grids: list[int]
+    #: For each layer, the number of multiplications for one image.
+    multiplications: list[int]
+    #: For each layer, the number of responses to one image, before pooling.
+    response_counts: list[int]
+    #: The number of weights in each matrix whose change is recorded.
+    matrix_sizes: list[int]
+    #: The number of values that one image holds at the peak of a forward pass.
+    values_per_image: int
+    #: The number of copies of the weights that exist at the peak of learning.
+    weight_copies: int
+    #: What an error message tells the user to reduce if the weights do not fit in memory.
+    size_setting: str
+    #: The number of images per forward pass on a CPU, if the layers are fastest with a particular number.
+    preferred_cpu_chunk_size: int | None = None
 
     @property
     def depth(self) -> int:
-        return len(self.outputs)
+        """The number of layers."""
+        return len(self.output_shapes)
 
     @property
-    def bytes_an_image(self) -> int:
-        """In a frozen pass, with its features on their way to a store."""
-        return 4 * (self.passing + 6 * self.width())
+    def bytes_per_image(self) -> int:
+        """The memory that one image takes in a forward pass, including its features on their way to a store."""
+        return 4 * (self.values_per_image + 6 * self.feature_count())
 
     @property
-    def cpu_chunk(self) -> int:
-        """Images at a time on a CPU: few enough that the allocator reuses their buffers."""
-        return self.cpu_images or min(4096, max(1, 3 * 2**20 // max(self.responses)))
+    def cpu_chunk_size(self) -> int:
+        """A number of images that a CPU processes efficiently. It does not depend on the free memory."""
+        if self.preferred_cpu_chunk_size:
+            return self.preferred_cpu_chunk_size
+        return _limit_chunk_size(_CPU_CHUNK_RESPONSES // max(self.response_counts))
 
-    def chunk(self, device: torch.device, room: int) -> int:
-        """Images to a frozen pass. On an accelerator, as many as `room` bytes hold."""
+    def chunk_size(self, device: torch.device, memory_budget: int) -> int:
+        """Return the number of images per forward pass. On an accelerator, they fill `memory_budget` bytes."""
         if device.type != "cpu":
-            return min(4096, max(1, room // self.bytes_an_image))
-        # Every pass reads all the weights, so a very large network takes images whose responses are a third of those.
-        return self.cpu_images or max(self.cpu_chunk, min(4096, sum(self.matrices) // 3 // max(self.responses)))
+            return _limit_chunk_size(memory_budget // self.bytes_per_image)
+        if self.preferred_cpu_chunk_size:
+            return self.preferred_cpu_chunk_size
+        # Every pass reads all the weights. To spread that cost, a very large network takes enough images for their
+        # responses to number a third of its weights.
+        amortizing_size = sum(self.matrix_sizes) // 3 // max(self.response_counts)
+        return max(self.cpu_chunk_size, _limit_chunk_size(amortizing_size))
 
-    def tap(self, layer: int | None, grid: int) -> Tap | None:
-        """None where the layer is just what the condition's own readout takes."""
-        if layer is None or (layer == self.depth and not any(self.grids[:-1])):
+    def pooled_layer(self, layer: int | None, grid: int) -> PooledLayer | None:
+        """Return the choice of this layer, or None if there is no layer or it alone makes the default features."""
+        if layer is None:
             return None
-        return Tap(layer, grid)
+        if layer == self.depth and not any(self.readout_grids[:-1]):
+            return None
+        return PooledLayer(layer, grid)
 
-    def width(self, tap: Tap | None = None) -> int:
-        """The number of features."""
-        if tap:
-            channels, *sides = self.outputs[tap.layer - 1]
-            return channels * prod(min(side, tap.grid) for side in sides)
-        tapped = sum(output[0] * grid**2 for output, grid in zip(self.outputs, self.grids, strict=True))
-        return tapped if self.grids[-1] else tapped + prod(self.outputs[-1])
+    def feature_count(self, pooled_layer: PooledLayer | None = None) -> int:
+        """Return the number of features per image, of the given layer or else of the default features."""
+        if pooled_layer is not None:
+            channels, height, width = self.output_shapes[pooled_layer.layer - 1]
+            return channels * min(height, pooled_layer.grid) * min(width, pooled_layer.grid)
+        count = sum(shape[0] * grid**2 for shape, grid in zip(self.output_shapes, self.readout_grids, strict=True))
+        if not self.readout_grids[-1]:
+            count += prod(self.output_shapes[-1])
+        return count
 
     def verdict_layer(self, classes: int, grid: int) -> int | None:
-        """Return the last layer with more features than there are classes, or None for the usual features.
+        """Return the layer that a verdict should read, counted from 1, or None for the default features.
 
-        A layer of class scores is a bottleneck. Any learning beats a random one, whatever the layers below do.
+        Features that are no more than class scores are a bottleneck: any learning beats a random layer of them,
+        whatever the layers below do. In that case the verdict reads the last layer with more features than classes.
         """
-        if self.width() > classes:
+        if self.feature_count() > classes:
             return None
-        wide = [layer for layer in range(1, self.depth) if self.width(Tap(layer, grid)) > classes]
-        return max(wide, default=None)
+        for layer in reversed(range(1, self.depth)):
+            if self.feature_count(PooledLayer(layer, grid)) > classes:
+                return layer
+        return None
 
-    def read(self, outputs: Iterable[Tensor], taps: Sequence[Tap | None]) -> list[Tensor]:
-        """The layers' outputs → a row of features an image, at each tap. No layer above the highest is asked for."""
-        own: list[Tensor] = []
-        found: dict[Tap | None, Tensor] = {}
-        highest = max(self.depth if tap is None else tap.layer for tap in taps)
-        for number, (output, grid) in enumerate(zip(islice(outputs, highest), self.grids, strict=False), 1):
-            if None in taps and (grid or number == self.depth):
-                own.append(feature_rows(averaged(output, grid, grid) if grid else output))
-            for tap in taps:
-                if tap is not None and tap.layer == number:
-                    rows, columns = (min(side, tap.grid) for side in output.shape[2:])
-                    found[tap] = feature_rows(averaged(output, rows, columns))
-        if own:
-            found[None] = own[0] if len(own) == 1 else torch.cat(own, 1)
-        return [found[tap] for tap in taps]
+    def read_features(self, outputs: Iterable[Tensor], pooled_layers: Sequence[PooledLayer | None]) -> list[Tensor]:
+        """Return an N×features matrix for each entry of `pooled_layers`, given the layers' N×C×H×W outputs.
+
+        `outputs` may be lazy. No layer above the highest that is needed is taken from it.
+        """
+        default_parts: list[Tensor] = []
+        features: dict[PooledLayer | None, Tensor] = {}
+        highest = max(self.depth if choice is None else choice.layer for choice in pooled_layers)
+        for number, output in enumerate(islice(outputs, min(highest, self.depth)), start=1):
+            if None in pooled_layers:
+                grid = self.readout_grids[number - 1]
+                if grid:
+                    default_parts.append(feature_rows(average_to_grid(output, grid, grid)))
+                elif number == self.depth:
+                    default_parts.append(feature_rows(output))
+            for choice in pooled_layers:
+                if choice is not None and choice.layer == number:
+                    rows = min(output.shape[2], choice.grid)
+                    columns = min(output.shape[3], choice.grid)
+                    features[choice] = feature_rows(average_to_grid(output, rows, columns))
+        if len(default_parts) == 1:
+            features[None] = default_parts[0]  # `cat` would copy it.
+        elif default_parts:
+            features[None] = torch.cat(default_parts, dim=1)
+        return [features[choice] for choice in pooled_layers]
+
+    tap = pooled_layer  # SHIM
+    width = feature_count  # SHIM
+    read = read_features  # SHIM
+    chunk = chunk_size  # SHIM
+    cpu_chunk = cpu_chunk_size  # SHIM
+    bytes_an_image = bytes_per_image  # SHIM
+    outputs = property(lambda self: self.output_shapes)  # SHIM
+    products = property(lambda self: self.multiplications)  # SHIM
+    responses = property(lambda self: self.response_counts)  # SHIM
+    matrices = property(lambda self: self.matrix_sizes)  # SHIM
+    copies = property(lambda self: self.weight_copies)  # SHIM
+    size_key = property(lambda self: self.size_setting)  # SHIM
+
+
+def _limit_chunk_size(images: int) -> int:
+    return min(_MAX_CHUNK_SIZE, max(1, images))
+
+
+Tap = PooledLayer  # SHIM
+averaged = average_to_grid  # SHIM

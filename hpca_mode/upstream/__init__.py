@@ -1,1 +1,1 @@
-"""The two reference codebases: their checkouts, their patches, and adapters that run their networks."""
+"""The two reference codebases, or upstreams: their git checkouts, our patch files, and adapters for their networks."""

@@ -1,4 +1,4 @@
-"""SoftHebb's own `MultiLayer`, built from its own presets."""
+"""The adapter for the SoftHebb upstream, which builds that project's `MultiLayer` from its own presets."""
 
 from copy import deepcopy
 from typing import Any, ClassVar
@@ -6,28 +6,22 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from hpca_mode.config.base import Shape
 from hpca_mode.config.layers import POOLS, BlockSettings
-from hpca_mode.upstream.network import UpstreamLearner, WholeModel, building, import_upstream
-from hpca_mode.upstream.patching.checkout import upstreams
+from hpca_mode.upstream.importing import import_upstream, isolated_build
+from hpca_mode.upstream.network import StockModel, UpstreamNetwork
+from hpca_mode.upstream.patching.checkout import get_upstream
+
+#: The names of the upstream's presets for its CIFAR-10 network and data.
+_MODEL_PRESET = "4SoftHebbCnnCIFAR"
+_DATA_PRESET = "CIFAR10_1"
+#: The index of the classifier among the blocks of `_MODEL_PRESET`.
+_CLASSIFIER_BLOCK = 3
 
 
-def _block(template: dict[str, Any], layer: BlockSettings, number: int) -> dict[str, Any]:
-    block = deepcopy(template)
-    block["num"], block["activation"]["param"] = number, layer.power
-    block["pool"] = dict(zip(("type", "kernel_size", "stride", "padding"), POOLS[layer.pool], strict=True))
-    block["layer"].update(
-        out_channels=layer.channels,
-        kernel_size=layer.kernel,
-        padding=layer.kernel // 2,
-        t_invert=layer.rule.options.get("temperature", 1.0),
-        lr=layer.rate,
-    )
-    return block
+class SoftHebbUpstream(UpstreamNetwork):
+    """The `layers` of the settings, run by SoftHebb's own code."""
 
-
-class SoftHebbUpstream(UpstreamLearner):
-    has_only: ClassVar[dict[str, tuple[object, ...]]] = {
+    supported_values: ClassVar[dict[str, tuple[object, ...]]] = {
         "rule": ("softhebb", "hpca", "none"),
         "network.response": ("dot",),
         "network.start": ("normal",),
@@ -36,45 +30,62 @@ class SoftHebbUpstream(UpstreamLearner):
         "hebbian.competition": ("softmax",),
     }
 
-    def build(self, shape: Shape, classes: int) -> None:
-        folder = upstreams("softhebb")[0].folder
-        utils, train, model = import_upstream(folder, "utils", "train", "model").values()
-        preset = f"4HpcaCnnCIFAR{self.ending}" if self.rule == "hpca" else "4SoftHebbCnnCIFAR"
+    def build_layers(self) -> None:
+        folder = get_upstream("softhebb").folder
+        utils, train, models = import_upstream(folder, "utils", "train", "model")
+        preset = f"4HpcaCnnCIFAR{self.hpca_preset_suffix}" if self.rule_name == "hpca" else _MODEL_PRESET
         schedule = "consecutive" if self.settings.hebbian.schedule == "together" else "successive"
-        with building(folder, self.setup.seed):
+        channels, height, width = self.context.shape
+        with isolated_build(folder, self.context.seed):
             template = utils.load_presets(preset)["b0"]
-            data = utils.load_config_dataset("CIFAR10_1", False) | dict(
-                zip(("channels", "height", "width"), shape, strict=True)
-            )
-            blocks = train.check_dimension(
-                {f"b{n}": _block(template, layer, n) for n, layer in enumerate(self.layers)}, data
-            )
-            train.training_config(blocks, data, data, schedule)
-            self.model = model.MultiLayer(blocks).to(self.setup.device)
+            data_config = utils.load_config_dataset(_DATA_PRESET, False)
+            data_config = data_config | {"channels": channels, "height": height, "width": width}
+            block_configs = {}
+            for index, layer in enumerate(self.layer_settings):
+                block_configs[f"b{index}"] = _block_config(template, layer, index)
+            block_configs = train.check_dimension(block_configs, data_config)
+            train.training_config(block_configs, data_config, data_config, schedule)
+            self.model = models.MultiLayer(block_configs).to(self.context.device)
         self.blocks = list(self.model.blocks)
         self.norms = [block.operations[0] for block in self.model.blocks]
         self.convolutions = [block.layer for block in self.model.blocks]
         self.model.eval()
 
-    def update(self, layer: int) -> None:
+    def apply_update(self, layer: int) -> None:
         self.model.get_block(layer).update()
 
     def load_model_state(self, state: dict[str, Tensor]) -> None:
         super().load_model_state(state)
-        for convolution in self.convolutions:  # Its rates follow from the weights' norms.
+        for convolution in self.convolutions:  # Its learning rates follow from the norms of the weights.
             convolution.was_update = True
             convolution.update_lr()
 
 
-def whole_model(device: torch.device) -> WholeModel:
-    """The CIFAR-10 preset as shipped, classifier and all, for the benchmark."""
-    folder = upstreams("softhebb")[0].folder
-    utils, train, models = import_upstream(folder, "utils", "train", "model").values()
-    with building(folder, 0):
-        data = utils.load_config_dataset("CIFAR10_1", False)
-        blocks = train.check_dimension(utils.load_presets("4SoftHebbCnnCIFAR"), data)
-        train.training_config(blocks, data, data, "successive")
-        model = models.MultiLayer(blocks).to(device)
+def _block_config(template: dict[str, Any], layer: BlockSettings, index: int) -> dict[str, Any]:
+    """Return a copy of one block of an upstream preset, with the sizes and rates of our layer."""
+    config = deepcopy(template)
+    config["num"] = index
+    config["activation"]["param"] = layer.power
+    config["pool"] = dict(zip(("type", "kernel_size", "stride", "padding"), POOLS[layer.pool], strict=True))
+    config["layer"].update(
+        out_channels=layer.channels,
+        kernel_size=layer.kernel,
+        padding=layer.kernel // 2,
+        t_invert=layer.rule.options.get("temperature", 1.0),
+        lr=layer.rate,
+    )
+    return config
+
+
+def build_stock_model(device: torch.device) -> StockModel:
+    """Build the upstream's CIFAR-10 network as it ships, classifier included, for the speed benchmark."""
+    folder = get_upstream("softhebb").folder
+    utils, train, models = import_upstream(folder, "utils", "train", "model")
+    with isolated_build(folder, seed=0):
+        data_config = utils.load_config_dataset(_DATA_PRESET, False)
+        block_configs = train.check_dimension(utils.load_presets(_MODEL_PRESET), data_config)
+        train.training_config(block_configs, data_config, data_config, "successive")
+        model = models.MultiLayer(block_configs).to(device)
 
     def learn(images: Tensor, layers: range) -> None:
         model.train(blocks=list(layers))
@@ -82,7 +93,10 @@ def whole_model(device: torch.device) -> WholeModel:
         model.update()
 
     def start_readout() -> Any:
-        model.train(blocks=[3])
-        return model.get_block(3)
+        model.train(blocks=[_CLASSIFIER_BLOCK])
+        return model.get_block(_CLASSIFIER_BLOCK)
 
-    return WholeModel(model, learn, start_readout)
+    return StockModel(model, learn, start_readout)
+
+
+whole_model = build_stock_model  # SHIM

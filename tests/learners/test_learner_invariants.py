@@ -130,8 +130,8 @@ def test_a_resumed_trial_ends_with_the_same_numbers(name, control):
     whole.run(checkpoint)
     resumed = trainer(name, control=control)
     steps = []
-    learn = resumed.encoder.learner.take_batch
-    resumed.encoder.learner.take_batch = lambda *batch: steps.append(1) or learn(*batch)
+    learn = resumed.encoder.learner.train_step
+    resumed.encoder.learner.train_step = lambda *batch: steps.append(1) or learn(*batch)
     resumed.run(checkpoint)
     assert_close(resumed.encoder.learner.model_state(), whole.encoder.learner.model_state(), **EXACTLY)
     # An optimiser that `build` does not make has no place to be loaded into, so that learner starts again.

@@ -14,7 +14,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Step, feature_rows
 from hpca_mode.runs import backends
 from hpca_mode.upstream import modular, softhebb
-from hpca_mode.upstream.network import building, import_upstream
+from hpca_mode.upstream.importing import import_upstream, isolated_build
 from hpca_mode.upstream.patching import commands
 from hpca_mode.upstream.patching.checkout import upstreams
 from tests.helpers.parity import CONDITIONS, RECORDED, digests, few_steps
@@ -66,8 +66,8 @@ def test_patches_leave_the_reference_modes_bit_identical(vendor, tmp_path):
     images = torch.from_numpy(split(2, side=32).images) / 255
 
     def softhebb_state(folder, preset):
-        utils, train, models = import_upstream(folder, "utils", "train", "model").values()
-        with building(folder, 0):
+        utils, train, models = import_upstream(folder, "utils", "train", "model")
+        with isolated_build(folder, 0):
             data = utils.load_config_dataset("CIFAR10_1", False)
             blocks = train.check_dimension(utils.load_presets(preset), data)
             train.training_config(blocks, data, data, "successive")
@@ -78,9 +78,9 @@ def test_patches_leave_the_reference_modes_bit_identical(vendor, tmp_path):
         return model.state_dict()
 
     def modular_state(folder, name):
-        config, layers = import_upstream(folder / "Hebbian_Code", "hebbian_config", "hebbian_layers.hebb").values()
+        config, layers = import_upstream(folder / "Hebbian_Code", "hebbian_config", "hebbian_layers.hebb")
         layers.plt, layers.device = modular._NoPlots(), CPU
-        with building(folder, 0):
+        with isolated_build(folder, 0):
             layer = layers.HebbianConv2d(3, 8, 3, **config.get_hebbian_config(name))
         layer(images)
         layer.local_update()
@@ -94,7 +94,7 @@ def test_patches_leave_the_reference_modes_bit_identical(vendor, tmp_path):
         upstream, plain = vendor[name], tmp_path / name
         shutil.copytree(upstream.folder, plain, ignore=shutil.ignore_patterns(".git", "images", "*.ipynb"))
         for path in upstream.patched():
-            (plain / path).write_bytes(upstream.original(path))
+            (plain / path).write_bytes(upstream.read_committed_file(path))
         for preset in presets:
             torch.testing.assert_close(state(upstream.folder, preset), state(plain, preset), rtol=0, atol=0)
 
@@ -114,8 +114,8 @@ def test_softhebbs_own_script_runs_an_hpca_preset_and_resumes(vendor, npz, tmp_p
 
 @pytest.mark.parametrize(("preset", "count", "classes"), [("1", 600, 3), ("1p100e", 500, 3), ("1c0", 200, 1)])
 def test_our_data_keeps_the_subset_of_softhebbs_preset(preset, count, classes, vendor):
-    (utils,) = import_upstream(vendor["softhebb"].folder, "utils").values()
-    with building(vendor["softhebb"].folder, 0):
+    (utils,) = import_upstream(vendor["softhebb"].folder, "utils")
+    with isolated_build(vendor["softhebb"].folder, 0):
         config = utils.load_config_dataset(f"CIFAR10_{preset}", False)
     images, labels = stripes(600)
     hooks.describe_data(config, save_npz("many.npz", x_train=images, y_train=labels), None)
@@ -124,7 +124,7 @@ def test_our_data_keeps_the_subset_of_softhebbs_preset(preset, count, classes, v
 
 
 def test_modulars_own_data_path_offers_the_shared_preprocessing(vendor, npz, monkeypatch, tmp_path):
-    (data,) = import_upstream(vendor["modular"].folder / "Hebbian_Code", "data_processing.data").values()
+    (data,) = import_upstream(vendor["modular"].folder / "Hebbian_Code", "data_processing.data")
     train, test, _ = data.get_data(str(npz), batch_size=7, whiten_lvl="common")
     images, labels = next(iter(train))
     assert images.flatten(1).norm(dim=1).tolist() == pytest.approx([1] * len(labels))
@@ -138,7 +138,7 @@ def test_modulars_own_data_path_offers_the_shared_preprocessing(vendor, npz, mon
 
 @torch.no_grad()
 def test_modulars_mnist_classifier_fits_its_features(vendor):
-    config, models = modular.upstream_modules(CPU)
+    config, models = modular._import_modules(CPU)
     assert models.Net_Hebbian(config.get_hebbian_config("hpca"), "mnist").eval()(torch.ones(1, 1, 28, 28)).shape == (
         1,
         10,

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hpca_mode.errors import HpcaError
 from hpca_mode.upstream.patching import commands
 from hpca_mode.upstream.patching.checkout import Upstream, upstreams
-from hpca_mode.upstream.patching.format import parse
-from hpca_mode.upstream.patching.refresh import _upstream_places, refresh
+from hpca_mode.upstream.patching.patch_file import parse_patch_file as parse
+from hpca_mode.upstream.patching.refresh import _locate_original_lines, refresh
 
 THEIRS = {
     "rule.py": b"def first():\r\n    return 1\r\n\r\ndef second():\r\n    return 2\r\n",
@@ -130,7 +130,7 @@ def test_refresh_does_not_lose_a_series_that_is_not_applied(upstream):
 @given(st.lists(st.tuples(st.sampled_from([b"", b"a", b"b"]), st.booleans()), max_size=30))
 def test_any_insertion_is_accepted_however_repetitive(lines):
     original, edited = [text for text, theirs in lines if theirs], [text for text, _ in lines]
-    places = _upstream_places(original, edited, "file")
+    places = _locate_original_lines(original, edited, "file")
     assert places == sorted(set(places)) and [edited[place] for place in places] == original
 
 
@@ -189,7 +189,7 @@ def test_check_sees_hunks_that_landed_at_the_end(upstream):
 def test_check_never_passes_a_plain_copy_or_an_absent_upstream(upstream):
     git(upstream.project, "init")
     shutil.rmtree(upstream.folder / ".git")
-    copy = Upstream(**{key: value for key, value in vars(upstream).items() if key != "repo"})
+    copy = Upstream(**{key: value for key, value in vars(upstream).items() if key != "_repo"})
     with pytest.raises(HpcaError, match="plain copy"):
         commands.check(copy)
     shutil.rmtree(upstream.folder)
@@ -239,7 +239,7 @@ def test_an_unreachable_upstream_is_one_clear_error(upstream, tmp_path):
 
 def test_our_own_series_are_well_formed():
     for upstream in upstreams():
-        commands._check_project(upstream)
-        assert upstream.series()
-        for patch in upstream.series():
+        commands._check_project_settings(upstream)
+        assert upstream.read_series()
+        for patch in upstream.read_series():
             assert parse(patch.name, patch.render()) == patch
