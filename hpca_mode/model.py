@@ -1,8 +1,13 @@
-"""A trained model as one safetensors file: preprocessing, network, readout and class names. Nothing is pickled."""
+"""`Model`: a trained network with its preprocessing, readout and class names, and the file that stores it.
+
+A model is one safetensors file, with JSON metadata and a checksum. Nothing is pickled.
+"""
 
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -26,57 +31,72 @@ from hpca_mode.data.to_predict import Intake, read_to_predict
 from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.evaluation.readouts.head import Head
 from hpca_mode.learners.learner import Trial
+from hpca_mode.migrations import model_integrity
 from hpca_mode.migrations.runs import upgraded_model
 from hpca_mode.plugins import needed_code
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.precision import arithmetic
-from hpca_mode.support.tensors import read_tensors, under, write_tensors
+from hpca_mode.support.tensors import prefixed, read_tensors, under, write_tensors
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 
 FORMAT = 4
+#: What a model's public methods accept: an array, a path, or a list of paths.
 Images = ArrayLike | str | os.PathLike[str] | list[str] | list[Path]
 
 
-def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
-    digest = hashlib.sha256(json.dumps({k: v for k, v in facts.items() if k != "checksum"}, sort_keys=True).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(name.encode())
-        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+def load_model(
+    path: str | os.PathLike[str], device: str | torch.device = "auto", rules: str | os.PathLike[str] | None = None
+) -> "Model":
+    """Load a model that `hpca run --keep-models` or `run(..., keep_models=True)` saved.
 
+    The models are in the run folder, as `models/CONDITION.seedN.safetensors`. A model needs your own code only if that
+    is a learner, or a rule that defines `respond` or `kernels`. A class whose module is already imported is taken from
+    there. Otherwise it is loaded from its file, which must be unchanged.
 
-class ClassScores(nn.Module):
-    """Pixels on 0–1, N×C×H×W → a score for each class, before the softmax. It is the same in training mode."""
+    Args:
+        path: The model's .safetensors file.
+        device: The device to compute on. "auto" takes a CUDA GPU if there is one, and otherwise the CPU.
+        rules: The folder that holds your code, if the model needs it. By default it is the working folder.
 
-    def __init__(self, encoder: Encoder, head: Head) -> None:
-        super().__init__()
-        self._encoder = encoder
-        self.preprocessing, self.network, self.readout = encoder.preprocessing, encoder.learner, head
-        for name, tensor in encoder.scaling.items():
-            self.register_buffer(name, tensor)
-        self.eval()
+    Returns:
+        The model, with `classes`, `predict`, `predict_proba`, `embed` and `module`.
 
-    def train(self, mode: bool = True) -> Self:
-        """In training mode, its parts would learn from whatever they are shown."""
-        super().train(False)
-        self.training = mode
-        return self
+    Raises:
+        HpcaError: If the file is missing or damaged, is not a model or has a newer format, or if the code that the
+            model needs is missing or has been edited.
 
-    def forward(self, images: Tensor) -> Tensor:
-        if not images.is_floating_point() or images.shape[1:] != self._encoder.shape:
-            raise HpcaError(
-                f"the module takes floats on 0–1 of the shape N×{'×'.join(map(str, self._encoder.shape))}, "
-                f"not {images.dtype} of {'×'.join(map(str, images.shape))}"
-            )
-        device, scaling = self.readout.output.weight.device, dict(self.named_buffers(recurse=False))
-        return self.readout(replace(self._encoder, device=device, scaling=scaling).differentiable()(images))
+    Example:
+        >>> import numpy as np
+        >>> import hpca_mode
+        >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+        >>> labels = np.arange(30) % 3
+        >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
+        >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+        >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
+        >>> model.classes
+        ('0', '1', '2')
+        >>> model.predict(images).shape
+        (30,)
+    """
+    code_folder = None if rules is None else Path(rules)
+    return Model.load(Path(path).expanduser(), choose_device(device), code_folder)
 
 
 @dataclass(frozen=True)
 class Model:
-    """What `load_model` gives. `classes`, `predict`, `predict_proba`, `embed` and `module` are public."""
+    """A trained image classifier, as `load_model` returns it.
+
+    Its public members are `classes`, `predict`, `predict_proba`, `embed` and `module`.
+
+    The methods take `images` as an array (N×H×W, N×H×W×C or N×C×H×W, or a single image), as a path, or as a list of
+    paths. A path may be an image file, a folder of images, an .npy or an .npz. The images are converted to the model's
+    size and colour mode, and their pixel values are read on the same scale as those of the training images.
+
+    Attributes:
+        classes: The names of the classes, in the order of the columns of `predict_proba`.
+    """
 
     encoder: Encoder
     head: Head
@@ -84,138 +104,341 @@ class Model:
     settings: Settings
     scale: Scale = field(default_factory=Scale)
 
-    def save(self, path: Path, rules: Registry) -> None:
+    def predict(self, images: Images) -> np.ndarray:
+        """Return the most probable class of each image.
+
+        Args:
+            images: An array, a path or a list of paths.
+
+        Returns:
+            An array of N class names, or of N integers if the labels of the training images were integers.
+
+        Raises:
+            HpcaError: If a file cannot be read, or if the array does not hold images.
+
+        Example:
+            >>> import numpy as np
+            >>> import hpca_mode
+            >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+            >>> labels = np.arange(30) % 3
+            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
+            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
+            >>> predictions = model.predict(images)
+            >>> predictions.shape
+            (30,)
+            >>> set(predictions.tolist()) <= {0, 1, 2}
+            True
+        """
+        indices = self.predict_proba(images).argmax(1)
+        if all(_is_integer(name) for name in self.classes):
+            return np.array([int(name) for name in self.classes])[indices]
+        return np.array(self.classes)[indices]
+
+    def predict_proba(self, images: Images) -> np.ndarray:
+        """Return the probability of each class for each image.
+
+        Args:
+            images: An array, a path or a list of paths.
+
+        Returns:
+            A float32 array with a row for each image, and a column for each of `classes`.
+
+        Raises:
+            HpcaError: If a file cannot be read, or if the array does not hold images.
+
+        Example:
+            >>> import numpy as np
+            >>> import hpca_mode
+            >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+            >>> labels = np.arange(30) % 3
+            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
+            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
+            >>> probabilities = model.predict_proba(images)
+            >>> probabilities.shape
+            (30, 3)
+            >>> np.allclose(probabilities.sum(axis=1), 1)
+            True
+        """
+        return self.predict_proba_from_pixels(self._read_pixels(images))
+
+    def embed(self, images: Images, layer: int | None = None, grid: int = GRID) -> np.ndarray:
+        """Return the features of each image.
+
+        Args:
+            images: An array, a path or a list of paths.
+            layer: The layer to take the features from, counted from 1. They are then those that the measures take, to
+                which `network.standardise` does not apply. By default, they are the features that the readout takes.
+            grid: A layer before the last is average-pooled to at most `grid` × `grid` positions.
+
+        Returns:
+            A float32 array with a row for each image.
+
+        Raises:
+            HpcaError: If the images cannot be read, if `layer` or `grid` is out of range, or if the features would not
+                fit in memory.
+
+        Example:
+            >>> import numpy as np
+            >>> import hpca_mode
+            >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+            >>> labels = np.arange(30) % 3
+            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
+            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
+            >>> model.embed(images).shape  # 8 channels at 2 × 2 positions.
+            (30, 32)
+            >>> model.embed(images, layer=1, grid=1).shape  # The mean of each of the first layer's 4 channels.
+            (30, 4)
+        """
+        if layer is None:
+            return self.embed_pixels(self._read_pixels(images))
+        summary = self.encoder.summary
+        if isinstance(layer, bool) or not isinstance(layer, Integral) or not 1 <= layer <= summary.depth:
+            raise HpcaError(f"layer is {layer!r}, but the model's layers are numbered 1 to {summary.depth}")
+        if not isinstance(grid, Integral) or grid < 1:
+            raise HpcaError(f"grid is {grid!r}, but must be an integer of at least 1")
+
+        pixels = self._read_pixels(images)
+        source = summary.tap(layer, grid)
+        _check_features_fit(len(pixels), summary.width(source))
+        read_layers = self.encoder.make_layer_reader([source])
+        features = np.empty((len(pixels), summary.width(source)), np.float32)
+        for rows, chunk in self.encoder.iter_chunks(pixels):
+            features[rows] = read_layers(chunk)[0].numpy()
+        return features
+
+    @cached_property
+    def module(self) -> nn.Module:
+        """The whole model as a `torch.nn.Module`, through which gradients flow back to the images.
+
+        It maps N×C×H×W float pixels from 0 to 1 to N×K class scores before the softmax, and includes the
+        preprocessing. It neither learns nor applies dropout in training mode. It is a copy, so moving or changing it
+        does not affect the model's methods. It raises `HpcaError` for images of another shape, or of an integer dtype.
+
+        Example:
+            >>> import numpy as np
+            >>> import hpca_mode
+            >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+            >>> labels = np.arange(30) % 3
+            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
+            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
+            >>> import torch
+            >>> pixels = torch.rand(5, 1, 8, 8, requires_grad=True)
+            >>> scores = model.module(pixels)
+            >>> scores.shape
+            torch.Size([5, 3])
+            >>> scores[:, 0].sum().backward()
+            >>> pixels.grad.shape
+            torch.Size([5, 1, 8, 8])
+        """
+        return ClassScores(deepcopy(self.encoder), deepcopy(self.head))
+
+    # The remaining members are internal. `pixels` are N×C×H×W images that already have the model's `input_format`.
+
+    @property
+    def input_format(self) -> Intake:
+        """The shape, the pixel scale and the classes that images are converted to."""
+        return Intake(self.encoder.shape, self.scale, self.classes)
+
+    @torch.no_grad()
+    def predict_proba_from_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the N×K probabilities of the classes."""
         encoder = self.encoder
-        parts = {
-            "preprocessing": encoder.preprocessing.state_dict(),
-            "network": encoder.learner.model_state(),
-            "scaling": encoder.scaling,
-            "readout": self.head.state_dict(),
+        extract = encoder.make_extractor()
+        with arithmetic("float32", encoder.device):
+            scores = [self.head(extract(encoder.preprocess(chunk))).cpu() for _, chunk in encoder.iter_chunks(pixels)]
+        return torch.cat(scores).softmax(1).numpy()
+
+    def embed_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the N×F features that the readout takes."""
+        _check_features_fit(len(pixels), self.encoder.num_features)
+        return self.encoder.embed(pixels).numpy()
+
+    def _read_pixels(self, images: Images) -> np.ndarray:
+        items = images if isinstance(images, list | tuple) else [images]
+        are_paths = len(items) > 0 and all(isinstance(item, str | os.PathLike) for item in items)
+        if not are_paths:
+            return self.input_format.array(as_array(images), "images")
+        inputs = read_to_predict([Path(str(item)) for item in items], self.input_format)
+        if inputs.failed:
+            path, problem = next(iter(inputs.failed.items()))
+            raise HpcaError(f"{path} is {problem}")
+        return inputs.images
+
+    def save(self, path: Path, registry: Registry) -> None:
+        """Write the model's file. `registry` locates the user's code, which the file names but does not hold."""
+        encoder = self.encoder
+        tensors = {
+            **prefixed("preprocessing.", encoder.preprocessing.state_dict()),
+            **prefixed("network.", encoder.learner.model_state()),
+            **prefixed("scaling.", encoder.scaling),
+            **prefixed("readout.", self.head.state_dict()),
         }
-        tensors = {f"{part}.{name}": parts[part][name] for part in parts for name in parts[part]}
-        facts = {
+        metadata = {
             "format": FORMAT,
             "settings": self.settings.model_dump(mode="json"),
             "shape": encoder.shape,
             "classes": self.classes,
             "precision": encoder.precision,
             "scale": self.scale.model_dump(mode="json"),
-            "rules": needed_code.described(self.settings, rules),
+            "rules": needed_code.described(self.settings, registry),
         }
         if self.settings.learner:  # Its `build` and its features may depend on the trial.
-            facts["trial"] = asdict(encoder.learner.setup.trial)
-        write_tensors(path, tensors, facts | {"checksum": _checksum(tensors, facts)})
+            metadata["trial"] = asdict(encoder.learner.setup.trial)
+        _write_model_file(path, tensors, metadata)
 
     @classmethod
     def load(cls, path: Path, device: torch.device, rules: Path | Registry | None = None) -> Self:
-        """Into our own layers, whichever backend trained them. A rule is loaded only if it shapes the response."""
-        if not path.is_file():
-            raise HpcaError(
-                f"the model {path} is not a file; `hpca run --keep-models` writes models into the run folder"
-            )
-        try:
-            tensors, facts = read_tensors(path)
-            check_format(path, facts["format"], FORMAT)
-            if facts["format"] < 3 and not all(tensor.isfinite().all() for tensor in tensors.values()):
-                raise HpcaError(f"{path} is damaged: it holds values that are not finite; copy it again")
-            if facts["format"] >= 3 and facts["checksum"] != _checksum(tensors, facts):
-                raise HpcaError(f"{path} is damaged: its checksum does not match; copy it again")
-            tensors, facts = upgraded_model({name: tensor.to(device) for name, tensor in tensors.items()}, facts)
-            settings, (channels, height, width) = Settings.model_validate(facts["settings"]), facts["shape"]
-            shape, precision, classes = (channels, height, width), facts["precision"], tuple(facts["classes"])
-            preprocessing = make_preprocessing(settings, channels * height * width).to(device)
-            preprocessing.load_state_dict(under("preprocessing.", tensors))
-            if not isinstance(rules, Registry):
-                rules = needed_code.found_again(path, settings, facts["rules"], rules)
-            machine = Runtime(device=str(device), precision=precision, library=rules)
-            outline = machine.outline(settings.without_learning(), shape, len(classes))
-            trial = replace(Trial(**facts.get("trial", {})), condition="")
-            learner = machine.build(settings.without_learning(), shape, trial, len(classes))
-            learner.load_model_state(under("network.", tensors))
-            scaling = under("scaling.", tensors)
-            encoder = Encoder(settings, shape, preprocessing, learner, outline, device, precision, scaling)
-            head = Head(settings.readout, encoder.width, len(classes), 0).to(device)
-            head.load_state_dict(under("readout.", tensors))
-            return cls(encoder, head, classes, settings, Scale.model_validate(facts["scale"]))
-        except HpcaError:
-            raise
-        except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise HpcaError(f"{path} is cut off, or is not a model of hpca-mode; copy it again") from error
+        """Read a model's file into the builtin backend, whichever backend trained it.
 
-    @property
-    def intake(self) -> Intake:
-        return Intake(self.encoder.shape, self.scale, self.classes)
-
-    def _read(self, images: Images) -> np.ndarray:
-        paths = images if isinstance(images, list | tuple) else [images]
-        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-            return self.intake.array(as_array(images), "images")
-        inputs = read_to_predict([Path(str(path)) for path in paths], self.intake)
-        for path, why in inputs.failed.items():
-            raise HpcaError(f"{path} is {why}")
-        return inputs.images
-
-    @torch.no_grad()
-    def probabilities(self, pixels: np.ndarray) -> np.ndarray:
-        extract, encoder = self.encoder.extractor(), self.encoder
-        parts = (np.array(pixels[start : start + encoder.chunk]) for start in range(0, len(pixels), encoder.chunk))
-        with arithmetic("float32", encoder.device):
-            scores = [self.head(extract(encoder.prepare(torch.from_numpy(part)))).cpu() for part in parts]
-        return torch.cat(scores).softmax(1).numpy()
-
-    def features(self, pixels: np.ndarray) -> np.ndarray:
-        check_fits(8 * len(pixels) * self.encoder.width, f"the features of {len(pixels):,} images")
-        return self.encoder.embed(pixels).numpy()
-
-    def predict_proba(self, images: Images) -> np.ndarray:
-        """A row for each image, and a column for each of `classes`."""
-        return self.probabilities(self._read(images))
-
-    def predict(self, images: Images) -> np.ndarray:
-        """Each image's class: its name, or its number where the classes were whole numbers."""
-        numbers = [int(name) for name in self.classes if name.isdecimal() and str(int(name)) == name]
-        return np.array(numbers if len(numbers) == len(self.classes) else self.classes)[
-            self.predict_proba(images).argmax(1)
-        ]
-
-    def embed(self, images: Images, layer: int | None = None, grid: int = GRID) -> np.ndarray:
-        """A float32 row for each image: the features that the readout takes, or a layer's as the measures take them.
-
-        Args:
-            images: An array, a path or a list of paths.
-            layer: Counted from 1.
-            grid: A layer before the last is averaged to at most this many positions a side.
+        `rules` is a registry that has the user's code, or else the folder in which to look for that code. A user's rule
+        is loaded only if it shapes the network's responses.
         """
-        if layer is None:
-            return self.features(self._read(images))
-        outline = self.encoder.outline
-        if isinstance(layer, bool) or not isinstance(layer, Integral) or not 1 <= layer <= outline.depth:
-            raise HpcaError(f"layer is {layer!r}, and the model's layers are numbered 1 to {outline.depth}")
-        if not isinstance(grid, Integral) or grid < 1:
-            raise HpcaError(f"grid is {grid!r}, and should be a whole number of at least 1")
-        pixels, tap = self._read(images), outline.tap(layer, grid)
-        check_fits(8 * len(pixels) * outline.width(tap), f"the features of {len(pixels):,} images")
-        read, chunk = self.encoder.layer_reader([tap]), self.encoder.chunk
-        features = np.empty((len(pixels), outline.width(tap)), np.float32)
-        for start in range(0, len(pixels), chunk):
-            features[start : start + chunk] = read(torch.from_numpy(np.array(pixels[start : start + chunk])))[0].numpy()
-        return features
+        if not path.is_file():
+            raise HpcaError(f"the model {path} is not a file; `hpca run --keep-models` saves models in the run folder")
+        with _reporting_bad_file(path):
+            tensors, metadata = _read_model_file(path)
+            tensors = {name: tensor.to(device) for name, tensor in tensors.items()}
+            tensors, metadata = upgraded_model(tensors, metadata)
+            settings = Settings.model_validate(metadata["settings"])
+            if isinstance(rules, Registry):
+                registry = rules
+            else:
+                registry = needed_code.found_again(path, settings, metadata["rules"], rules)
 
-    @cached_property
-    def module(self) -> nn.Module:
-        """From pixels on 0–1 (N×C×H×W) to class scores, with gradients. It is a copy, free to be moved or changed."""
-        return ClassScores(deepcopy(self.encoder), deepcopy(self.head))
+            encoder = _restore_encoder(tensors, metadata, settings, registry, device)
+            classes = tuple(metadata["classes"])
+            head = Head(settings.readout, encoder.num_features, len(classes), seed=0).to(device)
+            head.load_state_dict(under("readout.", tensors))
+            return cls(encoder, head, classes, settings, Scale.model_validate(metadata["scale"]))
 
 
-def load_model(
-    path: str | os.PathLike[str], device: str | torch.device = "auto", rules: str | os.PathLike[str] | None = None
-) -> Model:
-    """Open a model that `keep_models` saved.
+class ClassScores(nn.Module):
+    """The module behind `Model.module`: N×C×H×W pixels from 0 to 1 in, and N×K class scores before the softmax out."""
 
-    Args:
-        path: Its .safetensors file.
-        device: Where it computes.
-        rules: The folder of your learner, or of your rule that defines `respond` or `kernels`. By default it is
-            the working one.
-    """
-    return Model.load(Path(path).expanduser(), choose_device(device), None if rules is None else Path(rules))
+    def __init__(self, encoder: Encoder, head: Head) -> None:
+        super().__init__()
+        self._encoder = encoder
+        # An encoder is not a module, so its parts are registered here for `to`, `parameters` and `state_dict`.
+        self.preprocessing = encoder.preprocessing
+        self.network = encoder.learner
+        self.readout = head
+        for name, tensor in encoder.scaling.items():
+            self.register_buffer(name, tensor)
+        self.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the flag, but keep the submodules in eval mode. Otherwise they would learn from every input."""
+        super().train(False)
+        self.training = mode
+        return self
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not images.is_floating_point() or images.shape[1:] != self._encoder.shape:
+            expected_shape = "×".join(map(str, self._encoder.shape))
+            actual_shape = "×".join(map(str, images.shape))
+            raise HpcaError(
+                f"the module takes floats from 0 to 1 of shape N×{expected_shape}, "
+                f"but got {images.dtype} of shape {actual_shape}"
+            )
+        # `to` may have moved the module and replaced its buffers, which the encoder does not notice.
+        device = self.readout.output.weight.device
+        encoder = replace(self._encoder, device=device, scaling=dict(self.named_buffers(recurse=False)))
+        extract = encoder.make_differentiable_extractor()
+        return self.readout(extract(images))
+
+
+def _is_integer(name: str) -> bool:
+    """Return whether a class name is an integer that converts back to the same name, as "7" does and "07" does not."""
+    return name.isdecimal() and str(int(name)) == name
+
+
+def _check_features_fit(images: int, features: int) -> None:
+    check_fits(8 * images * features, f"the features of {images:,} images")  # Two copies in float32.
+
+
+# The file.
+
+
+def compute_checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> str:
+    """Return the SHA-256 of a model's tensors and of its metadata, without the metadata's own `checksum`."""
+    checked_metadata = {key: value for key, value in metadata.items() if key != "checksum"}
+    digest = hashlib.sha256(json.dumps(checked_metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        digest.update(name.encode())
+        digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, since NumPy has no bfloat16.
+    return digest.hexdigest()
+
+
+_checksum = compute_checksum  # SHIM
+
+
+def update_code_fingerprints(path: Path, registry: Registry) -> None:
+    """Rewrite a model's file so that it accepts the user's code as it is now. Nothing else in the file changes."""
+    with _reporting_bad_file(path):
+        tensors, metadata = _read_model_file(path)
+        if not metadata.get("rules"):
+            return  # The model needs none of the user's code.
+        _, upgraded_metadata = upgraded_model(tensors, metadata)
+        settings = Settings.model_validate(upgraded_metadata["settings"])
+    _write_model_file(path, tensors, metadata | {"rules": needed_code.described(settings, registry)})
+
+
+def _write_model_file(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
+    write_tensors(path, tensors, metadata | {"checksum": compute_checksum(tensors, metadata)})
+
+
+def _read_model_file(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return the tensors and the metadata as they are stored, or raise HpcaError if the file is damaged or too new."""
+    tensors, metadata = read_tensors(path)
+    check_format(path, metadata["format"], FORMAT)
+    if model_integrity.lacks_checksum(metadata):
+        if not model_integrity.is_finite(tensors):
+            raise HpcaError(f"{path} is damaged: it holds values that are not finite; copy it again")
+    elif metadata["checksum"] != compute_checksum(tensors, metadata):
+        raise HpcaError(f"{path} is damaged: its checksum does not match; copy it again")
+    return tensors, metadata
+
+
+@contextmanager
+def _reporting_bad_file(path: Path) -> Iterator[None]:
+    """Turn the errors that a truncated or foreign file causes into an HpcaError."""
+    try:
+        yield
+    except HpcaError:
+        raise
+    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise HpcaError(f"{path} is truncated, or is not a model of hpca-mode; copy it again") from error
+
+
+def _restore_encoder(
+    tensors: dict[str, Tensor], metadata: dict[str, Any], settings: Settings, registry: Registry, device: torch.device
+) -> Encoder:
+    channels, height, width = metadata["shape"]
+    shape = (channels, height, width)
+    classes = len(metadata["classes"])
+
+    preprocessing = make_preprocessing(settings, channels * height * width).to(device)
+    preprocessing.load_state_dict(under("preprocessing.", tensors))
+
+    runtime = Runtime(device=str(device), precision=metadata["precision"], registry=registry)
+    frozen_settings = settings.without_learning()  # These do not name the rules that only change weights.
+    summary = runtime.summarize(frozen_settings, shape, classes)
+    trial = replace(Trial(**metadata.get("trial", {})), condition="")
+    learner = runtime.build(frozen_settings, shape, trial, classes)
+    learner.load_model_state(under("network.", tensors))
+
+    return Encoder(
+        settings=settings,
+        shape=shape,
+        preprocessing=preprocessing,
+        learner=learner,
+        summary=summary,
+        device=device,
+        precision=runtime.precision,
+        scaling=under("scaling.", tensors),
+    )

@@ -59,7 +59,9 @@ def test_embed_gives_the_readouts_input_and_overwrites_nothing(hpca, npz):
     assert hpca("embed", OLD, npz).status == 0
     model, stored = Model.load(OLD, CPU), np.load("features.npz")
     shares = model.head(torch.from_numpy(stored["features"])).softmax(1).detach().numpy()
-    assert shares == pytest.approx(model.probabilities(stripes(30, seed=1)[0].transpose(0, 3, 1, 2).copy()), abs=1e-6)
+    assert shares == pytest.approx(
+        model.predict_proba_from_pixels(stripes(30, seed=1)[0].transpose(0, 3, 1, 2).copy()), abs=1e-6
+    )
     assert stored["images"][1].endswith("x_test[1]") and "--force" in hpca("embed", OLD, npz).refusal()
 
 
@@ -78,7 +80,7 @@ def test_what_is_not_a_model_is_refused(hpca, npz):
     tensors, facts = read_tensors(OLD)
     write_tensors(Path("newer"), tensors, facts | {"format": 99})
     for name, message in (
-        ("cut", "cut off"),
+        ("cut", "truncated"),
         ("pickled", "not a model"),
         ("newer", "upgrade"),
         ("absent", "--keep-models"),

@@ -1,4 +1,4 @@
-"""`hpca predict` and `embed`"""
+"""The commands that apply a saved model to images: `hpca predict` and `hpca embed`."""
 
 import io
 from pathlib import Path
@@ -10,46 +10,63 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.model import Model
 from hpca_mode.report.tables import as_csv
 from hpca_mode.support import console
-from hpca_mode.support.console import print_json
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.files import write_atomically
 
 
-def _open(model_path: Path, paths: list[Path], device: str, rules: Path | None) -> tuple[Model, ToPredict]:
-    model = Model.load(model_path, choose_device(device), rules)
-    with console.bars():
-        inputs = read_to_predict(paths, model.intake)
-    for path, why in inputs.failed.items():
-        console.note(f"error: {path} is {why}, and is left out")
-    return model, inputs
-
-
 def predict(model_path: Path, paths: list[Path], device: str, rules: Path | None, as_json: bool) -> int:
-    model, inputs = _open(model_path, paths, device, rules)
-    rows = [
-        {"image": name, "class": model.classes[shares.argmax()], "probability": round(float(shares.max()), 6)}
-        for name, shares in zip(inputs.names, model.probabilities(inputs.images), strict=True)
-    ]
+    """Print each image's class and its probability, and the accuracy on the images that have a label.
+
+    Returns:
+        The exit status, which is 1 if a file could not be read.
+    """
+    model = Model.load(model_path, choose_device(device), rules)
+    inputs = _read_images(paths, model)
+
+    rows = []
+    for name, probabilities in zip(inputs.names, model.predict_proba_from_pixels(inputs.images), strict=True):
+        predicted_class = model.classes[probabilities.argmax()]
+        rows.append({"image": name, "class": predicted_class, "probability": round(float(probabilities.max()), 6)})
     if as_json:
-        print_json(rows)
+        console.print_json(rows)
     else:
         print(as_csv(rows), end="")
-    if marks := [row["class"] == label for row, label in zip(rows, inputs.labels, strict=True) if label is not None]:
-        console.note(f"Accuracy: {100 * sum(marks) / len(marks):.2f}% of the {len(marks)} images that have a label.")
-    return int(bool(inputs.failed))
+
+    correct = [row["class"] == label for row, label in zip(rows, inputs.labels, strict=True) if label is not None]
+    if correct:
+        accuracy = 100 * sum(correct) / len(correct)
+        console.note(f"Accuracy: {accuracy:.2f}% of the {len(correct)} images that have a label.")
+    return 1 if inputs.failed else 0
 
 
 def embed(model_path: Path, paths: list[Path], device: str, rules: Path | None, out: Path, force: bool) -> int:
+    """Write the features of the images to `out`.
+
+    Returns:
+        The exit status, which is 1 if a file could not be read.
+    """
     if out.suffix not in (".npz", ".npy"):
-        raise HpcaError(f"--out {out} must end in .npz (features and names) or .npy (features alone)")
+        raise HpcaError(f"--out {out} must end in .npz (features and image names) or .npy (features only)")
     if out.exists() and not force:
-        raise HpcaError(f"{out} exists; give another --out, or --force to replace it")
-    model, inputs = _open(model_path, paths, device, rules)
-    features, content = model.features(inputs.images), io.BytesIO()
+        raise HpcaError(f"{out} already exists; choose another --out, or add --force to replace it")
+    model = Model.load(model_path, choose_device(device), rules)
+    inputs = _read_images(paths, model)
+
+    features = model.embed_pixels(inputs.images)
+    content = io.BytesIO()
     if out.suffix == ".npy":
         np.save(content, features)
     else:
         np.savez(content, features=features, images=np.array(inputs.names))
     write_atomically(out, content.getbuffer())
     console.note(f"Wrote {features.shape[0]} × {features.shape[1]} features to {out}")
-    return int(bool(inputs.failed))
+    return 1 if inputs.failed else 0
+
+
+def _read_images(paths: list[Path], model: Model) -> ToPredict:
+    """Read the images in the model's size and colour mode, and name each file that cannot be read."""
+    with console.bars():
+        inputs = read_to_predict(paths, model.input_format)
+    for path, problem in inputs.failed.items():
+        console.note(f"error: {path} is {problem}, so it is skipped")
+    return inputs

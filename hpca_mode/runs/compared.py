@@ -1,45 +1,62 @@
-"""The condition that an evaluation's `to` names, as it was learned with the same seed."""
+"""The encoder of the condition that an evaluation's `to` names, for measures that compare two representations."""
 
 import torch
 
+from hpca_mode.config.settings import Settings
+from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import Job
+from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.records import RunSpec
-from hpca_mode.runs.scratch import Scratch
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 
 
-def compared_first(jobs: list[Job], manifest: RunSpec) -> list[Job]:
-    """Within each seed, so that the other jobs find those conditions' weights."""
+def compared_first(jobs: list[Job], manifest: RunSpec) -> list[Job]:  # SHIM
     targets = {point.to for point in manifest.evaluate}
     return sorted(jobs, key=lambda job: (job.seed, targets.isdisjoint(job.conditions)))
 
 
-def compared_encoder(name: str, seed: int, launch: WorkerContext, machine: Runtime) -> Encoder:
-    """From its model or its kept weights. If its own job has not got that far, it is learned here too."""
-    condition = launch.folder.manifest().conditions[name]
-    settings, data = condition.settings, launch.data(condition.settings.data)
-    if data.digest != condition.images or launch.library.code(settings.own_code) not in ("", condition.code):
-        raise HpcaError(f"the data or the code of {name} changed after it was run, so nothing is compared with it")
-    job = Job(f"{condition.feature_key}.seed{seed}", seed, (name,))
-    scratch = Scratch(launch, job, torch.device(machine.device))
-    if encoder := scratch.kept_encoder(settings.control):
+def load_compared_encoder(context: WorkerContext, name: str, seed: int, runtime: Runtime) -> Encoder:
+    """Return the trained encoder of the condition `name` with this seed.
+
+    It comes from the condition's saved model or saved weights. If its own job has saved neither yet, the condition is
+    trained here, and its weights are saved for the next caller.
+
+    Raises:
+        HpcaError: If the condition's data or code has changed since it was run.
+    """
+    condition = context.folder.manifest().conditions[name]
+    settings = condition.settings
+    data = context.data(settings.data)
+    if data.digest != condition.images or context.library.code(settings.own_code) not in ("", condition.code):
+        raise HpcaError(f"the data or the code of {name} changed after it was run, so nothing can be compared with it")
+
+    device = torch.device(runtime.device)
+    files = JobFiles(context, Job(key=f"{condition.feature_key}.seed{seed}", seed=seed, conditions=(name,)))
+    encoder = files.load_saved_encoder(settings.control, device)
+    if encoder is not None:
         return encoder
 
-    def trainer_of(control: str | None) -> Trainer:
-        return Trainer(settings.as_control(control), data.train, seed, machine, len(data.classes))
-
-    trainer = trainer_of(settings.control)
-    if weights := scratch.kept_weights(settings.control):
+    trainer = _make_trainer(settings, settings.control, data, seed, runtime)
+    weights = files.load_weights(settings.control)
+    if weights:
         trainer.encoder.learner.load_model_state(weights)
         return trainer.encoder
-    lengths = scratch.learned_lengths() if settings.control == "matched" else None
-    if settings.control == "matched" and not lengths:
-        (of_condition := trainer_of(None)).run()
-        lengths = of_condition.encoder.learner.unit_lengths()
-    trainer.run(None, lengths)
-    scratch.keep_weights(trainer.encoder)
+
+    matched_lengths = None
+    if settings.control == "matched":
+        matched_lengths = files.load_lengths(device)
+        if not matched_lengths:
+            condition_trainer = _make_trainer(settings, None, data, seed, runtime)
+            condition_trainer.run()
+            matched_lengths = condition_trainer.encoder.learner.unit_lengths()
+    trainer.run(None, matched_lengths)
+    files.save_weights(trainer.encoder)
     return trainer.encoder
+
+
+def _make_trainer(settings: Settings, control: str | None, data: Dataset, seed: int, runtime: Runtime) -> Trainer:
+    return Trainer(settings.as_control(control), data.train, seed, runtime, classes=len(data.classes))

@@ -1,11 +1,11 @@
-"""Writes the records of one job's trials: results, failures, and measurements as they come."""
+"""`Recorder`, which saves the records of one job's trials: results, failures, and each measurement as it comes."""
 
 import traceback
 from typing import Any
 
 import torch
 
-from hpca_mode import fastpaths as kernels
+from hpca_mode import fastpaths
 from hpca_mode.config.evaluations import OWN
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.runs.environment import describe_environment
@@ -18,61 +18,96 @@ from hpca_mode.support.revision import revision
 
 
 class Recorder:
-    def __init__(self, launch: WorkerContext, job: Job, device: torch.device) -> None:
-        self.launch, self.folder, self.job, self.seed, self.device = launch, launch.folder, job, job.seed, device
-        self.manifest = launch.folder.manifest()
-        #: By condition: taken before the trial had a record to hold them.
-        self.waiting: dict[str, list[Measurement]] = {}
+    """Writes the records of one job. In its methods, `name` is the condition of the trial."""
 
-    def _save(self, name: str, **facts: Any) -> None:
-        record = Record(
-            condition=name,
-            seed=self.seed,
-            backend=self.manifest.backend,
-            precision=self.manifest.precision,
-            revision=revision(),
-            fast_paths=sorted(kernels.taken),
-            environment=describe_environment(self.device),
-            **facts,
-        )
-        self.folder.save(record)
+    def __init__(self, context: WorkerContext, job: Job, device: torch.device) -> None:
+        self._context = context
+        self._folder = context.folder
+        self._run_spec = context.folder.manifest()
+        self._job = job
+        self._seed = job.seed
+        self._device = device
+        #: For each condition, the measurements that were taken before it had a record to hold them.
+        self._unsaved: dict[str, list[Measurement]] = {}
 
-    def done(self, name: str, own: list[Measurement], **facts: Any) -> None:
-        """Save a finished trial. `own` is the accuracy of the learner's `predict`, if it has one."""
-        before = self.folder.record(name, self.seed)
-        earlier = [one for one in before.measurements if one.point.readout != OWN] if before else []
-        measurements = earlier + own + self.waiting.pop(name, [])
-        self._save(name, status="done", measurements=measurements, **facts)
+    def save_result(self, name: str, own_accuracy: Measurement | None, **fields: Any) -> None:
+        """Save the record of a finished trial. If it replaces a record, that one's measurements are kept.
 
-    def measured(self, name: str, measurement: Measurement) -> None:
+        Args:
+            name: The condition.
+            own_accuracy: The accuracy of the learner's own `predict`, if it has one.
+            fields: Further fields of the `Record`.
+        """
+        measurements = []
+        previous = self._folder.record(name, self._seed)
+        if previous is not None:
+            measurements += [measurement for measurement in previous.measurements if measurement.point.readout != OWN]
+        if own_accuracy is not None:
+            measurements.append(own_accuracy)
+        measurements += self._unsaved.pop(name, [])
+        self._save(name, status="done", measurements=measurements, **fields)
+
+    def add_measurement(self, name: str, measurement: Measurement) -> None:
+        """Add a measurement to the trial's record, or keep it until `save_result` if the trial is not finished."""
         if measurement.refused:
-            console.note(f"warning: the attack is refused for {name}, seed {self.seed}: {measurement.refused}")
-        self.waiting.setdefault(name, []).append(measurement)
-        if (record := self.folder.record(name, self.seed)) and record.status == "done":
-            self.folder.save(record.model_copy(update={"measurements": record.measurements + self.waiting.pop(name)}))
+            console.note(f"warning: the attack is refused for {name}, seed {self._seed}: {measurement.refused}")
+        self._unsaved.setdefault(name, []).append(measurement)
+        record = self._folder.record(name, self._seed)
+        if record is not None and record.status == "done":
+            measurements = record.measurements + self._unsaved.pop(name)
+            self._folder.save(record.model_copy(update={"measurements": measurements}))
 
-    def failed(self, names: list[str], error: Exception) -> None:
-        """A trial that is done stays so, even if a later measurement of it fails."""
+    def save_failure(self, names: list[str], error: Exception) -> None:
+        """Record that these trials failed. A finished trial keeps its record if only a later measurement fails."""
         cause = str(error) if isinstance(error, HpcaError) else f"{type(error).__name__}: {error}"
+        # The package's own messages say enough. An unexpected error, or one in the user's code, needs its traceback.
         if isinstance(error, OwnCodeFault) or not isinstance(error, HpcaError):
-            write_atomically(self.folder.work / f"{self.job.key}.log", "".join(traceback.format_exception(error)))
-            cause += f" (work/{self.job.key}.log)"
+            log_name = f"{self._job.key}.log"
+            write_atomically(self._folder.work / log_name, "".join(traceback.format_exception(error)))
+            cause += f" (work/{log_name})"
         for name in names:
-            if self.folder.record(name, self.seed):
-                console.note(f"error: {name}, seed {self.seed} keeps its accuracy, but: {cause}")
+            if self._folder.record(name, self._seed) is not None:
+                console.note(f"error: {name}, seed {self._seed} keeps its accuracy, but a later step failed: {cause}")
             else:
                 self._save(name, status="failed", error=" ".join(cause.split()))
 
-    def copy_twin(self, name: str) -> bool:
-        """Take the result of a condition that comes out the same, if one is done."""
-        for other, condition in self.manifest.conditions.items():
-            is_twin = other != name and condition.same_trial(self.manifest.conditions[name])
-            record = self.folder.record(other, self.seed) if is_twin else None
-            if not record or record.status != "done" or self.launch.unfinished(Job("", self.seed, (other,))):
+    def copy_identical_trial(self, name: str) -> bool:
+        """Copy the record and the model of a finished condition with the same settings and code.
+
+        Returns:
+            Whether there was such a condition. If so, this trial need not run.
+        """
+        record = self._find_identical_record(name)
+        if record is None:
+            return False
+        if self._context.keep_models:
+            model_bytes = self._folder.model_path(record.condition, self._seed).read_bytes()
+            write_atomically(self._folder.model_path(name, self._seed), model_bytes)
+        self._folder.save(record.model_copy(update={"condition": name, "same_as": record.same_as or record.condition}))
+        return True
+
+    def _find_identical_record(self, name: str) -> Record | None:
+        """Return the record of an identical condition that has its result, its model and all its measurements."""
+        conditions = self._run_spec.conditions
+        for other_name, other in conditions.items():
+            if other_name == name or not other.same_trial(conditions[name]):
                 continue
-            if self.launch.keep_models:
-                model = self.folder.model_path(other, self.seed).read_bytes()
-                write_atomically(self.folder.model_path(name, self.seed), model)
-            self.folder.save(record.model_copy(update={"condition": name, "same_as": record.same_as or other}))
-            return True
-        return False
+            record = self._folder.record(other_name, self._seed)
+            if record is None or record.status != "done":
+                continue
+            if not self._context.unfinished(Job(key="", seed=self._seed, conditions=(other_name,))):
+                return record
+        return None
+
+    def _save(self, name: str, **fields: Any) -> None:
+        record = Record(
+            condition=name,
+            seed=self._seed,
+            backend=self._run_spec.backend,
+            precision=self._run_spec.precision,
+            revision=revision(),
+            fast_paths=sorted(fastpaths.taken),
+            environment=describe_environment(self._device),
+            **fields,
+        )
+        self._folder.save(record)

@@ -1,4 +1,4 @@
-"""What a broken trial resumes from."""
+"""`Checkpoint`: the file from which interrupted training resumes."""
 
 import time
 from collections.abc import Callable
@@ -11,30 +11,45 @@ from hpca_mode.errors import check_format
 from hpca_mode.support.tensors import read_tensors, write_tensors
 
 FORMAT = 3
-#: Seconds of work that are worth a write. Less than this is simply done again.
+#: The minimum number of seconds between two saves. Less work than this is simply repeated after an interruption.
 INTERVAL = 15.0
-#: A write that takes longer than this stretches the next interval in proportion.
-QUICK_WRITE = 0.5
+#: A save that takes more seconds than this lengthens the next interval in proportion.
+SLOW_SAVE_SECONDS = 0.5
 
 
 class Checkpoint:
-    """One stage's latest state. Without a path, nothing is kept."""
+    """The latest training state of a network or a readout, as named tensors and JSON metadata in a safetensors file.
+
+    Without a path, it saves nothing and loads nothing.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
-        self.path, self.written, self.write_seconds = path, time.monotonic(), 0.0
+        self.path = path
+        self._interval_start = time.monotonic()
+        self._last_save_seconds = 0.0
 
     def load(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
-        self.written = time.monotonic()
-        if not (self.path and self.path.exists()):
+        """Return the saved tensors and metadata, or None if nothing is saved. It also restarts the interval."""
+        self._interval_start = time.monotonic()
+        if self.path is None or not self.path.exists():
             return None
-        tensors, facts = read_tensors(self.path)
-        check_format(self.path, facts["format"], FORMAT)
-        return tensors, facts
+        tensors, metadata = read_tensors(self.path)
+        check_format(self.path, metadata["format"], FORMAT)
+        return tensors, metadata
 
-    def offer(self, tensors: Callable[[], dict[str, Tensor]], facts: dict[str, Any]) -> None:
-        """The tensors are asked for only if it is time to write."""
-        began = time.monotonic()
-        if self.path and began - self.written >= INTERVAL * max(1, self.write_seconds / QUICK_WRITE):
-            write_tensors(self.path, tensors(), {"format": FORMAT, **facts})
-            self.written = time.monotonic()
-            self.write_seconds = self.written - began
+    def save_if_due(self, get_tensors: Callable[[], dict[str, Tensor]], metadata: dict[str, Any]) -> None:
+        """Save the state if the interval has passed. `get_tensors` may be slow, so it is called only then."""
+        now = time.monotonic()
+        interval = INTERVAL * max(1, self._last_save_seconds / SLOW_SAVE_SECONDS)
+        if self.path is None or now - self._interval_start < interval:
+            return
+        write_tensors(self.path, get_tensors(), {"format": FORMAT, **metadata})
+        self._interval_start = time.monotonic()
+        self._last_save_seconds = self._interval_start - now
+
+    offer = save_if_due  # SHIM
+
+    def __init_subclass__(cls) -> None:  # SHIM
+        for new, old in (("save_if_due", "offer"), ("offer", "save_if_due")):
+            if old in vars(cls):
+                setattr(cls, new, vars(cls)[old])

@@ -1,6 +1,6 @@
-"""Raw images → features: the preprocessing, the learner and the feature scaling that travel together."""
+"""`Encoder`: the preprocessing, the network and the feature scaling that together turn images into features."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,144 +21,208 @@ from hpca_mode.learners.inspection import optional
 from hpca_mode.learners.summary import ModelSummary, Tap
 from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
 from hpca_mode.training.flop_counter import FlopCounter
-from hpca_mode.training.runtime import ROOM
+from hpca_mode.training.runtime import DEFAULT_MEMORY_BUDGET
+
+#: A function from N×C×H×W images to an N×F matrix of features for each of several sources.
+MultiExtractor = Callable[[Tensor], list[Tensor]]
 
 
-def overall_scaling(chunks: Iterable[Tensor], device: torch.device) -> dict[str, Tensor]:
-    """Each feature's `mean`, and one `scale`: twice the SD of them all."""
-    mean, squares, count = moments(chunks)
-    scale = 2 * (squares.mean() / count).sqrt() + 1e-12
+def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> dict[str, Tensor]:
+    """Return the `mean` of each feature, and one `scale` for all of them: twice their pooled standard deviation.
+
+    `chunks` are N×F matrices of features.
+    """
+    mean, squared_deviations, count = moments(chunks)
+    scale = 2 * (squared_deviations.mean() / count).sqrt() + 1e-12
     return {"mean": mean.float().to(device), "scale": scale.float().to(device)}
+
+
+overall_scaling = compute_feature_scaling  # SHIM
 
 
 @dataclass
 class Encoder:
+    """A feature extractor: everything of a model that lies below its readout.
+
+    Images are N×C×H×W. Raw images are uint8, or floats from 0 to 1. Preprocessed images come from `preprocess` or from
+    an `Inputs`. A `source` names the layer to take features from, and None stands for the default features, which the
+    condition's own readout takes.
+
+    The `make_…` methods that return a function freeze the network once, which can be costly. The function is valid
+    until the network takes another training step.
+    """
+
     settings: Settings
+    #: The (C, H, W) of an image.
     shape: Shape
     preprocessing: Preprocessing
     learner: Network
-    outline: ModelSummary
+    summary: ModelSummary
     device: torch.device
     precision: str = "float32"
-    #: `mean` and `scale` of the features, under `network.standardise`.
+    #: The `mean` and `scale` of the default features under `network.standardise`. Otherwise it is empty.
     scaling: dict[str, Tensor] = field(default_factory=dict)
-    room: int = ROOM
+    #: The bytes that one forward pass may use on an accelerator.
+    memory_budget: int = DEFAULT_MEMORY_BUDGET
 
     @property
-    def width(self) -> int:
-        return self.outline.width()
+    def num_features(self) -> int:
+        """The number of default features of an image."""
+        return self.summary.width()
 
     @property
-    def chunk(self) -> int:
-        return self.outline.chunk(self.device, self.room)
+    def chunk_size(self) -> int:
+        """The number of images in one forward pass."""
+        return self.summary.chunk(self.device, self.memory_budget)
 
     def arithmetic(self) -> AbstractContextManager[None]:
-        """Set torch up for the network's precision. A user's learner keeps its own number formats."""
-        return arithmetic(self.precision if self.learner.takes_layers else of_readout(self.precision), self.device)
+        """Return a context in which torch uses the network's precision. A user's learner keeps its own dtypes."""
+        precision = self.precision if self.learner.takes_layers else of_readout(self.precision)
+        return arithmetic(precision, self.device)
 
-    def inputs(self, split: Split, which: str, seed: int, augment: bool) -> Inputs:
-        return Inputs(split, which, self.preprocessing, self.settings, seed, augment, self.device)
+    def make_inputs(self, split: Split, subset: str, seed: int, augment: bool) -> Inputs:
+        """Return a loader of the split's preprocessed images. `subset` is an argument of `Split.rows`."""
+        return Inputs(split, subset, self.preprocessing, self.settings, seed, augment, self.device)
 
-    def prepare(self, images: Tensor) -> Tensor:
-        """Raw images → what the network reads, without augmentation."""
+    def preprocess(self, images: Tensor) -> Tensor:
+        """Move raw images to the device and preprocess them, without augmentation."""
         return original(self.preprocessing(images.to(self.device)), self.settings.augmentation)
 
+    def iter_chunks(self, images: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+        """Yield the images of one forward pass after another as a tensor, each with its slice of the array."""
+        for start in range(0, len(images), self.chunk_size):
+            rows = slice(start, start + self.chunk_size)
+            yield rows, torch.from_numpy(np.array(images[rows]))  # A copy, since the array may be read-only.
+
     def fit_scaling(self, inputs: Inputs) -> None:
-        if self.settings.network.standardise:
-            read, plain = self._reader([None]), inputs.unaugmented()
-            chunks = (read(plain.load(part))[0] for part in inputs.sample().split(self.chunk))
-            with torch.no_grad(), self.arithmetic():
-                self.scaling = overall_scaling(chunks, self.device)
+        """Under `network.standardise`, fit `scaling` to a sample of these images."""
+        if not self.settings.network.standardise:
+            return
+        read = self._make_unscaled_reader([None])
+        unaugmented = inputs.unaugmented()
+        chunks = (read(unaugmented.load(items))[0] for items in inputs.sample().split(self.chunk_size))
+        with torch.no_grad(), self.arithmetic():
+            self.scaling = compute_feature_scaling(chunks, self.device)
 
-    @torch.no_grad()
-    def _reader(self, taps: Sequence[Tap | None]) -> Callable[[Tensor], list[Tensor]]:
-        with self.arithmetic():
-            outputs = self.learner.frozen_features()
+    # Features as a readout takes them: scaled, and rounded to the precision in which features are stored.
 
-        def read(images: Tensor) -> list[Tensor]:
-            found = self.outline.read(outputs(images), taps)
-            if not self.settings.network.mirror:
-                return found
-            mirrored = self.outline.read(outputs(images.flip(3)), taps)
-            return [(a + b).div_(2) for a, b in zip(found, mirrored, strict=True)]
+    def make_extractor(self, source: Tap | None = None) -> Forward:
+        """Return a function from preprocessed images to their N×F features in float32."""
+        extract = self.make_multi_extractor([source])
+        return lambda images: extract(images)[0]
 
-        return read
+    def make_multi_extractor(self, sources: Sequence[Tap | None]) -> MultiExtractor:
+        """Return a function like `make_extractor`'s that gives the features of several sources from one pass."""
+        read = self._make_unscaled_reader(sources)
 
-    def _finished(self, tap: Tap | None, rows: Tensor) -> Tensor:
-        if tap is None and self.scaling:
-            rows = (rows - self.scaling["mean"]).div_(self.scaling["scale"])
-        return rows.to(DTYPES[self.precision]).float()
-
-    def extractors(self, taps: Sequence[Tap | None]) -> Callable[[Tensor], list[Tensor]]:
-        """Preprocessed images → float32 features at each tap, rounded to the precision in which they are stored."""
-        read = self._reader(taps)
+        def extract_chunk(images: Tensor) -> list[Tensor]:
+            return list(map(self._scale_and_round, sources, read(images)))
 
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
             with self.arithmetic():
-                parts = [list(map(self._finished, taps, read(part))) for part in images.split(self.chunk)]
-            return parts[0] if len(parts) == 1 else [torch.cat(rows) for rows in zip(*parts, strict=True)]
+                chunks = [extract_chunk(chunk) for chunk in images.split(self.chunk_size)]
+            if len(chunks) == 1:
+                return chunks[0]  # Concatenating would copy them.
+            return [torch.cat(features) for features in zip(*chunks, strict=True)]
 
         return extract
 
-    def extractor(self, tap: Tap | None = None) -> Forward:
-        extract = self.extractors([tap])
-        return lambda images: extract(images)[0]
+    def make_differentiable_extractor(self, source: Tap | None = None) -> Forward:
+        """Return a function from raw float images to their N×F features, with a gradient if the network passes one."""
+        read = self._make_unscaled_reader([source])
 
-    def differentiable(self, tap: Tap | None = None) -> Forward:
-        """Pixels on 0–1 → what the extractor gives, with a gradient if the learner passes one."""
-        read = self._reader([tap])
-
-        def features(images: Tensor) -> Tensor:
+        def extract(images: Tensor) -> Tensor:
             with self.arithmetic():
-                return self._finished(tap, read(self.prepare(images))[0])
+                return self._scale_and_round(source, read(self.preprocess(images))[0])
 
+        return extract
+
+    def embed(self, images: np.ndarray, sources: Sequence[Tap | None] = (None,)) -> Tensor:
+        """Return the N×F features of raw images on the CPU, with those of each source side by side."""
+        extract = self.make_multi_extractor(sources)
+        features = torch.empty(len(images), sum(self.summary.width(source) for source in sources))
+        for rows, chunk in self.iter_chunks(images):
+            features[rows] = torch.cat(extract(self.preprocess(chunk)), dim=1).cpu()
         return features
 
-    def layer_reader(self, taps: Sequence[Tap | None]) -> Callable[[Tensor], list[Tensor]]:
-        """Raw images → the features at each tap, on the CPU, without the centring of `network.standardise`."""
-        read = self._reader(taps)
+    # Features as the measures of layers take them: without the scaling of `network.standardise`, and on the CPU.
+
+    def make_layer_reader(self, sources: Sequence[Tap | None]) -> MultiExtractor:
+        """Return a function from raw images to the unscaled N×F features of each source, on the CPU."""
+        read = self._make_unscaled_reader(sources)
 
         @torch.no_grad()
-        def features(images: Tensor) -> list[Tensor]:
+        def read_layers(images: Tensor) -> list[Tensor]:
             with self.arithmetic():
-                parts = [read(self.prepare(part)) for part in images.split(self.chunk)]
-            return [torch.cat(rows).float().cpu() for rows in zip(*parts, strict=True)]
+                chunks = [read(self.preprocess(chunk)) for chunk in images.split(self.chunk_size)]
+            return [torch.cat(features).float().cpu() for features in zip(*chunks, strict=True)]
 
-        return features
+        return read_layers
 
-    @torch.no_grad()
-    def layer_output(self, layer: int) -> Forward:
-        """Raw images → all that a layer gives, counted from 1, as N×C×H×W on the CPU."""
-        with self.arithmetic():
-            outputs = self.learner.frozen_features()
+    def make_output_reader(self, layer: int) -> Forward:
+        """Return a function from raw images to the whole N×C×H×W output of a layer, counted from 1, on the CPU."""
+        forward = self._freeze_network()
+
+        def read_chunk(images: Tensor) -> Tensor:
+            outputs = forward(self.preprocess(images))
+            return next(islice(outputs, layer - 1, None))  # The outputs may be lazy, so higher layers do not run.
 
         @torch.no_grad()
-        def output(images: Tensor) -> Tensor:
+        def read_output(images: Tensor) -> Tensor:
             with self.arithmetic():
-                parts = [
-                    next(islice(outputs(self.prepare(part)), layer - 1, None)) for part in images.split(self.chunk)
-                ]
-            return torch.cat(parts).float().cpu()
+                chunks = [read_chunk(chunk) for chunk in images.split(self.chunk_size)]
+            return torch.cat(chunks).float().cpu()
 
-        return output
+        return read_output
 
     @torch.no_grad()
-    def operations(self, layers: int) -> int | None:
-        """Count the operations for one image in this many layers. Return None if a user's code defeats that."""
+    def count_operations(self, layers: int) -> int | None:
+        """Return the operations that the first `layers` layers need for one image, or None if counting fails.
+
+        Only a user's learner can make it fail.
+        """
         images = torch.zeros(2, *self.shape, device=self.device)
         with self.arithmetic(), nullcontext() if self.learner.takes_layers else optional():
-            outputs = self.learner.for_inspection().frozen_features()
-            with FlopCounter() as tally:
-                list(islice(outputs(images), layers))
-            return tally.operations // len(images)
+            forward = self.learner.for_inspection().frozen_features()
+            with FlopCounter() as counter:
+                list(islice(forward(images), layers))
+            return counter.operations // len(images)
         return None
 
-    def embed(self, images: np.ndarray, taps: Sequence[Tap | None] = (None,)) -> Tensor:
-        """The features of raw images, side by side for each tap, on the CPU."""
-        width = sum(map(self.outline.width, taps))
-        extract, features = self.extractors(taps), torch.empty(len(images), width)
-        for start in range(0, len(images), self.chunk):
-            part = torch.from_numpy(np.array(images[start : start + self.chunk]))
-            features[start : start + self.chunk] = torch.cat(extract(self.prepare(part)), 1).cpu()
-        return features
+    @torch.no_grad()
+    def _freeze_network(self) -> Callable[[Tensor], Iterable[Tensor]]:
+        """Return a function from preprocessed images to the output of each layer."""
+        with self.arithmetic():
+            return self.learner.frozen_features()
+
+    def _make_unscaled_reader(self, sources: Sequence[Tap | None]) -> MultiExtractor:
+        """Return a function from one chunk of preprocessed images to features. Call it inside `arithmetic`."""
+        forward = self._freeze_network()
+
+        def read(images: Tensor) -> list[Tensor]:
+            features = self.summary.read(forward(images), sources)
+            if not self.settings.network.mirror:
+                return features
+            mirrored = self.summary.read(forward(images.flip(3)), sources)
+            return [(plain + flipped).div_(2) for plain, flipped in zip(features, mirrored, strict=True)]
+
+        return read
+
+    def _scale_and_round(self, source: Tap | None, features: Tensor) -> Tensor:
+        """Scale the default features. Round all features as a store would, so that storing them changes nothing."""
+        if source is None and self.scaling:
+            features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
+        return features.to(DTYPES[self.precision]).float()
+
+    outline = property(lambda self: self.summary)  # SHIM
+    width = property(lambda self: self.num_features)  # SHIM
+    chunk = property(lambda self: self.chunk_size)  # SHIM
+    extractors = property(lambda self: self.make_multi_extractor)  # SHIM
+    inputs = make_inputs  # SHIM
+    prepare = preprocess  # SHIM
+    extractor = make_extractor  # SHIM
+    differentiable = make_differentiable_extractor  # SHIM
+    layer_reader = make_layer_reader  # SHIM
+    layer_output = make_output_reader  # SHIM
+    operations = count_operations  # SHIM

@@ -1,8 +1,7 @@
-"""Counts the arithmetic and the memory of whatever torch does inside it, and changes neither."""
+"""`FlopCounter`, which counts the operations and the memory of any torch code without changing its results."""
 
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import torch
@@ -12,8 +11,8 @@ from torch.utils.flop_counter import flop_registry
 
 from hpca_mode.fastpaths import counting
 
-#: Products that torch's own counter lacks → their multiplications, from their arguments.
-_MULTIPLICATIONS: dict[str, Callable[..., int]] = {
+#: For each operator that torch's `flop_registry` lacks, a function of its arguments that counts its multiplications.
+_COUNT_MULTIPLICATIONS: dict[str, Callable[..., int]] = {
     "addmm_": lambda total, left, right: left.numel() * right.shape[-1],
     "baddbmm_": lambda total, left, right: left.numel() * right.shape[-1],
     "addmv": lambda total, matrix, vector: matrix.numel(),
@@ -23,23 +22,20 @@ _MULTIPLICATIONS: dict[str, Callable[..., int]] = {
 }
 
 
-def _storages(value: Any) -> Iterator[torch.UntypedStorage]:
-    if type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided:
-        yield value.untyped_storage()
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _storages(item)
-
-
 class FlopCounter(TorchDispatchMode):
-    """It may be entered many times. A tensor that was made inside it counts for as long as it lives."""
+    """A context manager that counts the floating-point operations of matrix products and convolutions.
+
+    A multiplication and an addition count as two operations. The C routines of the fast paths are included. It also
+    tracks the bytes of the tensors that are allocated inside it, each of which counts for as long as it lives. The
+    counter may be entered many times, and the counts add up.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        #: Of matrix products and convolutions as they were carried out, with a multiplication and an addition as two.
+        #: The operations that were really carried out. Some fast paths need fewer than the plain equations.
         self.executed_operations = 0
         self._skipped_operations = 0
-        self.bytes = 0
+        self._live_bytes = 0
         self.peak_bytes = 0
 
     @property
@@ -48,57 +44,49 @@ class FlopCounter(TorchDispatchMode):
         return self.executed_operations + self._skipped_operations
 
     def __enter__(self) -> Self:
+        # Torch's dispatcher does not see the fast paths, so they keep running totals of their multiplications.
         self._compiled_before = counting.compiled
         self._skipped_before = counting.skipped
         return super().__enter__()
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *exception_info: Any) -> None:
         self.executed_operations += 2 * (counting.compiled - self._compiled_before)
         self._skipped_operations += 2 * (counting.skipped - self._skipped_before)
-        super().__exit__(*error)
-
-    def _release(self, size: int) -> None:
-        self.bytes -= size
+        super().__exit__(*exception_info)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        result, operator = func(*args, **kwargs), func.overloadpacket
-        if operator.__name__ in _MULTIPLICATIONS:
-            self.executed_operations += 2 * _MULTIPLICATIONS[operator.__name__](*args)
-        elif operator in flop_registry:
-            self.executed_operations += flop_registry[operator](*args, **kwargs, out_val=result)
-        given = {id(storage): storage for storage in _storages([args, list(kwargs.values())])}
-        for storage in _storages(result):
-            if id(storage) not in given:
-                self.bytes += storage.nbytes()
-                weakref.finalize(storage, self._release, storage.nbytes())
-        self.peak_bytes = max(self.peak_bytes, self.bytes)
+        result = func(*args, **kwargs)
+        self.executed_operations += _count_operations(func.overloadpacket, args, kwargs, result)
+        self._track_allocations(inputs=[args, list(kwargs.values())], result=result)
         return result
 
+    def _track_allocations(self, inputs: Any, result: Any) -> None:
+        """Count the storages of the result, except those that it shares with an input, as a view does."""
+        # The dictionary keeps the storage objects alive, so that their ids cannot be reused.
+        input_storages = {id(storage): storage for storage in _find_storages(inputs)}
+        for storage in _find_storages(result):
+            if id(storage) not in input_storages:
+                self._live_bytes += storage.nbytes()
+                weakref.finalize(storage, self._release, storage.nbytes())
+        self.peak_bytes = max(self.peak_bytes, self._live_bytes)
 
-class StageFlopCounter:
-    """Of one stage. Counting is slow, so only its opening and its first step are counted; the other steps are alike."""
+    def _release(self, size: int) -> None:
+        self._live_bytes -= size
 
-    def __init__(self, counting: bool = False) -> None:
-        self._tally, self._counting = FlopCounter(), counting
-        self._of_opening = self._first_rows = self._rows = 0
 
-    def opening(self) -> AbstractContextManager[object]:
-        return self._tally if self._counting else nullcontext()
+def _count_operations(operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> int:
+    if operator.__name__ in _COUNT_MULTIPLICATIONS:
+        return 2 * _COUNT_MULTIPLICATIONS[operator.__name__](*args)
+    if operator in flop_registry:
+        return flop_registry[operator](*args, **kwargs, out_val=result)
+    return 0
 
-    def step(self, rows: int) -> AbstractContextManager[object]:
-        self._rows += rows
-        if self._first_rows:
-            return nullcontext()
-        self._first_rows, self._of_opening = rows, self._tally.operations
-        return self.opening()
 
-    @property
-    def operations(self) -> int:
-        if not self._first_rows:
-            return self._tally.operations
-        return self._of_opening + (self._tally.operations - self._of_opening) * self._rows // self._first_rows
-
-    @property
-    def peak_bytes(self) -> int:
-        return self._tally.peak_bytes
+def _find_storages(value: Any) -> Iterator[torch.UntypedStorage]:
+    """Yield the storage of a plain dense tensor, or those of all such tensors in nested lists and tuples."""
+    if type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided:
+        yield value.untyped_storage()
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _find_storages(item)

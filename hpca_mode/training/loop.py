@@ -1,60 +1,95 @@
-"""One stage of learning: the same loop for every learner and control."""
+"""The training loop of one stage, which is the same for every network and every control."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor
 
 from hpca_mode.errors import Diverged
-from hpca_mode.layers.interface import Reported, Step
+from hpca_mode.layers.interface import Step
 from hpca_mode.learners.base import Network, Trainable
 from hpca_mode.learners.batches import Batches, Stage
 from hpca_mode.support.seeding import global_streams
-from hpca_mode.training.flop_counter import StageFlopCounter
+from hpca_mode.training.callbacks import Callback
 
-#: Steps between two looks at the weights' health. Only then does the host wait for a GPU.
-CHECK_EVERY = 64
-
-
-def _check(learner: Network, stage: Stage, sums: list[Tensor], steps_done: int) -> None:
-    """`sums` has a row for each of the last steps, and a column for each of the stage's layers."""
-    if sums and len(broken := (~torch.stack(sums).isfinite()).nonzero()):
-        row, column = broken[0].tolist()
-        raise Diverged(learner.advice_on_divergence(stage.layers[column], steps_done - len(sums) + row + 1))
-    sums.clear()
+#: The number of steps between two checks that the weights are finite. The host waits for a GPU only at a check.
+DIVERGENCE_CHECK_INTERVAL = 64
 
 
-@contextmanager
 def train_stage(
     learner: Network,
     driver: Trainable,
     batches: Batches,
     stage: Stage,
-    after_step: Callable[[int, Reported], None] = lambda done, reported: None,
-    steps_before: int = 0,
-    tally: StageFlopCounter | None = None,
-) -> Iterator[None]:
-    """Takes all of its steps. The body runs before the stage closes, with the weights as the last step left them.
+    callback: Callback | None = None,
+    previous_steps: int = 0,
+) -> None:
+    """Train the stage's layers for one epoch.
 
-    `driver` is the learner itself, or a control that wraps it.
+    Args:
+        learner: The network that is being trained.
+        driver: What takes the steps: `learner` itself, or a control that wraps it.
+        batches: The training data.
+        stage: The layers to train, and the epoch.
+        callback: Its hooks are called, from `around_stage_setup` to `on_last_batch_end`.
+        previous_steps: The steps that these layers took in earlier calls of `Trainer.run`.
+
+    Raises:
+        Diverged: If a weight is no longer finite.
     """
-    seed, steps, sums = batches.inputs.seed, learner.steps_in_stage(batches), list[Tensor]()
-    first, done = stage.epoch * steps, 0
-    purpose = "rule", stage.layers[0], stage.epoch
-    tally = tally or StageFlopCounter()
-    with global_streams(seed, *purpose, device=batches.inputs.device), ExitStack() as stack:
-        with tally.opening():
-            opened = stack.enter_context(driver.open_stage(batches, stage))
-        for number, views, labels in opened:
-            share, done = (first + number) / (steps * stage.epochs), number + 1
-            step = Step(steps_before + first + number, share, seed, labels, stage.layers)
-            with tally.step(len(views[0])):
+    callback = callback or Callback()
+    seed = batches.inputs.seed
+    steps_per_epoch = learner.steps_in_stage(batches)
+    first_step = stage.epoch * steps_per_epoch
+    divergence = _DivergenceCheck(learner, stage.layers)
+
+    with global_streams(seed, "rule", stage.layers[0], stage.epoch, device=batches.inputs.device), ExitStack() as stack:
+        with callback.around_stage_setup():
+            stage_batches = stack.enter_context(driver.open_stage(batches, stage))
+
+        for index, views, labels in stage_batches:
+            step_index = first_step + index
+            step = Step(
+                number=previous_steps + step_index,
+                share=step_index / (steps_per_epoch * stage.epochs),
+                seed=seed,
+                labels=labels,
+                layers=stage.layers,
+            )
+            with callback.around_step(batch_size=len(views[0])):
                 reported = driver.take_batch(views, step)
-            weights = learner.live_weights()
-            sums.append(torch.stack([weights[layer].sum(dtype=torch.float32) for layer in stage.layers]))
-            if len(sums) == CHECK_EVERY:
-                _check(learner, stage, sums, first + done)
-            after_step(done, reported or {})
-        _check(learner, stage, sums, first + done)
-        yield
+            divergence.record(steps_done=step_index + 1)
+            callback.on_batch_end(stage, steps_done=index + 1, reported=reported or {})
+
+        divergence.check()
+        callback.on_last_batch_end(stage)
+
+
+class _DivergenceCheck:
+    """Finds the first step that left a weight infinite or NaN, without waiting for the GPU at every step."""
+
+    def __init__(self, learner: Network, layers: range) -> None:
+        self._learner = learner
+        self._layers = layers
+        #: For each step since the last check, the sum of each layer's weights. It is finite only if all of them are.
+        self._weight_sums: list[Tensor] = []
+        self._steps_done = 0
+
+    def record(self, steps_done: int) -> None:
+        """Note the weights after a step, and check them if a check is due."""
+        weights = self._learner.live_weights()
+        self._weight_sums.append(torch.stack([weights[layer].sum(dtype=torch.float32) for layer in self._layers]))
+        self._steps_done = steps_done
+        if len(self._weight_sums) == DIVERGENCE_CHECK_INTERVAL:
+            self.check()
+
+    def check(self) -> None:
+        """Raise Diverged if a step since the last check left a weight that is not finite."""
+        if not self._weight_sums:
+            return
+        not_finite = (~torch.stack(self._weight_sums).isfinite()).nonzero()
+        if len(not_finite):
+            row, column = not_finite[0].tolist()
+            step = self._steps_done - len(self._weight_sums) + row + 1
+            raise Diverged(self._learner.advice_on_divergence(self._layers[column], step))
+        self._weight_sums.clear()

@@ -1,7 +1,8 @@
-"""Where and how a trial computes, and the learner that it gets there."""
+"""`Runtime`: where and how a trial computes, and the factory of the networks that compute there."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,42 +15,74 @@ from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.plugins.registry import Registry, builtin
 from hpca_mode.support.precision import DTYPES
 
-#: Bytes that a frozen pass may take on an accelerator, where nobody has asked how much is free.
-ROOM = 2**30
+#: The `memory_budget` for callers that have not measured how much of the accelerator's memory is free.
+DEFAULT_MEMORY_BUDGET = 2**30
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """The backend, device, precision and memory limits of a trial. `Settings` say what to compute, and this says how.
+
+    In the methods, `shape` is the (C, H, W) of an image, and `classes` is the number of classes.
+    """
+
+    #: "builtin" for this package's layers, or "vendor" for the upstream repositories' code.
     backend: str = "builtin"
     device: str = "cpu"
     precision: str = "float32"
+    #: The bytes of extracted features that may stay in memory. The rest go to disk.
     feature_bytes: float = 6 * 2**30
+    #: The folder for features that go to disk. By default it is the system's temporary folder.
     scratch: Path | None = None
-    library: Registry = field(default_factory=Registry)
-    room: int = ROOM
+    #: Where rules, learners, views and measures are looked up by name.
+    registry: Registry = field(default_factory=Registry)
+    #: The bytes that one forward pass may use on an accelerator. It sets the number of images in a pass.
+    memory_budget: int = DEFAULT_MEMORY_BUDGET
+    library: Any = None  # SHIM
+
+    def __post_init__(self) -> None:  # SHIM
+        if self.library is not None:
+            object.__setattr__(self, "registry", self.library)
+        object.__setattr__(self, "library", self.registry)
+
+    def build(self, settings: Settings, shape: Shape, trial: Trial | int, classes: int = 0) -> Network:
+        """Build the network with its initial weights, on this device. `trial` may be just a seed."""
+        if not isinstance(trial, Trial):
+            trial = Trial(seed=trial, control=settings.control_kind)
+        context = self._build_context(settings, shape, classes, trial)
+        return self._network_class(settings).for_trial(context)
+
+    def summarize(self, settings: Settings, shape: Shape, classes: int = 0) -> ModelSummary:
+        """Return the network's sizes, or raise HpcaError if it cannot take images of this shape."""
+        context = self._build_context(settings, shape, classes)
+        return self._network_class(settings).outline_of(context)
+
+    def check_network(self, settings: Settings, shape: Shape, classes: int) -> None:
+        """Raise HpcaError if a run would misread the outputs of the network's layers."""
+        context = self._build_context(settings, shape, classes)
+        self._network_class(settings).check(context)
+
+    def estimate_cost(self, settings: Settings, shape: Shape, summary: ModelSummary, images: int) -> CostEstimate:
+        """Estimate the cost of training the network with this many images in an epoch."""
+        context = self._build_context(settings, shape, classes=0)
+        return self._network_class(settings).effort_of(context, summary, images)
+
+    outline = summarize  # SHIM
+    check = check_network  # SHIM
+    effort = estimate_cost  # SHIM
 
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":
             return builtin("upstream", learners.UPSTREAMS[settings.benchmark])
-        return self.library.network_class(settings)
+        return self.registry.network_class(settings)
 
-    def _setup(self, settings: Settings, shape: Shape, classes: int, trial: Trial | None = None) -> Setup:
-        trial = trial or Trial(control=settings.control_kind)
-        return Setup(settings, shape, classes, trial, torch.device(self.device), DTYPES[self.precision], self.library)
-
-    def build(self, settings: Settings, shape: Shape, trial: Trial | int, classes: int = 0) -> Network:
-        """Build the network as it starts, for a trial or for a bare seed."""
-        if not isinstance(trial, Trial):
-            trial = Trial(seed=trial, control=settings.control_kind)
-        return self._network_class(settings).for_trial(self._setup(settings, shape, classes, trial))
-
-    def outline(self, settings: Settings, shape: Shape, classes: int = 0) -> ModelSummary:
-        """Return the network's sizes, or raise HpcaError if it cannot take such images."""
-        return self._network_class(settings).outline_of(self._setup(settings, shape, classes))
-
-    def check(self, settings: Settings, shape: Shape, classes: int) -> None:
-        """Raise HpcaError if a run would misread the network's features."""
-        self._network_class(settings).check(self._setup(settings, shape, classes))
-
-    def effort(self, settings: Settings, shape: Shape, outline: ModelSummary, images: int) -> CostEstimate:
-        return self._network_class(settings).effort_of(self._setup(settings, shape, 0), outline, images)
+    def _build_context(self, settings: Settings, shape: Shape, classes: int, trial: Trial | None = None) -> Setup:
+        return Setup(
+            settings=settings,
+            shape=shape,
+            classes=classes,
+            trial=trial or Trial(control=settings.control_kind),
+            device=torch.device(self.device),
+            dtype=DTYPES[self.precision],
+            library=self.registry,
+        )

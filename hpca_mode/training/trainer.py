@@ -1,10 +1,13 @@
-"""From settings, training images and a seed to an encoder. It is a plain function of the three."""
+"""`Trainer`, which builds a condition's network and trains it.
+
+The trained encoder depends on nothing but the settings, the training images and the seed.
+"""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -14,7 +17,6 @@ from hpca_mode.data.dataset import Split
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import Preprocessing, fit_preprocessing
 from hpca_mode.data.views import Views
-from hpca_mode.layers.interface import Reported
 from hpca_mode.learners.adapter import LearnerAdapter
 from hpca_mode.learners.base import Network, NotResumable, Trainable
 from hpca_mode.learners.batches import Batches, Stage, batches_in_an_epoch, check_order
@@ -22,227 +24,215 @@ from hpca_mode.learners.controls import Blind, Matched, Untrained
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.learner import Trial
 from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
-from hpca_mode.learners.weight_change import Movement, Start
 from hpca_mode.migrations import checkpoints
-from hpca_mode.support import console
+from hpca_mode.migrations.work_folder import add_missing_history
+from hpca_mode.training.callbacks import (
+    Callback,
+    CallbackList,
+    LearningCurves,
+    ProgressBar,
+    Snapshots,
+    WeightChangeTracker,
+)
 from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.counting import StageCost, stage_cost
 from hpca_mode.training.encoder import Encoder
-from hpca_mode.training.flop_counter import StageFlopCounter
 from hpca_mode.training.loop import train_stage
-from hpca_mode.training.progress import CURVE_POINTS, Progress, Recalls
+from hpca_mode.training.results import TrainingHistory, TrainingResult
 from hpca_mode.training.runtime import Runtime
-
-#: The ends of this many classes' turns, at most, are probed.
-MOST_TURNS = 10
-#: After each step, it hears the stage, and the share of all stages that is done.
-Watch = Callable[[int, float], None]
-
-
-@dataclass
-class Learned:
-    moved: list[Movement] = field(default_factory=list)
-    seconds: float = 0.0
-    #: None after a checkpoint that did not keep it.
-    progress: Progress | None = field(default_factory=Progress)
-
-    @property
-    def weight_change(self) -> list[float]:
-        return [layer.change for layer in self.moved]
 
 
 class Trainer:
-    """One learner on its way from its start to an encoder."""
+    """Trains the network of one condition or control, with one seed.
+
+    The constructor fits the preprocessing and builds the network, which together are `encoder`. `run` then trains the
+    network in place, in stages. A stage is one epoch of the layers that learn together.
+
+    Args:
+        settings: The condition's settings.
+        train: The training images.
+        seed: The seed of the initial weights, the order of the images and every other random draw.
+        runtime: Where and how to compute.
+        classes: The number of classes. By default it is one more than the largest label in `train`.
+        condition: The condition's name, which a user's `Learner` can read from its `trial`.
+    """
+
+    # `run` sets these attributes, which the callbacks read.
+    result: TrainingResult
+    #: The index in `stages` of the current stage.
+    stage_index: int
+    steps_per_stage: int
+    #: The images that the weights learn from in a stage. It is 0 for a control that does not learn.
+    images_per_stage: int
 
     def __init__(
-        self, settings: Settings, train: Split, seed: int, machine: Runtime, classes: int = 0, condition: str = ""
+        self, settings: Settings, train: Split, seed: int, runtime: Runtime, classes: int = 0, condition: str = ""
     ) -> None:
         self.settings = settings
         self.seed = seed
-        self.machine = machine
+        self.runtime = runtime
+        self.device = torch.device(runtime.device)
         self.classes = classes or int(train.labels.max()) + 1
-        device = torch.device(machine.device)
-        outline = machine.outline(settings, train.shape, self.classes)
-        preprocessing = fit_preprocessing(settings, train).to(device)
-        inputs = self._inputs(train, preprocessing)
-        steps = settings.hebbian.epochs * batches_in_an_epoch(inputs, settings)
-        trial = Trial(condition, seed, settings.control_kind, steps)
-        learner = machine.build(settings, train.shape, trial, self.classes)
+
+        summary = runtime.summarize(settings, train.shape, self.classes)
+        preprocessing = fit_preprocessing(settings, train).to(self.device)
+        inputs = self._select_inputs(train, preprocessing)
+        total_steps = settings.hebbian.epochs * batches_in_an_epoch(inputs, settings)
+        trial = Trial(condition=condition, seed=seed, control=settings.control_kind, steps=total_steps)
+        learner = runtime.build(settings, train.shape, trial, self.classes)
+
         self.encoder = Encoder(
-            settings, train.shape, preprocessing, learner, outline, device, machine.precision, room=machine.room
+            settings=settings,
+            shape=train.shape,
+            preprocessing=preprocessing,
+            learner=learner,
+            summary=summary,
+            device=self.device,
+            precision=runtime.precision,
+            memory_budget=runtime.memory_budget,
         )
-        self.stages, self.steps = learner.training_stages(settings), 0
-        #: Whether to count operations and memory, and what to ask at the end of each class's turn.
-        self.counting = False
-        self.probe: Callable[[Encoder], Recalls] | None = None
-        self._use(inputs)
-
-    def _inputs(self, train: Split, preprocessing: Preprocessing) -> Inputs:
-        """Return the images to learn from. A supervised condition gets only those whose labels its readout gets."""
-        settings = self.settings
-        check_order(settings, train)
-        device = torch.device(self.machine.device)
-        augment = settings.hebbian.augment
-        inputs = Inputs(train, settings.learning_images, preprocessing, settings, self.seed, augment, device)
-        return inputs.few(settings.learning_labels_per_class)
-
-    def _use(self, inputs: Inputs) -> None:
-        views = Views(self.settings, inputs.split.shape[1:], self.machine.library)
-        # The chunk groups the random draws, so here it must not follow the free memory.
-        self.batches = Batches(inputs, self.settings, self.encoder.outline.cpu_chunk, views)
-
-    def use(self, train: Split) -> None:
-        """Set the images that `run` will learn from."""
-        self._use(self._inputs(train, self.encoder.preprocessing))
-
-    def release(self) -> None:
-        """Let go of the images, until the next `use`."""
-        del self.batches
-
-    def fresh(self) -> Network:
-        """Build a copy of the network as it was at the start."""
-        learner = self.encoder.learner
-        if isinstance(learner, LearnerAdapter):
-            return learner.fresh_copy()
-        return self.machine.build(self.settings, self.encoder.shape, self.seed, self.classes)
-
-    def _driver(self, matched: list[Tensor] | None) -> Trainable:
-        """Return the network itself, or the control that wraps it."""
-        learner = self.encoder.learner
-        if matched or not self.settings.plastic:
-            return _without_learning(learner, matched)
-        if self.settings.control != "blind":
-            return learner
-        if isinstance(learner, LearnerAdapter):
-            return BlindSynapses(learner, replace(self.batches, inputs=self.batches.inputs.as_resampled_noise()))
-        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
-        return Blind(cast(LayerList, learner), cast(LayerList, self.fresh()), noise)
-
-    def _snapshot(self, stages: list[Stage]) -> Encoder:
-        """Copy the network as it is now, and take the statistics and the whitening of these stages."""
-        encoder = replace(self.encoder, learner=self.fresh(), scaling={})
-        encoder.learner.load_model_state(self.encoder.learner.model_state())
-        driver = _without_learning(encoder.learner)
-        for remaining in stages:
-            with train_stage(encoder.learner, driver, self.batches, remaining):
-                pass
-        return encoder
-
-    def _resume(self, driver: Trainable, checkpoint: Checkpoint) -> tuple[int, Learned]:
-        """Load the checkpoint, and return the number of finished stages with their results."""
-        if not (saved := checkpoint.load()):
-            return 0, Learned()
-        tensors, facts = checkpoints.upgraded(*saved, [rule.name for rule in self.settings.rules])
-        try:
-            driver.load_training_state(tensors)
-        except NotResumable:
-            return 0, Learned()
-        progress = Progress(**facts["progress"]) if facts.get("progress") else None
-        return facts["stages"], Learned([Movement(*layer) for layer in facts["moved"]], facts["seconds"], progress)
-
-    def _turns(self, stage: Stage, steps: int) -> dict[int, int]:
-        """Only the layers that learn last are probed, since the network has no features before them."""
-        if not (self.probe and self.settings.by_class) or stage.layers != self.stages[-1].layers:
-            return {}
-        turns = list(self.batches.turns(stage, steps * stage.epochs).items())
-        return dict(turns[::-1][:: -(-len(turns) // MOST_TURNS)])
-
-    def _operations_below(self, stage: Stage) -> int:
-        """For one image, of the frozen layers that a list of layers passes it through before a step."""
-        learner, encoder = self.encoder.learner, self.encoder
-        if not (self.counting and stage.layers[0]) or learner.folds_at_stage_end:
-            return 0
-        return self.settings.views * (encoder.operations(stage.layers[0]) or 0)
-
-    @contextmanager
-    def _stage(self, number: int, driver: Trainable, learned: Learned, watch: Watch) -> Iterator[None]:
-        """Takes its steps, and notes their progress. The time that measuring takes is not the learner's."""
-        learner, stage, progress = self.encoder.learner, self.stages[number], learned.progress or Progress()
-        steps = learner.steps_in_stage(self.batches)
-        images = learner.images_in_stage(self.batches) if self.settings.plastic else 0
-        turns = self._turns(stage, steps)
-        reports: list[Reported] = []
-        tally = StageFlopCounter(self.counting and learner.takes_layers)
-        cost: StageCost | None = StageCost(0, 0)
-        if self.counting and self.settings.plastic and isinstance(learner, LearnerAdapter):
-            cost = stage_cost(learner, self.batches, stage)
-        began, stride = time.perf_counter(), -(-steps * stage.epochs // CURVE_POINTS)
-
-        def after_step(taken: int, reported: Reported) -> None:
-            advance(1)
-            reports.append(reported)
-            if taken % stride == 0 or taken == steps:
-                progress.add_point(progress.images + images * taken // steps, reports)
-                reports.clear()
-            paused = time.perf_counter()
-            if self.probe and (label := turns.get(stage.epoch * steps + taken)) is not None:
-                snapshot = self._snapshot([stage] if learner.folds_at_stage_end else [])
-                progress.by_class.append((label, self.probe(snapshot)))
-            watch(number, (number + taken / steps) / len(self.stages))
-            learned.seconds -= time.perf_counter() - paused
-
-        with (
-            console.task(f"Hebbian stage {number + 1} of {len(self.stages)}", steps) as advance,
-            train_stage(learner, driver, self.batches, stage, after_step, self.steps, tally),
-        ):
-            yield
-        learned.seconds += time.perf_counter() - began
-        if learner.takes_layers:
-            cost = StageCost(tally.operations + images * self._operations_below(stage), tally.peak_bytes)
-        progress.images += images
-        if cost is None or progress.operations is None:
-            progress.operations = None
-        else:
-            progress.peak_bytes = max(progress.peak_bytes, cost.peak_bytes)
-            progress.operations += cost.operations if self.settings.plastic else 0
-
-    def _learn(self, checkpoint: Checkpoint, matched: list[Tensor] | None, watch: Watch) -> Learned:
-        learner, stages = self.encoder.learner, self.stages
-        start = Start(learner.weight_matrices(), learner.kernel_matrices(), learner.folds_at_stage_end)
-        driver, steps = self._driver(matched), learner.steps_in_stage(self.batches)
-        done, learned = self._resume(driver, checkpoint)
-
-        def measure_up_to(count: int) -> None:
-            weights, kernels = learner.weight_matrices(), learner.kernel_matrices()
-            learned.moved += [start.movement(n, weights[n], kernels[n]) for n in range(len(learned.moved), count)]
-
-        for number, stage in enumerate(stages[done:], done):
-            with self._stage(number, driver, learned, watch):
-                if stage.epoch + 1 == stage.epochs:
-                    measure_up_to(stage.layers.stop)
-            progress = learned.progress and asdict(learned.progress)
-            facts = {"stages": number + 1, "seconds": learned.seconds, "moved": learned.moved, "progress": progress}
-            checkpoint.offer(driver.training_state, facts)
-        measure_up_to(len(start.weights))
-        self.steps += steps * self.settings.hebbian.epochs
-        return learned
+        self.stages = learner.training_stages(settings)
+        self.batches = self._make_batches(inputs)
+        #: The steps that each layer took in earlier calls of `run`.
+        self._previous_steps = 0
 
     @torch.no_grad()
     def run(
         self,
         checkpoint: Checkpoint | None = None,
-        matched: list[Tensor] | None = None,
-        shares: Sequence[float] = (),
-        show: Callable[[float, Encoder], None] = lambda share, encoder: None,
-    ) -> Learned:
-        """A matched control needs its condition's kernel lengths. `show` gets a snapshot at each of `shares`."""
-        waiting = sorted(shares)
+        matched_lengths: list[Tensor] | None = None,
+        callbacks: Sequence[Callback] = (),
+        **old: Any,  # SHIM
+    ) -> TrainingResult:
+        """Train the network through all its stages, and then fit the feature scaling.
 
-        def watch(stage: int, done: float) -> None:
-            while self.settings.plastic and waiting and waiting[0] <= done and waiting[0] < 1:
-                # Once a user's learner has taken a step, it has its own statistics for all of its layers.
-                has_statistics = done > 0 and not self.encoder.learner.takes_layers
-                snapshot = self._snapshot([] if has_statistics else self.stages[stage:])
-                snapshot.fit_scaling(self.batches.inputs)
-                show(waiting.pop(0), snapshot)
+        A second call continues from the trained weights, and the result then describes that call alone.
+
+        Args:
+            checkpoint: Where to save the state after a stage. If it holds a state already, training resumes from it.
+            matched_lengths: For a matched control, the `unit_lengths()` of its condition's trained network.
+            callbacks: Callbacks to run after the default ones.
+
+        Raises:
+            Diverged: If a weight is no longer finite.
+        """
+        matched_lengths = old.get("matched", matched_lengths)  # SHIM
+        if "shares" in old:  # SHIM
+            callbacks = [Snapshots(old["shares"], old["show"])]
+        learner = self.encoder.learner
+        self.result = TrainingResult()
+        self.steps_per_stage = learner.steps_in_stage(self.batches)
+        self.images_per_stage = learner.images_in_stage(self.batches) if self.settings.plastic else 0
+        callback = CallbackList([ProgressBar(), LearningCurves(), WeightChangeTracker(), *callbacks])
+        callback.set_trainer(self)
 
         with self.encoder.arithmetic():
-            watch(0, 0)
-            learned = self._learn(checkpoint or Checkpoint(), matched, watch)
+            callback.on_train_begin()
+            self._train_stages(checkpoint or Checkpoint(), matched_lengths, callback)
+        self._previous_steps += self.steps_per_stage * self.settings.hebbian.epochs
         self.encoder.fit_scaling(self.batches.inputs)
-        for share in waiting:
-            show(share, self.encoder)
-        return learned
+        callback.on_train_end()
+        return self.result
+
+    def _train_stages(self, checkpoint: Checkpoint, matched_lengths: list[Tensor] | None, callback: Callback) -> None:
+        driver = self._make_driver(matched_lengths)
+        finished_stages = self._resume(driver, checkpoint)
+        for index in range(finished_stages, len(self.stages)):
+            self.stage_index = index
+            stage = self.stages[index]
+            callback.on_stage_begin(stage)
+            start = time.perf_counter()
+            with callback.around_stage(stage):
+                train_stage(self.encoder.learner, driver, self.batches, stage, callback, self._previous_steps)
+            self.result.seconds += time.perf_counter() - start
+            callback.on_stage_end(stage)
+            checkpoint.save_if_due(driver.training_state, {"stages": index + 1, **self.result.to_metadata()})
+
+    def _make_driver(self, matched_lengths: list[Tensor] | None) -> Trainable:
+        """Return what takes the training steps: the network itself, or the control that wraps it."""
+        learner = self.encoder.learner
+        if matched_lengths or not self.settings.plastic:
+            return _without_learning(learner, matched_lengths)
+        if self.settings.control != "blind":
+            return learner
+        if isinstance(learner, LearnerAdapter):
+            return BlindSynapses(learner, replace(self.batches, inputs=self.batches.inputs.as_resampled_noise()))
+        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
+        return Blind(cast(LayerList, learner), cast(LayerList, self.build_initial_network()), noise)
+
+    def _resume(self, driver: Trainable, checkpoint: Checkpoint) -> int:
+        """Load the checkpoint into `driver` and `self.result`, and return the number of finished stages."""
+        saved = checkpoint.load()
+        if saved is None:
+            return 0
+        rule_names = [rule.name for rule in self.settings.rules]
+        tensors, metadata = checkpoints.upgraded(*saved, rule_names)
+        try:
+            driver.load_training_state(tensors)
+        except NotResumable:
+            return 0
+        self.result = TrainingResult.from_metadata(add_missing_history(metadata))
+        return metadata["stages"]
+
+    # The training data.
+
+    def set_data(self, train: Split) -> None:
+        """Set the images that the next `run` learns from. The preprocessing is not fitted again."""
+        self.batches = self._make_batches(self._select_inputs(train, self.encoder.preprocessing))
+
+    def release_data(self) -> None:
+        """Drop the reference to the training images, until the next `set_data`."""
+        del self.batches
+
+    def _select_inputs(self, train: Split, preprocessing: Preprocessing) -> Inputs:
+        """Return the images to learn from. A supervised condition gets only those whose labels its readout gets."""
+        settings = self.settings
+        check_order(settings, train)
+        augment = settings.hebbian.augment
+        inputs = Inputs(train, settings.learning_images, preprocessing, settings, self.seed, augment, self.device)
+        return inputs.few(settings.learning_labels_per_class)
+
+    def _make_batches(self, inputs: Inputs) -> Batches:
+        views = Views(self.settings, inputs.split.shape[1:], self.runtime.registry)
+        # The chunk size groups the random draws. So it is the CPU's on every device, whatever memory is free.
+        return Batches(inputs, self.settings, self.encoder.summary.cpu_chunk, views)
+
+    # Services for the callbacks.
+
+    @property
+    def history(self) -> TrainingHistory:
+        """The history to record into. It is a throwaway one if the resumed checkpoint lacks the earlier stages'."""
+        return self.result.history or TrainingHistory()
+
+    @contextmanager
+    def pause_timer(self) -> Iterator[None]:
+        """Leave the time of the enclosed code, which runs during a stage, out of `result.seconds`."""
+        start = time.perf_counter()
+        yield
+        self.result.seconds -= time.perf_counter() - start
+
+    def build_initial_network(self) -> Network:
+        """Build a copy of the network as it was before training."""
+        learner = self.encoder.learner
+        if isinstance(learner, LearnerAdapter):
+            return learner.fresh_copy()
+        return self.runtime.build(self.settings, self.encoder.shape, self.seed, self.classes)
+
+    def snapshot(self, unfinished_stages: Sequence[Stage]) -> Encoder:
+        """Return a copy of the encoder as it is now, without feature scaling.
+
+        The copy runs through `unfinished_stages` without learning, which gives their layers normalisation statistics
+        and whitening.
+        """
+        copy = self.build_initial_network()
+        copy.load_model_state(self.encoder.learner.model_state())
+        driver = _without_learning(copy)
+        for stage in unfinished_stages:
+            train_stage(copy, driver, self.batches, stage)
+        return replace(self.encoder, learner=copy, scaling={})
+
+    use = set_data  # SHIM
+    release = release_data  # SHIM
+    fresh = build_initial_network  # SHIM
 
 
 def _without_learning(learner: Network, lengths: list[Tensor] | None = None) -> Trainable:
@@ -254,7 +244,9 @@ def _without_learning(learner: Network, lengths: list[Tensor] | None = None) -> 
 
 
 def learn_encoder(
-    settings: Settings, train: Split, seed: int, machine: Runtime, checkpoint: Checkpoint | None = None
-) -> tuple[Encoder, Learned]:
-    trainer = Trainer(settings, train, seed, machine)
-    return trainer.encoder, trainer.run(checkpoint)
+    settings: Settings, train: Split, seed: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+) -> tuple[Encoder, TrainingResult]:
+    """Build and train an encoder in one call, and return it with the result of its training."""
+    trainer = Trainer(settings, train, seed, runtime)
+    result = trainer.run(checkpoint)
+    return trainer.encoder, result

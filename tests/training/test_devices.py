@@ -118,10 +118,10 @@ def test_the_feature_memory_flag_holds_on_a_gpu(on_gpu, monkeypatch):
 def test_a_pass_follows_the_free_memory_of_a_gpu(name, gib):
     images = Split(np.broadcast_to(np.uint8(0), (50_000, 3, 32, 32)), np.arange(50_000) % 10)
     data, settings = Dataset("large", tuple("0123456789"), images, images), condition(name)
-    machine = Runtime(device="cuda", room=capacity.room_in(gib * 2**30))
+    machine = Runtime(device="cuda", memory_budget=capacity.room_in(gib * 2**30))
     capacity.check_memory(name, capacity.estimate(settings, data, machine), gib * 2**30)
     outline = machine.outline(settings, images.shape)
-    assert gib / 13 < outline.chunk(CUDA, machine.room) * outline.bytes_an_image / 2**30 < gib / 6
+    assert gib / 13 < outline.chunk(CUDA, machine.memory_budget) * outline.bytes_an_image / 2**30 < gib / 6
 
 
 def test_a_very_large_network_takes_more_images_to_a_frozen_pass_and_learns_from_the_same_draws():
@@ -136,7 +136,7 @@ def test_the_free_memory_changes_nothing_that_is_learned():
     def learned(room):
         settings = tiny("softhebb", augmentation="crop-flip", network__whiten=True)
         with pretend_gpu():
-            encoder, _ = learn_encoder(settings, split(60), 0, Runtime(device="cuda", room=room))
+            encoder, _ = learn_encoder(settings, split(60), 0, Runtime(device="cuda", memory_budget=room))
             return encoder.chunk, encoder.learner.weight_matrices()[-1].cpu()
 
     (few, tight), (many, ample) = learned(1), learned(2**33)
@@ -147,7 +147,7 @@ def test_a_resumed_job_keeps_its_passes_when_more_memory_is_free(on_gpu, monkeyp
     rooms, train = [], Trainer.run
 
     def stopped_once(trainer, *arguments):
-        rooms.append(trainer.encoder.room)
+        rooms.append(trainer.encoder.memory_budget)
         if len(rooms) == 1:
             raise OSError("preempted")
         return train(trainer, *arguments)

@@ -19,6 +19,7 @@ from hpca_mode.report import formatting
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.seeding import stream
 from hpca_mode.training import checkpoint
+from hpca_mode.training.callbacks import ClassRecallProbe, CostCounter
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.flop_counter import FlopCounter
 from hpca_mode.training.runtime import Runtime
@@ -232,16 +233,14 @@ def test_a_rules_own_loss_is_kept_against_the_images_seen(rule, names, npz):
 
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-bcm", "hpca-sparse", "lc"])
 def test_counting_and_probing_change_no_weight_and_a_checkpoint_keeps_the_progress(name, monkeypatch, tmp_path):
-    def trainer(watched):
-        made = Trainer(tiny(name, hebbian__order="by-class"), split(60), 0, Runtime())
-        if watched:
-            made.counting, made.probe = True, lambda encoder: [float(encoder.embed(split(2).images).sum())]
-        return made
+    def trainer():
+        return Trainer(tiny(name, hebbian__order="by-class"), split(60), 0, Runtime())
 
+    callbacks = [CostCounter(), ClassRecallProbe(lambda encoder: [float(encoder.embed(split(2).images).sum())])]
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    plain, watched, kept = trainer(False), trainer(True), Checkpoint(tmp_path / "kept")
+    plain, watched, kept = trainer(), trainer(), Checkpoint(tmp_path / "kept")
     plain.run()
-    progress, resumed = watched.run(kept).progress, trainer(True).run(kept).progress
+    progress, resumed = watched.run(kept, None, callbacks).history, trainer().run(kept, None, callbacks).history
     torch.testing.assert_close(*(one.encoder.learner.model_state() for one in (plain, watched)), rtol=0, atol=0)
     assert progress.operations == resumed.operations > 0 and progress.by_class == list(map(tuple, resumed.by_class))
 

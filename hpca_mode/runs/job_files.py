@@ -1,0 +1,134 @@
+"""`JobFiles`: the files that a job keeps under a run folder's `work/`, to resume from and to share with other jobs."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from hpca_mode.config.settings import Settings
+from hpca_mode.migrations.work_folder import choose_checkpoint_tag, choose_lengths_tag
+from hpca_mode.model import Model
+from hpca_mode.runs.folder import Job
+from hpca_mode.runs.worker_context import WorkerContext
+from hpca_mode.support.files import fingerprint, write_atomically
+from hpca_mode.support.tensors import read_tensors, write_tensors
+from hpca_mode.training.checkpoint import FORMAT, Checkpoint
+from hpca_mode.training.encoder import Encoder
+
+
+class JobFiles:
+    """Names, saves and loads the working files of one job.
+
+    The files are::
+
+        work/JOB/        checkpoints and features that do not fit in memory; deleted when the job ends
+        work/lengths/    the learned kernel lengths, so that a matched control can be added later
+        work/compared/   the learned weights, if an evaluation compares other conditions with this one
+
+    A file's name holds a hash of all that its content depends on, so a file left by another run is never loaded.
+    """
+
+    def __init__(self, context: WorkerContext, job: Job) -> None:
+        self._context = context
+        self._job = job
+        self._run_spec = context.folder.manifest()
+        self._work_dir = context.folder.work
+        #: The job's own folder, `work/JOB/`.
+        self.path = self._work_dir / job.key
+
+    def _file_name(self, prefix: str, *dependencies: object) -> str:
+        run_spec = self._run_spec
+        key = fingerprint(run_spec.data.digest, run_spec.backend, run_spec.precision, *filter(None, dependencies))
+        return f"{prefix}-{key}.safetensors"
+
+    # Resuming.
+
+    def learning_checkpoint(self, settings: Settings) -> Checkpoint:
+        """Return the checkpoint of the network's training."""
+        return Checkpoint(self.path / self._file_name("hebbian", settings.control, _checkpoint_tag(settings)))
+
+    def readout_checkpoint(self, settings: Settings) -> Checkpoint:
+        """Return the checkpoint of the readout's training."""
+        readout = settings.readout.model_dump(exclude_none=True)
+        return Checkpoint(self.path / self._file_name("readout", readout, settings.control, _checkpoint_tag(settings)))
+
+    def penalty_checkpoint_path(self, settings: Settings) -> Path:
+        """Return the checkpoint's path for the second copy of a supervised network, which selects ridge's penalty."""
+        return self.path / self._file_name("rehearsal", settings.control)
+
+    def pin_memory_budget(self, memory_budget: int) -> int:
+        """Return the smaller of this budget and that of the job's previous attempt, and save it for the next.
+
+        The budget sets the number of images in a pass, and a GPU's rounding depends on that number. So a resumed job
+        keeps its budget even if more memory is free.
+        """
+        path = self.path / "room"
+        if path.exists():
+            memory_budget = min(memory_budget, int(path.read_text()))
+        write_atomically(path, str(memory_budget))
+        return memory_budget
+
+    def delete_checkpoints(self) -> None:
+        """Delete the job's own folder. The saved lengths and weights stay."""
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    # Saved models.
+
+    def load_saved_encoder(self, control: str | None, device: torch.device) -> Encoder | None:
+        """Return the encoder of any saved model that has the job's features and is this kind of control, or None."""
+        for name, condition in self._run_spec.conditions.items():
+            path = self._context.folder.model_path(name, self._job.seed)
+            if not path.exists() or condition.settings.control != control:
+                continue
+            if self._job.key.startswith(condition.feature_key):
+                return Model.load(path, device, self._context.library).encoder
+        return None
+
+    # Kernel lengths, for the matched controls.
+
+    def has_lengths(self) -> bool:
+        """Return whether `save_lengths` has run for this job."""
+        return self._lengths_path().exists()
+
+    def save_lengths(self, encoder: Encoder) -> None:
+        """Save the lengths of the trained network's kernels."""
+        tensors = {str(index): lengths for index, lengths in enumerate(encoder.learner.unit_lengths())}
+        write_tensors(self._lengths_path(), tensors, {"format": FORMAT})
+
+    def load_lengths(self, device: torch.device) -> list[Tensor] | None:
+        """Return the learned kernel lengths from their file or from a saved model, or None if there is neither."""
+        if self.has_lengths():
+            tensors, _ = read_tensors(self._lengths_path())
+            return [tensors[str(index)] for index in range(len(tensors))]
+        encoder = self.load_saved_encoder(None, device)
+        return None if encoder is None else encoder.learner.unit_lengths()
+
+    def _lengths_path(self) -> Path:
+        settings = self._run_spec.conditions[self._job.conditions[0]].settings
+        tag = choose_lengths_tag(
+            is_learner=settings.learner is not None,
+            has_rule_with_own_response=any(rule.responds for rule in settings.rules),
+        )
+        return self._work_dir / "lengths" / self._file_name(self._job.key, tag)
+
+    # Weights, for the evaluations that compare conditions.
+
+    def save_weights(self, encoder: Encoder) -> None:
+        """Save the state of the trained network."""
+        write_tensors(self._weights_path(encoder.settings.control), encoder.learner.model_state(), {"format": FORMAT})
+
+    def load_weights(self, control: str | None) -> dict[str, Tensor] | None:
+        """Return the state that `save_weights` saved for this kind of control, or None."""
+        path = self._weights_path(control)
+        if not path.exists():
+            return None
+        tensors, _ = read_tensors(path)
+        return tensors
+
+    def _weights_path(self, control: str | None) -> Path:
+        return self._work_dir / "compared" / self._file_name(self._job.key, control)
+
+
+def _checkpoint_tag(settings: Settings) -> str | None:
+    return choose_checkpoint_tag(is_control_of_learner=settings.learner is not None and settings.is_control)

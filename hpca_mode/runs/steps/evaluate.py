@@ -1,0 +1,146 @@
+"""Step 4 of a trial: take the measurements that the study's `evaluate` section asks for, and record each at once."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
+from hpca_mode.config.settings import Settings
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.evaluation.evaluator import FairPenalty, Readouts, no_penalty
+from hpca_mode.evaluation.metrics.layer import MeasuredLayer, MeasuredLayers, measure_layer
+from hpca_mode.evaluation.rehearsal import Rehearsal
+from hpca_mode.runs.compared import load_compared_encoder
+from hpca_mode.runs.folder import Job
+from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.recorder import Recorder
+from hpca_mode.runs.records import Measurement
+from hpca_mode.runs.worker_context import WorkerContext
+from hpca_mode.support import console
+from hpca_mode.training.callbacks import Snapshots
+from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class PendingEvaluations:
+    """The measurements that each of several conditions still lacks."""
+
+    by_condition: dict[str, list[EvalSpec]]
+
+    @property
+    def specs(self) -> list[EvalSpec]:
+        """Every spec that some condition lacks, once each."""
+        return list(dict.fromkeys(spec for specs in self.by_condition.values() for spec in specs))
+
+    def select(self, predicate: Callable[[EvalSpec], bool]) -> "PendingEvaluations":
+        """Return the evaluations whose specs satisfy the predicate."""
+        return PendingEvaluations({name: list(filter(predicate, specs)) for name, specs in self.by_condition.items()})
+
+    def split(self, predicate: Callable[[EvalSpec], bool]) -> tuple["PendingEvaluations", "PendingEvaluations"]:
+        """Return the evaluations whose specs satisfy the predicate, and the others."""
+        return self.select(predicate), self.select(lambda spec: not predicate(spec))
+
+    def without(self, names: Collection[str]) -> "PendingEvaluations":
+        """Return the evaluations of all conditions but these."""
+        return PendingEvaluations({name: specs for name, specs in self.by_condition.items() if name not in names})
+
+
+def make_penalty_selector(
+    context: WorkerContext, job: Job, settings: Settings, data: Dataset, runtime: Runtime
+) -> FairPenalty:
+    """Return what selects ridge's penalty for features that learned from labels. For others, ridge selects its own."""
+    if not (settings.supervised and settings.plastic):
+        return no_penalty
+    checkpoint_path = JobFiles(context, job).penalty_checkpoint_path(settings)
+    return Rehearsal(settings, data, job.seed, runtime, context.points, checkpoint_path).penalty
+
+
+@dataclass(frozen=True)
+class TrialEvaluator:
+    """Measures the encoder that several conditions share, and gives each measurement to the recorder."""
+
+    context: WorkerContext
+    seed: int
+    runtime: Runtime
+    recorder: Recorder
+    select_penalty: FairPenalty
+
+    def make_snapshot_callback(self, pending: PendingEvaluations) -> Snapshots | None:
+        """Return a callback that takes each of these measurements at its `at`, or None if there are none to take."""
+        fractions = {spec.at or 0.0 for spec in pending.specs}
+        if not fractions:
+            return None
+
+        def measure_snapshot(fraction: float, encoder: Encoder) -> None:
+            self.measure_all(encoder, pending.select(lambda spec: spec.at == fraction))
+
+        return Snapshots(fractions, measure_snapshot)
+
+    def measure_all(self, encoder: Encoder, pending: PendingEvaluations) -> None:
+        """Take these measurements, one data set after another."""
+        # A spec has a digest only if it names other data than the condition's own.
+        for digest in sorted({spec.digest for spec in pending.specs}, key=lambda digest: digest or ""):
+            self._measure_data_set(encoder, pending, digest)
+
+    def measure_accuracies(self, evaluator: Readouts, pending: PendingEvaluations) -> None:
+        """Measure these accuracies on the evaluator's features. Specs that amount to the same are measured once."""
+        conditions = self.context.folder.manifest().conditions
+        tasks = [(name, spec) for name, specs in pending.by_condition.items() for spec in specs]
+        # The evaluator keeps the features of one number of labels at a time.
+        tasks.sort(key=lambda task: task[1].labels_per_class or 0)
+
+        values_by_key: dict[object, dict[str, Any]] = {}
+        for name, spec in tasks:
+            readout = conditions[name].settings.readout
+            unnamed_spec = spec.model_copy(update={"evaluation": "", "layer": None})
+            key = (unnamed_spec, evaluator.tap(spec), readout)
+            with console.task(f"Evaluation {spec.evaluation}", None):
+                if key not in values_by_key:
+                    values_by_key[key] = evaluator.measure(spec, readout)
+            self.recorder.add_measurement(name, Measurement(point=spec, **values_by_key[key]))
+
+    def _measure_data_set(self, encoder: Encoder, pending: PendingEvaluations, digest: str | None) -> None:
+        """Pass over the images of one data set once for the accuracies, and once for the measures of layers."""
+        pending = pending.select(lambda spec: spec.digest == digest)
+        if digest:
+            data = self.context.other_data(pending.specs[0], encoder.settings.data, encoder.shape)
+        else:
+            data = self.context.data(encoder.settings.data)
+
+        accuracies, layer_measures = pending.split(lambda spec: spec.measure == ACCURACY)
+        if accuracies.specs:
+            evaluator = Readouts(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty)
+            with evaluator.stores:
+                self.measure_accuracies(evaluator, accuracies)
+            del evaluator  # Its features must be freed before the measures extract theirs.
+        self._measure_layers(encoder, data, layer_measures)
+
+    def _measure_layers(self, encoder: Encoder, data: Dataset, pending: PendingEvaluations) -> None:
+        # The user's measures come last, so that an error in one of them loses none of the built-in ones.
+        specs = sorted(pending.specs, key=lambda spec: (bool(spec.code), spec.images or 0, spec.to or ""))
+        features = MeasuredLayers(encoder, data.test, specs)
+
+        for compared_name, group in groupby(specs, key=lambda spec: spec.to):
+            group_specs = list(group)
+            compared_features = None  # This frees the previous group's encoder before the next is loaded.
+            if compared_name:
+                compared_features = self._load_compared_features(compared_name, data, group_specs)
+            for spec in group_specs:
+                measurement = self._measure_layer(spec, features, compared_features)
+                for name, missing_specs in pending.by_condition.items():
+                    if spec in missing_specs:
+                        self.recorder.add_measurement(name, measurement)
+
+    def _load_compared_features(self, name: str, data: Dataset, specs: list[EvalSpec]) -> MeasuredLayers:
+        encoder = load_compared_encoder(self.context, name, self.seed, self.runtime)
+        return MeasuredLayers(encoder, data.test, specs)
+
+    def _measure_layer(
+        self, spec: EvalSpec, features: MeasuredLayers, compared_features: MeasuredLayers | None
+    ) -> Measurement:
+        with console.task(f"Evaluation {spec.evaluation}", None):
+            arguments = MeasuredLayer(features, spec, self.seed, compared_features)
+            values = measure_layer(arguments, spec.measure, self.runtime.registry)
+        return Measurement(point=spec, **values)

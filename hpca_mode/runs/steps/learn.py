@@ -1,0 +1,107 @@
+"""Step 2 of a trial: train the network, and save what other trials and the report need of it."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from hpca_mode.config.settings import Settings
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.evaluation.accuracy import recalls
+from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.evaluation.readouts import ridge_readout
+from hpca_mode.runs.folder import Job
+from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.worker_context import WorkerContext
+from hpca_mode.support.files import write_atomically
+from hpca_mode.training.callbacks import Callback, ClassRecallProbe, CostCounter, Snapshots
+from hpca_mode.training.encoder import Encoder
+from hpca_mode.training.feature_check import check_features
+from hpca_mode.training.results import ClassRecalls, TrainingResult
+from hpca_mode.training.runtime import Runtime
+from hpca_mode.training.trainer import Trainer
+
+#: The probe of each class's recall is fitted on about this many labelled images, and scored on this many test images.
+_PROBE_IMAGES = 1000
+
+
+def learn_features(
+    context: WorkerContext,
+    job: Job,
+    name: str,
+    settings: Settings,
+    data: Dataset,
+    runtime: Runtime,
+    snapshots: Snapshots | None = None,
+) -> tuple[Encoder, TrainingResult]:
+    """Train the network of the condition `name`, resuming from the job's checkpoint if there is one.
+
+    With `snapshots` it uses no checkpoint, because a resumed run would miss the snapshots of the finished stages.
+    """
+    files = JobFiles(context, job)
+    matched_lengths = None
+    if settings.control == "matched":
+        matched_lengths = _load_or_learn_lengths(context, job, settings.as_control(None), data, runtime)
+
+    callbacks: list[Callback] = []
+    if not context.tuning:
+        callbacks.append(CostCounter())
+        if not settings.is_control:
+            callbacks.append(ClassRecallProbe(partial(_measure_recalls, data=data, seed=job.seed, runtime=runtime)))
+    if snapshots:
+        callbacks.append(snapshots)
+
+    trainer = Trainer(settings, data.train, job.seed, runtime, classes=len(data.classes), condition=name)
+    checkpoint = None if snapshots else files.learning_checkpoint(settings)
+    result = trainer.run(checkpoint, matched_lengths, callbacks)
+    check_features(trainer.encoder, trainer.batches.inputs)
+
+    if not settings.is_control:
+        files.save_lengths(trainer.encoder)
+    if _is_compared_with(context, job, settings.control):
+        files.save_weights(trainer.encoder)
+    return trainer.encoder, result
+
+
+def save_unit_pictures(context: WorkerContext, seed: int, names: list[str], encoder: Encoder) -> None:
+    """Save a picture of each layer's units for each of these conditions.
+
+    Only seed 0 is drawn, and neither a tuning trial nor a matched control is.
+    """
+    if not names or seed != 0 or context.tuning or encoder.settings.control == "matched":
+        return
+    with encoder.arithmetic():
+        pictures = encoder.learner.unit_pictures()
+    for layer, picture in enumerate(pictures):
+        for name in names:
+            write_atomically(context.folder.figure_path(name, layer), picture)
+
+
+def _load_or_learn_lengths(
+    context: WorkerContext, job: Job, settings: Settings, data: Dataset, runtime: Runtime
+) -> list[Tensor]:
+    """Return the kernel lengths that the condition with these settings learns. If none are saved, train it again."""
+    lengths = JobFiles(context, job).load_lengths(torch.device(runtime.device))
+    if lengths:
+        return lengths
+    encoder, _ = learn_features(context, job, "", settings, data, runtime)
+    return encoder.learner.unit_lengths()
+
+
+def _is_compared_with(context: WorkerContext, job: Job, control: str | None) -> bool:
+    """Return whether an evaluation's `to` names one of the job's conditions that is this kind of control."""
+    conditions = context.folder.manifest().conditions
+    compared_names = [spec.to for spec in context.points if spec.to and spec.to in job.conditions]
+    return any(conditions[name].settings.control == control for name in compared_names)
+
+
+def _measure_recalls(encoder: Encoder, data: Dataset, seed: int, runtime: Runtime) -> ClassRecalls:
+    """Return each class's recall under a ridge readout that is fitted anew, so that only the features can forget."""
+    classes = len(data.classes)
+    probe_data = Dataset(data.name, data.classes, data.train, data.test.sample(_PROBE_IMAGES))
+    labels_per_class = max(1, _PROBE_IMAGES // classes)
+    evaluator = Readouts(encoder, probe_data, seed, runtime)
+    with evaluator.stores:
+        predictions = ridge_readout.for_verdict(evaluator, labels_per_class).predictions
+    labels = evaluator.held_out.labels
+    return recalls(predictions.cpu() == labels, labels, classes)

@@ -1,0 +1,126 @@
+"""`Callback`, the base class with the hooks of training, and `CallbackList`, which combines several callbacks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from hpca_mode.layers.interface import Reported
+from hpca_mode.learners.batches import Stage
+
+if TYPE_CHECKING:
+    from hpca_mode.training.trainer import Trainer
+
+
+class Callback:
+    """An observer of one call of `Trainer.run`. Override the hooks that you need.
+
+    A stage is one epoch of the layers that learn together. The hooks are called in this order::
+
+        on_train_begin
+        for each stage:
+            on_stage_begin
+            with around_stage:
+                with around_stage_setup:
+                    ...  # The network prepares the stage. For example, it fits a whitening matrix.
+                for each batch:
+                    with around_step:
+                        ...  # The network updates its weights.
+                    on_batch_end
+                on_last_batch_end
+                ...  # The network closes the stage.
+            on_stage_end
+            ...  # The checkpoint is saved, if that is due.
+        on_train_end
+
+    The `around_…` hooks return context managers, so that they clean up after an error too. A resumed run skips the
+    stages that are finished, so whatever must survive an interruption belongs in `trainer.history`. A callback must
+    not change the network or draw from a global random generator, since that would change the results.
+    """
+
+    trainer: "Trainer"
+
+    def set_trainer(self, trainer: "Trainer") -> None:
+        """Make the trainer available to the hooks as `self.trainer`."""
+        self.trainer = trainer
+
+    def on_train_begin(self) -> None:
+        """Run before a checkpoint is loaded, and before a control has changed any weight."""
+
+    def on_stage_begin(self, stage: Stage) -> None:
+        """Run before a stage, and before its timer starts."""
+
+    def around_stage(self, stage: Stage) -> AbstractContextManager[object]:
+        """Return a context manager to enter for the whole of a stage."""
+        return nullcontext()
+
+    def around_stage_setup(self) -> AbstractContextManager[object]:
+        """Return a context manager to enter while the network prepares a stage."""
+        return nullcontext()
+
+    def around_step(self, batch_size: int) -> AbstractContextManager[object]:
+        """Return a context manager to enter while the network takes one step."""
+        return nullcontext()
+
+    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+        """Run after each step. `steps_done` counts within the stage, and `reported` holds values such as the loss."""
+
+    def on_last_batch_end(self, stage: Stage) -> None:
+        """Run after a stage's steps, but before closing the stage can fold a whitening matrix into the weights."""
+
+    def on_stage_end(self, stage: Stage) -> None:
+        """Run after a stage is closed, and before the checkpoint is saved."""
+
+    def on_train_end(self) -> None:
+        """Run once the encoder is complete, with its feature scaling."""
+
+
+class CallbackList(Callback):
+    """A callback that passes each hook on to several callbacks, in their order."""
+
+    def __init__(self, callbacks: Sequence[Callback]) -> None:
+        self.callbacks = callbacks
+
+    def set_trainer(self, trainer: "Trainer") -> None:
+        for callback in self.callbacks:
+            callback.set_trainer(trainer)
+
+    def on_train_begin(self) -> None:
+        for callback in self.callbacks:
+            callback.on_train_begin()
+
+    def on_stage_begin(self, stage: Stage) -> None:
+        for callback in self.callbacks:
+            callback.on_stage_begin(stage)
+
+    def around_stage(self, stage: Stage) -> AbstractContextManager[object]:
+        return _enter_all(callback.around_stage(stage) for callback in self.callbacks)
+
+    def around_stage_setup(self) -> AbstractContextManager[object]:
+        return _enter_all(callback.around_stage_setup() for callback in self.callbacks)
+
+    def around_step(self, batch_size: int) -> AbstractContextManager[object]:
+        return _enter_all(callback.around_step(batch_size) for callback in self.callbacks)
+
+    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+        for callback in self.callbacks:
+            callback.on_batch_end(stage, steps_done, reported)
+
+    def on_last_batch_end(self, stage: Stage) -> None:
+        for callback in self.callbacks:
+            callback.on_last_batch_end(stage)
+
+    def on_stage_end(self, stage: Stage) -> None:
+        for callback in self.callbacks:
+            callback.on_stage_end(stage)
+
+    def on_train_end(self) -> None:
+        for callback in self.callbacks:
+            callback.on_train_end()
+
+
+@contextmanager
+def _enter_all(contexts: Iterable[AbstractContextManager[object]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for context in contexts:
+            stack.enter_context(context)
+        yield
