@@ -1,4 +1,4 @@
-"""A Hebbian convolution for the user's own networks."""
+"""A convolution that learns by a Hebbian rule, for use in your own PyTorch networks."""
 
 import math
 from collections.abc import Mapping
@@ -12,61 +12,81 @@ from torch.utils.module_tracker import ModuleTracker
 
 from hpca_mode import learners
 from hpca_mode.errors import Diverged, HpcaError, unknown
-from hpca_mode.layers.block import initial_weight
-from hpca_mode.layers.interface import Step
-from hpca_mode.layers.patches import PatchRows
-from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.layers.initialization import draw_initial_weight
+from hpca_mode.layers.interface import StepInfo
+from hpca_mode.layers.patches import PatchMatrix
+from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.rules.base import Shape, State
+from hpca_mode.rules.base import Rule
 from hpca_mode.rules.step import take_step
+from hpca_mode.rules.view import State, View, WeightShape
 from hpca_mode.support.seeding import stream
 
-_CHOICES = {"activity": ("linear", "competitive", "sparse"), "step": ("adaptive", "scaled", "plain", "unit")}
-_tracker = cache(ModuleTracker)
-
-
-def _plasticity(rule: Any, keywords: dict[str, Any]) -> tuple[Plasticity, str]:
-    """With the rule's name. The layer's keywords serve the rules that share those options."""
-    rules = Registry()
-    written = rules.enter(rule)
-    options = dict(written) if isinstance(written, Mapping) else {"name": written}
-    name = str(options.pop("name", None))
-    if name == learners.BOUND:
-        raise HpcaError(f"{name} is not a local rule; use torch.nn.Conv2d")
-    read = {key: value for key, value in keywords.items() if key in rules.rule_class(name).shared_options}
-    name_shown = name.removeprefix("python:")
-    return Plasticity(rules.make_rule(name, read | options), name_shown, "HebbianConv2d"), name_shown
-
-
-def _buffer(name: str) -> str:
-    return name if name == "threshold" else f"state_{name}"
+_ACTIVITIES = ("linear", "competitive", "sparse")
+_STEP_METHODS = ("adaptive", "scaled", "plain", "unit")
 
 
 class HebbianConv2d(nn.Conv2d):
-    """A `Conv2d` without bias whose weights learn from its inputs, and never from gradients.
+    """A `torch.nn.Conv2d` whose weights learn from its inputs by a local rule, and never from gradients.
 
-    Like BatchNorm's statistics, the weights move at each forward pass in training mode, and stay in
-    `eval()` mode or while `learning` is False. The output is the response from before the update.
-    Gradients pass through to the input.
+    Like the running statistics of a batch normalization, the weights change at each forward pass in training mode. They
+    stay fixed in `eval()` mode, and while the attribute `learning` is False. The output is the response from before the
+    update. Gradients pass through the layer to its input, but its weights never get one.
+
+    The layer has no bias and no groups. Its copies in different processes are not synchronized. Under
+    `torch.utils.checkpoint` it takes one step per batch, provided that each forward pass gets its backward pass before
+    the next forward pass.
+
+    The `state_dict` holds the rule's state. Each entry is a buffer called `state_NAME`, except that an entry called
+    `threshold` keeps that name.
 
     Args:
-        in_channels, out_channels, kernel_size, stride, padding, dilation, padding_mode, device, dtype:
-            As in `torch.nn.Conv2d`.
-        rule: A name from `hpca rules`, `{"name": …}` with options, a `Rule`, or a function like `hpca_update`.
-            Each entry of its state is a buffer, `state_NAME`; one called `threshold` keeps that name.
-        rate: η. The attribute `rate` can be changed at any time.
-        step: `adaptive` is SoftHebb's start and norm-dependent rate; `scaled` is W += η G/max|G|;
-            `plain` is W += η G; `unit` keeps each kernel at unit length. The last three start uniform in ±1/√D.
-        activity: Z for `hpca` and functions: `linear`, `competitive` (the signed softmax) or `sparse`.
-        ordered: Sanger's form of `hpca`.
+        in_channels: The number of channels in the input.
+        out_channels: The number of channels in the output, which is the number of units.
+        kernel_size: The size of a kernel, as in `torch.nn.Conv2d`.
+        stride: The stride, as in `torch.nn.Conv2d`.
+        padding: The padding, as in `torch.nn.Conv2d`.
+        dilation: The dilation, as in `torch.nn.Conv2d`.
+        padding_mode: The padding mode, as in `torch.nn.Conv2d`.
+        rule: The learning rule. It is a name that `hpca rules` lists, a mapping with a `name` and options, a `Rule`
+            class or instance, or a function like `hpca_update`. A recipe such as `hpca-sparse` is not accepted.
+        rate: The learning rate η.
+        step: How the rule's update G changes the weights. `scaled` adds η G/max(abs(G)), `plain` adds η G, and `unit`
+            keeps each kernel at unit length. These three start with uniform weights in ±1/√D, for D inputs per unit.
+            `adaptive` uses SoftHebb's initial weights, and its learning rate that depends on each kernel's length.
+        activity: The form of the activity Z for `hpca` and for functions: `linear` (the response itself), `competitive`
+            (its softmax, negated except at the winner) or `sparse` (its largest values).
+        ordered: Whether `hpca` uses Sanger's form, which orders the units.
         temperature: The inverse temperature of the softmax.
-        sparsity: The share of responses that `sparse` keeps.
-        classes: The number of classes, for a supervised rule.
+        sparsity: The fraction of the responses that a `sparse` activity keeps.
+        classes: The number of classes, which a supervised rule needs.
+        device: The device of the weights.
+        dtype: The dtype of the weights. Learning is computed in at least float32.
+
+    Attributes:
+        rate: The learning rate. You can change it at any time.
+        learning: Whether the layer learns in training mode. `train()` and `eval()` do not change it.
+        steps: The number of updates so far, as a tensor.
+
+    Raises:
+        HpcaError: If an argument is invalid, if the rule is `backprop`, or if a supervised rule gets no `classes`.
+
+    Example:
+        >>> from hpca_mode import HebbianConv2d
+        >>> layer = HebbianConv2d(3, 16, 5, stride=2, padding=2, rule="hpca", rate=0.01)
+        >>> network = nn.Sequential(nn.BatchNorm2d(3, affine=False), layer, nn.ReLU())
+        >>> for images in torch.rand(10, 8, 3, 32, 32):
+        ...     output = network(images)  # In training mode, each call takes one Hebbian step.
+        >>> layer.learning = False  # The weights now stay fixed, even in training mode.
+        >>> network(images).shape
+        torch.Size([8, 16, 16, 16])
+        >>> int(layer.steps)
+        10
     """
 
     threshold: Tensor
     steps: Tensor
-    _plasticity: Plasticity
+    _rule_runner: RuleRunner
 
     def __init__(
         self,
@@ -89,107 +109,203 @@ class HebbianConv2d(nn.Conv2d):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        for name, value in (("activity", activity), ("step", step)):
-            if value not in _CHOICES[name]:
-                raise HpcaError(unknown(name, value, _CHOICES[name]))
-        if not (0 <= rate < math.inf and 0 < temperature < math.inf and 0 < sparsity <= 1):
-            raise HpcaError(
-                f"need rate ≥ 0, temperature > 0 and 0 < sparsity ≤ 1, not {rate}, {temperature} and {sparsity}"
-            )
-        keywords = {"activity": activity, "ordered": ordered, "temperature": temperature, "sparsity": sparsity}
-        plasticity, self._name = _plasticity(rule, keywords)
-        if plasticity.rule.supervised and classes < 2:
-            raise HpcaError(f"the rule {self._name} is supervised, so give HebbianConv2d its number of `classes`")
-        # Not a child module: the layer keeps the state itself, in its own dtype.
-        vars(self)["_plasticity"], self._step, self._classes = plasticity, step, classes
+        _check_arguments(activity=activity, step=step, rate=rate, temperature=temperature, sparsity=sparsity)
+        shared_options = {"activity": activity, "ordered": ordered, "temperature": temperature, "sparsity": sparsity}
+        rule, rule_name = _build_rule(rule, shared_options)
+        if rule.supervised and classes < 2:
+            raise HpcaError(f"the rule {rule_name} is supervised, so pass the number of `classes` to HebbianConv2d")
+
+        # `Conv2d.__init__` calls `reset_parameters`, which needs these attributes.
+        self._rule_name = rule_name
+        self._step_method = step
+        self._classes = classes
+        # Setting this through `vars` keeps the runner from becoming a submodule. The layer holds the state in buffers
+        # of its own, which follow its dtype, and loads them into the runner for each call.
+        vars(self)["_rule_runner"] = RuleRunner(rule, rule_name, layer="HebbianConv2d")
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation,
-            bias=False, padding_mode=padding_mode, device=device, dtype=dtype,  # type: ignore[arg-type]
-        )  # fmt: skip
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            bias=False,
+            padding_mode=padding_mode,  # type: ignore[arg-type]
+            device=device,
+            dtype=dtype,
+        )
         self.weight.requires_grad_(False)
-        self.rate, self.learning = rate, True
-        self._last: tuple[Tensor, State] | None = None
+        self.rate = rate
+        self.learning = True
+        #: The weights and the rule's state from before the last update.
+        self._before_update: tuple[Tensor, State] | None = None
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        weight, plasticity = self.weight, self._plasticity
-        weight.copy_(initial_weight(tuple(weight.shape), "normal" if self._step == "adaptive" else "uniform", None))
-        plasticity.start(
-            {None: Shape.of(weight.flatten(1).shape, self._classes)}, stream(torch.initial_seed(), *weight.shape)
-        )
-        for name, value in ({"threshold": torch.ones(len(weight))} | plasticity.of()).items():
-            self.register_buffer(
-                _buffer(name), value.to(weight.device, weight.dtype if value.is_floating_point() else None)
-            )
+        """Draw new initial weights from torch's global generator, and reset the rule's state and `steps`."""
+        weight = self.weight
+        distribution = "normal" if self._step_method == "adaptive" else "uniform"
+        weight.copy_(draw_initial_weight(tuple(weight.shape), distribution, generator=None))
+
+        shape = WeightShape(weight.flatten(1).shape, self._classes)
+        self._rule_runner.init_state({None: shape}, stream(torch.initial_seed(), *weight.shape))
+        # The `state_dict` always has a threshold, whether or not the rule uses one.
+        state = {"threshold": torch.ones(len(weight))} | self._rule_runner.get_state()
+        for name, value in state.items():
+            dtype = weight.dtype if value.is_floating_point() else value.dtype
+            self.register_buffer(_buffer_name(name), value.to(weight.device, dtype))
         self.register_buffer("steps", torch.zeros((), dtype=torch.long, device=weight.device))
 
+    def forward(self, input: Tensor, labels: Tensor | None = None, second: Tensor | None = None) -> Tensor:
+        """Compute the response, and in training mode take one learning step.
+
+        Args:
+            input: A batch of images, B×C×H×W, or a single image, C×H×W.
+            labels: The class of each image. In training mode, a supervised rule needs them.
+            second: A second view of the same images. In training mode, a rule that compares two views needs it.
+
+        Returns:
+            The response to `input`, with the weights from before the update.
+
+        Raises:
+            HpcaError: If the rule needs `labels` or `second` and does not get it, or if the update would make a weight
+                infinite or NaN. The weights then stay as they were.
+        """
+        state = {name: self.get_buffer(_buffer_name(name)) for name in self._rule_runner.state_names}
+        learns = self.training and self.learning and self._rule_name != "none" and self.rate > 0
+        if not (learns and input.numel()):
+            return self._respond(input, self.weight, state)
+        if _get_module_tracker().is_bw and self._before_update:
+            # `torch.utils.checkpoint` is repeating the last forward pass during the backward pass.
+            return self._respond(input, *self._before_update)
+
+        # The response uses copies, so that the update does not change tensors that the backward pass will read.
+        self._before_update = (self.weight.clone(), {name: value.clone() for name, value in state.items()})
+        views = self._select_views(input, labels, second)
+        responses = [self._respond(images, *self._before_update) for images in views]
+        with torch.no_grad(), torch.autocast(input.device.type, enabled=False):
+            self._learn(views, responses, state, labels)
+        return responses[0]
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, rule={self._rule_name}, rate={self.rate:g}"
+
     @property
-    def _exact(self) -> torch.dtype:
+    def _learning_dtype(self) -> torch.dtype:
         return torch.promote_types(self.weight.dtype, torch.float32)
 
-    def _lend(self, state: State) -> Plasticity:
-        self._plasticity.replace({k: v.to(self._exact) if v.is_floating_point() else v for k, v in state.items()})
-        return self._plasticity
+    def _select_views(self, first: Tensor, labels: Tensor | None, second: Tensor | None) -> list[Tensor]:
+        """Return the views that the rule takes. Raise HpcaError if the call lacks an argument that the rule needs."""
+        rule = self._rule_runner.rule
+        if rule.views > 2:
+            raise HpcaError(f"the rule {self._rule_name} compares {rule.views} views, and this layer takes at most two")
+        if rule.supervised and labels is None:
+            raise HpcaError(f"in training mode, the rule {self._rule_name} needs the argument `labels` in each call")
+        if rule.views == 1:
+            return [first]
+        if second is None:
+            raise HpcaError(f"in training mode, the rule {self._rule_name} needs the argument `second` in each call")
+        return [first, second]
 
-    def _patches(self, images: Tensor) -> tuple[PatchRows, list[int]]:
-        """With the rows and columns of the output."""
+    def _load_runner_state(self, state: State) -> None:
+        dtype = self._learning_dtype
+        cast_state = {name: value.to(dtype) if value.is_floating_point() else value for name, value in state.items()}
+        self._rule_runner.set_state(cast_state)
+
+    def _extract_patches(self, images: Tensor) -> tuple[PatchMatrix, list[int]]:
+        """Return the patches (N×D), and the height and width of the output."""
+        images = images.reshape(-1, *images.shape[-3:]).to(self._learning_dtype)
         mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
-        padded = F.pad(
-            images.reshape(-1, *images.shape[-3:]).to(self._exact), self._reversed_padding_repeated_twice, mode
-        )
-        geometry = zip(padded.shape[2:], self.kernel_size, self.dilation, self.stride, strict=True)
-        sides = [(side - dilation * (kernel - 1) - 1) // stride + 1 for side, kernel, dilation, stride in geometry]
-        return PatchRows(F.unfold(padded, self.kernel_size, self.dilation, 0, self.stride).mT.flatten(0, 1)), sides
+        images = F.pad(images, self._reversed_padding_repeated_twice, mode)
+        geometry = zip(images.shape[2:], self.kernel_size, self.dilation, self.stride, strict=True)
+        output_size = [(side - dilation * (size - 1) - 1) // stride + 1 for side, size, dilation, stride in geometry]
+        columns = F.unfold(images, self.kernel_size, dilation=self.dilation, stride=self.stride)
+        return PatchMatrix(columns.mT.flatten(0, 1)), output_size
 
     def _respond(self, images: Tensor, weight: Tensor, state: State) -> Tensor:
-        if self._plasticity.linear:
-            if self._plasticity.own_kernels:
-                weight = (
-                    self._lend(state).kernels(weight.flatten(1).to(self._exact)).to(weight.dtype).reshape(weight.shape)
-                )
+        runner = self._rule_runner
+        if runner.is_linear and not runner.has_own_kernels:
             return self._conv_forward(images, weight, None)
-        patches, sides = self._patches(images)
-        rows = self._lend(state).respond(patches, weight.flatten(1).to(self._exact))
-        return rows.reshape(*images.shape[:-3], *sides, len(weight)).movedim(-1, -3).to(images.dtype)
 
-    def forward(self, input: Tensor, labels: Tensor | None = None, second: Tensor | None = None) -> Tensor:
-        """In training, a supervised rule needs the images' `labels`, and a rule of two views the `second` one."""
-        state = {name: self.get_buffer(_buffer(name)) for name in self._plasticity.names}
-        if not (self.training and self.learning and self._name != "none" and self.rate > 0 and input.numel()):
-            return self._respond(input, self.weight, state)
-        if _tracker().is_bw and self._last:  # `torch.utils.checkpoint` is repeating the last pass.
-            return self._respond(input, *self._last)
-        # Copies, so that the update does not change what a backward pass will read.
-        self._last = self.weight.clone(), {name: value.clone() for name, value in state.items()}
-        rule, views = self._plasticity.rule, [input] if second is None else [input, second]
-        if rule.views > 2:
-            raise HpcaError(f"the rule {self._name} compares {rule.views} views, and this layer takes at most two")
-        if len(views) < rule.views or (rule.supervised and labels is None):
-            needed = "labels" if rule.supervised and labels is None else "second"
-            raise HpcaError(f"in training, the rule {self._name} needs the argument `{needed}` of each call")
-        outputs = [self._respond(view, *self._last) for view in views[: rule.views]]
-        with torch.no_grad(), torch.autocast(input.device.type, enabled=False):
-            self._learn(views, outputs, state, labels)
-        return outputs[0]
+        self._load_runner_state(state)
+        weight_matrix = weight.flatten(1).to(self._learning_dtype)
+        if runner.is_linear:
+            kernels = runner.compute_kernels(weight_matrix).to(weight.dtype).reshape(weight.shape)
+            return self._conv_forward(images, kernels, None)
+        patches, output_size = self._extract_patches(images)
+        response = runner.respond(patches, weight_matrix)
+        return response.reshape(*images.shape[:-3], *output_size, len(weight)).movedim(-1, -3).to(images.dtype)
 
-    def _learn(self, views: list[Tensor], outputs: list[Tensor], state: State, labels: Tensor | None) -> None:
-        plasticity, step, seen = self._lend(state), Step(int(self.steps), labels=labels), []
-        weight = self.weight.flatten(1).to(self._exact, copy=True)
-        for images, output in zip(views, outputs, strict=False):
-            rows = output.detach().movedim(-3, -1).flatten(0, -2).to(self._exact)
-            count = len(images) if images.ndim == 4 else 1
-            patches = self._patches(images)[0]
-            equations = plasticity.equations(patches, activate=lambda response: response)
-            view = plasticity.view(patches, rows.clone, rows.clone, equations, step, self.rate, count, rows.device)
-            view.height, view.width = output.shape[-2:]
-            seen.append(view)
-        take_step(self._step, self.rate, plasticity.direction(seen, weight), weight)
+    def _make_view(self, images: Tensor, response: Tensor, step: StepInfo) -> View:
+        """Build the rule's view of the images. This layer has no activation, so the output is the response."""
+        rows = response.detach().movedim(-3, -1).flatten(0, -2).to(self._learning_dtype)
+        patches, _ = self._extract_patches(images)
+        view = self._rule_runner.make_view(
+            patches,
+            response=rows.clone,
+            output=rows.clone,
+            equations=self._rule_runner.make_equations(patches, activate=lambda values: values),
+            step=step,
+            rate=self.rate,
+            images=len(images) if images.ndim == 4 else 1,
+            device=rows.device,
+        )
+        view.height, view.width = response.shape[-2:]
+        return view
+
+    def _learn(self, views: list[Tensor], responses: list[Tensor], state: State, labels: Tensor | None) -> None:
+        """Take one step on a copy of the weights. Store it, with the rule's new state, only if it is finite."""
+        self._load_runner_state(state)
+        step = StepInfo(number=int(self.steps), labels=labels)
+        weight = self.weight.flatten(1).to(self._learning_dtype, copy=True)
+        rule_views = [
+            self._make_view(images, response, step) for images, response in zip(views, responses, strict=True)
+        ]
+        take_step(self._step_method, self.rate, self._rule_runner.compute_update(rule_views, weight), weight)
         if not weight.to(self.weight.dtype).isfinite().all():
-            raise Diverged(f"the weights of {self} would not be finite after step {step.number + 1}; lower the rate")
+            raise Diverged(
+                f"the weights of {self} would not be finite after step {step.number + 1}; lower the learning rate"
+            )
         self.weight.copy_(weight.view(self.weight.shape))
-        for name, value in plasticity.of().items():
+        for name, value in self._rule_runner.get_state().items():
             state[name].copy_(value)
         self.steps += 1
 
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, rule={self._name}, rate={self.rate:g}"
+
+@cache
+def _get_module_tracker() -> ModuleTracker:
+    """Return the object whose `is_bw` says whether a backward pass is running."""
+    return ModuleTracker()
+
+
+def _buffer_name(state_name: str) -> str:
+    return state_name if state_name == "threshold" else f"state_{state_name}"
+
+
+def _check_arguments(activity: str, step: str, rate: float, temperature: float, sparsity: float) -> None:
+    if activity not in _ACTIVITIES:
+        raise HpcaError(unknown("activity", activity, _ACTIVITIES))
+    if step not in _STEP_METHODS:
+        raise HpcaError(unknown("step", step, _STEP_METHODS))
+    if not 0 <= rate < math.inf:
+        raise HpcaError(f"rate must be finite and at least 0, not {rate}")
+    if not 0 < temperature < math.inf:
+        raise HpcaError(f"temperature must be finite and greater than 0, not {temperature}")
+    if not 0 < sparsity <= 1:
+        raise HpcaError(f"sparsity must be greater than 0 and at most 1, not {sparsity}")
+
+
+def _build_rule(rule: Any, shared_options: dict[str, Any]) -> tuple[Rule, str]:
+    """Return the `Rule` that the layer's argument `rule` stands for, and the name to show for it.
+
+    The rule takes those of the layer's keywords that its `shared_options` list, unless it has its own values for them.
+    """
+    registry = Registry()
+    entry = registry.enter(rule)
+    options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    name = str(options.pop("name", None))
+    if name == learners.BOUND:
+        raise HpcaError(f"{name} is not a local rule; use torch.nn.Conv2d")
+    accepted = registry.rule_class(name).shared_options
+    defaults = {key: value for key, value in shared_options.items() if key in accepted}
+    return registry.make_rule(name, defaults | options), name.removeprefix("python:")

@@ -1,20 +1,22 @@
-"""Running totals of the multiplications that torch's own counters cannot see. `training/tally.py` reads them.
+"""Running totals of the multiplications that torch's own counters cannot see.
 
-A record counts the work of the plain equations, so that it is the same whichever fast paths were taken.
+A record states the work of the plain equations, so that the figure is the same whichever fast paths were used. The FLOP
+counter in `hpca_mode.training` reads these totals before and after the work that it measures.
 """
 
-#: The multiplications that the compiled kernels have carried out.
+#: The multiplications that the C routines have carried out.
 compiled = 0
-#: The multiplications of the plain equations that no one carried out, less any that were spent on padding.
+#: The multiplications of the plain equations that were skipped, minus any that were spent on padding.
 skipped = 0
 
 
 def add_compiled(multiplications: int) -> None:
+    """Count multiplications that a C routine carried out."""
     global compiled
     compiled += multiplications
 
 
 def add_skipped(multiplications: int) -> None:
-    """Note how many more multiplications the plain equation has than were carried out. It may be negative."""
+    """Count how many more multiplications the plain equation has than were carried out. It may be negative."""
     global skipped
     skipped += multiplications

@@ -1,23 +1,25 @@
-"""How our own processes wait for work and ask the system for memory. Neither changes a number."""
+"""Process-wide settings for how threads wait and how memory is allocated. They affect speed, and never a result."""
 
 import ctypes
 import os
 import platform
 
-from hpca_mode import fastpaths as kernels
+from hpca_mode import fastpaths
 
-#: From malloc.h.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+# Parameters of glibc's `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def prepare_process() -> None:
-    """Before torch loads."""
-    # A thread that spins while it waits uses up its turn on a busy core, and then every step waits for its next turn.
+    """Tune OpenMP and the memory allocator for this process. Call it before torch is imported."""
+    # A thread that spins while it waits uses up its time slice on a busy core, and every step then waits for the next.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    if not kernels.are_on():
+    if not fastpaths.are_enabled():
         return
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # This makes torch ask for huge pages.
     if platform.libc_ver()[0] == "glibc":
-        # It would give back every large buffer that is freed, and the next step would fault it in again.
-        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**27)
-        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 2**28)
+        # By default, glibc returns every large freed buffer to the system, and the next step has to page it in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**27)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)

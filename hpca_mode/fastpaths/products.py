@@ -1,4 +1,4 @@
-"""Matrix products. Large float32 ones go to c/product.c, or to c/thin.c if one factor is thin."""
+"""Matrix products. Large float32 ones on a CPU run in c/product.c, or in c/thin.c if one factor is thin."""
 
 from typing import Any
 
@@ -7,93 +7,155 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from hpca_mode.fastpaths import compiled, counting
-from hpca_mode.fastpaths.rows import THIN, Rows
+from hpca_mode.fastpaths.compiled import StructField, TaskArguments, ceil_div
+from hpca_mode.fastpaths.rows import MAX_THIN_ROWS, LazyRows
 
-#: Below this many multiplications in one matrix product, the call costs more than it saves.
-_LEAST_WORK = 2**25
-#: The rows, inner values and columns of one task, at most. Its block of the left factor stays in the second cache.
-_ROWS, _DEPTH, _COLUMNS = 288, 256, 1024
-
-
-def _split(size: int, most: int, multiple: int) -> int:
-    """The size of equal parts of at most `most`."""
-    return -(-size // (-(-size // most) * multiple)) * multiple
-
-
-def _general_product(left: Tensor, right: Tensor) -> Tensor:
-    left, right = (side if 1 in side.stride() else side.contiguous() for side in (left, right))
-    (rows, inner), columns, panel = left.shape, right.shape[1], compiled.panel()
-    task_rows, task_columns, depth = _split(rows, _ROWS, 6), _split(columns, _COLUMNS, panel), _split(inner, _DEPTH, 32)
-    # A small result is summed from shares of the inner dimension. They set the rounding, so the threads have no say.
-    shares = max(1, min(inner // (4 * depth), 2**18 // (rows * columns), 32))
-    task_inner = -(-inner // (shares * depth)) * depth
-    shares = -(-inner // task_inner)
-
-    def tasks() -> int:
-        return shares * -(-rows // task_rows) * -(-columns // task_columns)
-
-    threads = torch.get_num_threads()
-    while threads > 1 and tasks() < 4 * threads and max(task_rows, task_columns) > 96:
-        if task_rows > task_columns:
-            task_rows = _split(task_rows, task_rows // 2 + 6, 6)
-        else:
-            task_columns = _split(task_columns, task_columns // 2 + panel, panel)
-    width, out = 2**14 // depth // panel * panel, compiled.buffer(shares, rows, columns)
-    factors = (field for side in (left, right) for field in (side, side.stride(0), side.stride(1)))
-    sizes = rows, inner, columns, task_rows, task_inner, task_columns, depth, width
-    job = compiled.TaskArguments(*factors, out, *sizes, scratch=task_rows * (depth + 2 * panel) + (depth + 1) * width)
-    job.run("product", tasks(), products=rows * inner * columns)
-    return out[0] if shares == 1 else out.sum(0)
+#: With fewer multiplications in one matrix product, calling the C routine costs more than it saves.
+_MIN_MULTIPLICATIONS = 2**25
+# Limits on the block that one task works on, which keep its part of the left factor in the second-level cache.
+_MAX_BLOCK_ROWS = 288
+_MAX_BLOCK_DEPTH = 256
+_MAX_BLOCK_COLUMNS = 1024
+#: The C routine computes this many rows at once.
+_ROW_MULTIPLE = 6
 
 
-def _thin_product(thin: Tensor, large: Tensor | Rows, transposed: bool) -> Tensor | None:
-    """`thin @ large`, or with its transpose. None if that is no work for the kernel."""
-    if isinstance(large, Tensor) and large.stride(1) != 1:
-        large, transposed = large.T, not transposed
-    rows = Rows(large) if isinstance(large, Tensor) else large
-    if compiled.is_plain(thin) and rows.suits(thin.shape[0]):
-        return rows.dots(thin) if transposed else rows.sums(thin)
-    return None
-
-
-def product(left: Tensor | Rows, right: Tensor | Rows) -> Tensor:
-    """`left @ right`, for matrices or stacks of them. Whatever needs a gradient is left to torch."""
+def matmul(left: Tensor | LazyRows, right: Tensor | LazyRows) -> Tensor:
+    """Return `left @ right`, for matrices or stacks of matrices. A product that needs a gradient is left to torch."""
     are_matrices = len(left.shape) == len(right.shape) == 2 and left.shape[1] == right.shape[0]
-    if are_matrices and isinstance(right, Tensor) and (found := _thin_product(right.T, left, True)) is not None:
-        return found.T.contiguous()
-    if are_matrices and isinstance(left, Tensor) and (found := _thin_product(left, right, False)) is not None:
-        return found
-    left, right = (side.written() if isinstance(side, Rows) else side for side in (left, right))
+    if are_matrices:
+        result = _try_thin_matmul(left, right)
+        if result is not None:
+            return result
+    if isinstance(left, LazyRows):
+        left = left.materialize()
+    if isinstance(right, LazyRows):
+        right = right.materialize()
     if not (are_matrices and left.is_cpu):
         return left @ right
-    # Beyond x86, torch has libraries that use a processor's matrix units, which the kernel does not.
-    large = left.numel() * right.shape[1] >= _LEAST_WORK and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if large and compiled.take("product", left, right):
-        return _general_product(left, right)
-    if right.shape[1] <= THIN < len(left):
-        return (right.T @ left.T).T.contiguous()  # Torch takes half the time this way round.
+
+    is_large = left.numel() * right.shape[1] >= _MIN_MULTIPLICATIONS
+    if is_large and _has_x86_vectors() and compiled.try_use("product", left, right):
+        return _blocked_matmul(left, right)
+    if right.shape[1] <= MAX_THIN_ROWS < len(left):
+        return (right.T @ left.T).T.contiguous()  # Torch takes half the time with the thin factor on the left.
     return left @ right
 
 
-def sparse_product(sparse: Tensor, dense: Tensor) -> Tensor:
-    """`sparse @ dense`, skipping the zeros of the first."""
+def sparse_matmul(sparse: Tensor, dense: Tensor) -> Tensor:
+    """Return `sparse @ dense`, where `sparse` is an ordinary matrix whose many zeros are skipped."""
     rows, columns = sparse.nonzero(as_tuple=True)
     counting.add_skipped((sparse.numel() - len(columns)) * dense.shape[1])
-    starts = torch.searchsorted(rows.contiguous(), torch.arange(len(sparse), device=rows.device))
-    return embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=sparse[rows, columns])
+    row_starts = torch.searchsorted(rows.contiguous(), torch.arange(len(sparse), device=rows.device))
+    return embedding_bag(columns, dense, row_starts, mode="sum", per_sample_weights=sparse[rows, columns])
 
 
-class TrainedProduct(torch.autograd.Function):
-    """`product`, with gradients that are taken by `product` too."""
-
-    @staticmethod
-    def forward(context: Any, left: Tensor | Rows, right: Tensor) -> Tensor:
-        context.rows = left if isinstance(left, Rows) else None
-        context.save_for_backward(None if isinstance(left, Rows) else left, right)
-        return product(left, right)
+class DifferentiableMatmul(torch.autograd.Function):
+    """A form of `matmul` that keeps its fast paths when gradients are needed, in both the forward and backward pass."""
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (left, right), (for_left, for_right) = context.saved_tensors, context.needs_input_grad
-        of_right = product(gradient.mT, context.rows or left).mT if for_right else None
-        return product(gradient, right.mT) if for_left else None, of_right
+    def forward(ctx: Any, left: Tensor | LazyRows, right: Tensor) -> Tensor:
+        if isinstance(left, LazyRows):  # `save_for_backward` takes only tensors.
+            ctx.lazy_left = left
+            ctx.save_for_backward(None, right)
+        else:
+            ctx.save_for_backward(left, right)
+        return matmul(left, right)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        left, right = ctx.saved_tensors
+        if left is None:
+            left = ctx.lazy_left
+        left_needs_gradient, right_needs_gradient = ctx.needs_input_grad
+        right_gradient = matmul(gradient.mT, left).mT if right_needs_gradient else None
+        left_gradient = matmul(gradient, right.mT) if left_needs_gradient else None
+        return left_gradient, right_gradient
+
+
+def _has_x86_vectors() -> bool:
+    """Return whether the CPU has AVX. Elsewhere, torch's libraries use matrix units that the C routine does not."""
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def _try_thin_matmul(left: Tensor | LazyRows, right: Tensor | LazyRows) -> Tensor | None:
+    """Return `left @ right` if either factor is thin and c/thin.c supports the product, and otherwise None."""
+    if isinstance(right, Tensor):
+        transposed_result = _try_thin_on_left(right.T, left, transpose_large=True)
+        if transposed_result is not None:
+            return transposed_result.T.contiguous()
+    if isinstance(left, Tensor):
+        return _try_thin_on_left(left, right, transpose_large=False)
+    return None
+
+
+def _try_thin_on_left(thin: Tensor, large: Tensor | LazyRows, transpose_large: bool) -> Tensor | None:
+    """Return `thin @ large` or `thin @ large.T`, or None if c/thin.c does not support the product."""
+    if isinstance(large, Tensor):
+        if large.stride(1) != 1:  # The C routine reads along rows, so give it the transpose of a column-major matrix.
+            large = large.T
+            transpose_large = not transpose_large
+        large = LazyRows(large)
+    if not (compiled.supports_tensor(thin) and large.try_thin_product(thin.shape[0])):
+        return None
+    return large.dot_products(thin) if transpose_large else large.weighted_sums(thin)
+
+
+def _block_size(size: int, max_size: int, multiple: int) -> int:
+    """Return the size of the fewest equal blocks of at most `max_size` that cover `size`, rounded up to `multiple`."""
+    blocks = ceil_div(size, max_size)
+    return ceil_div(size, blocks * multiple) * multiple
+
+
+def _choose_task_shape(rows: int, columns: int, inner_parts: int) -> tuple[int, int, int]:
+    """Return the rows and columns of the block of the result that one task fills, and the number of tasks.
+
+    The blocks are halved until each thread has about four tasks. Their size does not affect the result.
+    """
+    panel = compiled.panel_width()
+    threads = torch.get_num_threads()
+    task_rows = _block_size(rows, _MAX_BLOCK_ROWS, _ROW_MULTIPLE)
+    task_columns = _block_size(columns, _MAX_BLOCK_COLUMNS, panel)
+    while True:
+        tasks = inner_parts * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
+        if threads == 1 or tasks >= 4 * threads or max(task_rows, task_columns) <= 96:
+            return task_rows, task_columns, tasks
+        if task_rows > task_columns:
+            task_rows = _block_size(task_rows, task_rows // 2 + _ROW_MULTIPLE, _ROW_MULTIPLE)
+        else:
+            task_columns = _block_size(task_columns, task_columns // 2 + panel, panel)
+
+
+def _blocked_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply two matrices with c/product.c."""
+    if 1 not in left.stride():
+        left = left.contiguous()
+    if 1 not in right.stride():
+        right = right.contiguous()
+    rows, inner = left.shape
+    columns = right.shape[1]
+    panel = compiled.panel_width()
+
+    # A block of depth×width values of the right factor is in the cache at a time.
+    depth = _block_size(inner, _MAX_BLOCK_DEPTH, multiple=32)
+    width = 2**14 // depth // panel * panel
+
+    # A small result has too few blocks to keep the threads busy, so the inner dimension is split too, and the partial
+    # results are summed. That split affects the rounding, so it must not depend on the number of threads.
+    max_inner_parts = max(1, min(inner // (4 * depth), 2**18 // (rows * columns), 32))
+    task_inner = ceil_div(inner, max_inner_parts * depth) * depth
+    inner_parts = ceil_div(inner, task_inner)
+    task_rows, task_columns, tasks = _choose_task_shape(rows, columns, inner_parts)
+
+    partial_results = compiled.allocate(inner_parts, rows, columns)
+    factors: list[StructField] = [left, *left.stride(), right, *right.stride()]
+    sizes = (rows, inner, columns, task_rows, task_inner, task_columns, depth, width)
+    scratch = task_rows * (depth + 2 * panel) + (depth + 1) * width
+    arguments = TaskArguments(*factors, partial_results, *sizes, scratch=scratch)
+    arguments.run("product", tasks, multiplications=rows * inner * columns)
+    return partial_results[0] if inner_parts == 1 else partial_results.sum(0)
+
+
+product = matmul  # SHIM
+sparse_product = sparse_matmul  # SHIM
+TrainedProduct = DifferentiableMatmul  # SHIM

@@ -1,47 +1,111 @@
-"""One step of a linear readout under Adam, by c/readout.c. Its equations are in measures/readout.py."""
+"""One Adam step of a linear classifier on the cross-entropy loss, computed by c/readout.c.
+
+The plain equations are in evaluation/readouts/head.py.
+"""
 
 import torch
 from torch import Tensor, nn
 
-from hpca_mode import fastpaths as kernels
+from hpca_mode import fastpaths
 from hpca_mode.fastpaths import compiled
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.compiled import StructField
+from hpca_mode.fastpaths.rows import LazyRows
 
 
-def suits(rows: Rows, layer: nn.Linear, optimizer: torch.optim.Optimizer) -> bool:
-    return type(optimizer) is torch.optim.Adam and rows.suits(layer.out_features) and kernels.take("readout")
+def try_use(rows: LazyRows, layer: nn.Linear, optimizer: torch.optim.Optimizer) -> bool:
+    """Return whether `FusedReadoutStep` may train the layer on these rows, and if so record its use."""
+    if type(optimizer) is not torch.optim.Adam:
+        return False
+    return rows.try_thin_product(layer.out_features) and fastpaths.try_use("readout")
 
 
-class ReadoutStep:
-    """Of a batch of `count` rows, which may come in parts. The last part moves the layer and the optimiser's state."""
+class FusedReadoutStep:
+    """The forward pass, the backward pass and Adam's update for one batch, which may arrive in several parts.
+
+    Args:
+        layer: The classifier. Its parameters change in place when the last part is added.
+        optimizer: The classifier's Adam optimizer, whose state changes as it would in `optimizer.step()`.
+        batch_size: The number of rows in all the parts together.
+        smoothing: The label smoothing.
+        floor: The lower limit on a logit, relative to the largest one in its row.
+    """
 
     def __init__(
-        self, layer: nn.Linear, optimizer: torch.optim.Optimizer, count: int, smoothing: float, floor: float
+        self, layer: nn.Linear, optimizer: torch.optim.Optimizer, batch_size: int, smoothing: float, floor: float
     ) -> None:
-        self.layer, self.optimizer, self.count, self.taken = layer, optimizer, count, 0
-        self.loss = float(smoothing), float(floor)
-        #: Of the weights and the bias, from the parts so far.
-        self.gradients: list[Tensor | None] = [None, None]
+        self._layer = layer
+        self._optimizer = optimizer
+        self._batch_size = batch_size
+        self._smoothing = float(smoothing)
+        self._floor = float(floor)
+        self._rows_added = 0
+        # The gradients of the earlier parts. A batch that comes in one part never stores its gradients.
+        self._weight_gradient: Tensor | None = None
+        self._bias_gradient: Tensor | None = None
 
-    def add(self, rows: Rows, labels: Tensor, logits: Tensor) -> None:
-        """Fills `logits`."""
-        (count, width), classes, options = rows.shape, self.layer.out_features, self.optimizer.param_groups[0]
-        assert labels.shape == (count,) and logits.shape == (count, classes) and logits.is_contiguous()
-        parameters, first, self.taken = (self.layer.weight, self.layer.bias), not self.taken, self.taken + count
-        last, trained = self.taken == self.count, list[Tensor | None]()
-        if first and not last:
-            self.gradients = list(map(torch.zeros_like, parameters))
-        for values, gradient in zip(parameters, self.gradients, strict=True):
-            if not (state := self.optimizer.state[values]):
-                state |= {"step": torch.zeros(())} | {
-                    key: torch.zeros_like(values) for key in ("exp_avg", "exp_avg_sq")
-                }
-            steps = float(state["step"].add_(1)) if last else 1
-            trained += values, state["exp_avg"], state["exp_avg_sq"], gradient
+    def add_part(self, rows: LazyRows, labels: Tensor, logits: Tensor) -> None:
+        """Process the next rows of the batch, and write their logits into `logits` (rows×classes)."""
+        layer = self._layer
+        row_count, width = rows.shape
+        classes = layer.out_features
+        assert labels.shape == (row_count,)
+        assert logits.shape == (row_count, classes)
+        assert logits.is_contiguous()
+
+        is_first = self._rows_added == 0
+        self._rows_added += row_count
+        is_last = self._rows_added == self._batch_size
+        if is_first and not is_last:
+            self._weight_gradient = torch.zeros_like(layer.weight)
+            self._bias_gradient = torch.zeros_like(layer.bias)
+
+        weight_fields = self._parameter_fields(layer.weight, self._weight_gradient)
+        bias_fields = self._parameter_fields(layer.bias, self._bias_gradient)
+        step_number = self._advance_step_counters() if is_last else 1  # Only the last part applies Adam's update.
+        errors = compiled.allocate(classes, row_count)
+        call = rows.prepare_call(
+            layer.weight,
+            *weight_fields,
+            *bias_fields,
+            labels.long().contiguous(),
+            logits,
+            errors,
+            self._batch_size,
+            is_last,
+            self._smoothing,
+            self._floor,
+            *self._adam_fields(step_number),
+            sum_over_rows=False,
+            rows_per_task=row_count,
+        )
+        multiplications = row_count * width * classes
+        call.arguments.run("thin_dots", call.tasks, multiplications)
+        call.arguments.run("readout_errors", tasks=1)
+        call.arguments.run("readout_update", call.tasks, multiplications)
+
+    def _parameter_fields(self, parameter: Tensor, gradient: Tensor | None) -> list[StructField]:
+        """Return the fields of the C struct `Trained`. On the first step, create Adam's state as torch does."""
+        state = self._optimizer.state[parameter]
+        if not state:
+            state["step"] = torch.zeros(())
+            state["exp_avg"] = torch.zeros_like(parameter)
+            state["exp_avg_sq"] = torch.zeros_like(parameter)
+        return [parameter, state["exp_avg"], state["exp_avg_sq"], gradient]
+
+    def _advance_step_counters(self) -> float:
+        """Add 1 to Adam's step count of both parameters, and return the new count."""
+        self._optimizer.state[self._layer.weight]["step"].add_(1)
+        return float(self._optimizer.state[self._layer.bias]["step"].add_(1))
+
+    def _adam_fields(self, step_number: float) -> list[StructField]:
+        options = self._optimizer.param_groups[0]
         beta1, beta2 = options["betas"]
-        adam = beta1, beta2, options["eps"], options["lr"] / (1 - beta1**steps), (1 - beta2**steps) ** -0.5
-        of_loss = labels.long().contiguous(), logits, compiled.buffer(classes, count), self.count, last, *self.loss
-        job, tasks, _ = rows.job(self.layer.weight, False, count, *trained, *of_loss, *adam)
-        job.run("thin_dots", tasks, products=count * width * classes)
-        job.run("readout_errors", 1)
-        job.run("readout_update", tasks, products=count * width * classes)
+        step_size = options["lr"] / (1 - beta1**step_number)
+        second_moment_correction = (1 - beta2**step_number) ** -0.5
+        return [beta1, beta2, options["eps"], step_size, second_moment_correction]
+
+    add = add_part  # SHIM
+
+
+suits = try_use  # SHIM
+ReadoutStep = FusedReadoutStep  # SHIM

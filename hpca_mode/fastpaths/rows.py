@@ -1,4 +1,8 @@
-"""Rows of stored features, and their products with a thin matrix by c/thin.c, which never writes them out."""
+"""Rows of a feature table that are selected, standardized and dropped out only as they are read.
+
+A linear readout multiplies a large matrix of features by a *thin* one, which has a row per class. The time goes into
+memory traffic, so c/thin.c computes that product straight from the table, and never builds the processed rows.
+"""
 
 from functools import cache
 from math import prod
@@ -8,93 +12,156 @@ import torch
 from torch import Tensor
 
 from hpca_mode.fastpaths import compiled
-from hpca_mode.fastpaths.compiled import Argument
+from hpca_mode.fastpaths.compiled import StructField, TaskArguments, ceil_div
 
-#: A matrix with up to this many rows is thin.
-THIN = 16
-#: The rows of one task.
-_ROWS = 512
-#: Values of the thin matrix, or of the result, that stay in the nearest cache.
-_CACHED = 5120
-#: Below this many values in the rows, the call costs more than it saves.
-_LEAST_VALUES = 2**16
+#: A matrix with up to this many rows counts as thin.
+MAX_THIN_ROWS = 16
+_ROWS_PER_TASK = 512
+#: This many values of the thin matrix, or of the result, stay in the CPU's first-level cache.
+_CACHED_VALUES = 5120
+#: With fewer values in the rows, calling the C routine costs more than it saves.
+_MIN_VALUES = 2**16
 
 
 @cache
-def _byte_masks() -> Tensor:
-    return (torch.arange(256).unsqueeze(1) >> torch.arange(8) & 1) * 2.0
+def _dropout_factors_by_byte() -> Tensor:
+    """Return a 256×8 table that holds, for each byte, 2.0 where a bit is set and 0.0 where it is not."""
+    bits = (torch.arange(256).unsqueeze(1) >> torch.arange(8)) & 1
+    return bits * 2.0
 
 
-class Rows(NamedTuple):
-    """Rows of a table, with what is yet to be done to them."""
+class ThinProductCall(NamedTuple):
+    """A call of the routines in c/thin.c that is ready to run."""
+
+    arguments: TaskArguments
+    tasks: int
+    #: The tasks fill these matrices, whose sum over the first dimension is the product.
+    partial_results: Tensor
+
+
+class LazyRows(NamedTuple):
+    """Rows of a table, together with the operations that have yet to be applied to them, in this order."""
 
     table: Tensor
+    #: The indices of the rows to select, or None for all rows.
     items: Tensor | None = None
-    #: A mean to take off each column, and a gain for what is left.
+    #: A mean to subtract from each column, and a factor by which to multiply the difference.
     scaling: tuple[Tensor, Tensor] | None = None
-    #: Bytes with a bit for each value, row by row, which doubles the value or drops it.
-    kept: Tensor | None = None
+    #: Bytes that hold one bit per value, row by row. A 1 doubles the value, and a 0 drops it.
+    dropout_bits: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
-        return (self.table if self.items is None else self.items).shape[0], self.table.shape[1]
+        """The numbers of selected rows and of columns."""
+        selected = self.table if self.items is None else self.items
+        return selected.shape[0], self.table.shape[1]
 
-    def halved(self, generator: torch.Generator) -> Self:
-        """Under dropout of one half, on a CPU."""
-        count = -(-self.shape[0] * self.shape[1] // 64)
-        words = torch.empty(count + 2, dtype=torch.int64)  # The kernel reads a little past the last bit.
-        words[:count].random_(-(2**63), None, generator=generator)
-        return self._replace(kept=words.view(torch.uint8))
+    def with_half_dropout(self, generator: torch.Generator) -> Self:
+        """Return the same rows under dropout with probability 0.5. They must be on the CPU."""
+        word_count = ceil_div(prod(self.shape), 64)
+        words = torch.empty(word_count + 2, dtype=torch.int64)  # The C routine reads a little past the last bit.
+        words[:word_count].random_(-(2**63), None, generator=generator)
+        return self._replace(dropout_bits=words.view(torch.uint8))
 
-    def written(self) -> Tensor:
-        """The table itself, if nothing is to be done to it."""
-        rows = (self.table if self.items is None else self.table.index_select(0, self.items)).float()
+    def materialize(self) -> Tensor:
+        """Apply the pending operations, and return the float32 rows. With none pending, this is the table itself."""
+        rows = self.table if self.items is None else self.table.index_select(0, self.items)
+        rows = rows.float()
         if self.scaling:
-            rows = (rows - self.scaling[0]).mul_(self.scaling[1])
-        if self.kept is not None:
-            mask = _byte_masks().index_select(0, self.kept.int()).flatten()
+            mean, factor = self.scaling
+            rows = (rows - mean).mul_(factor)
+        if self.dropout_bits is not None:
+            mask = _dropout_factors_by_byte().index_select(0, self.dropout_bits.int()).flatten()
             rows = mask[: rows.numel()].view(rows.shape).mul_(rows)
         return rows
 
-    def suits(self, outputs: int) -> bool:
-        """Whether the kernel takes their products with a matrix of this many rows."""
-        large = outputs <= THIN and self.shape[0] * self.shape[1] >= _LEAST_VALUES and self.table.stride(1) == 1
-        return large and compiled.take("thin-product", self.table)
+    def try_thin_product(self, thin_rows: int) -> bool:
+        """Return whether c/thin.c may multiply these rows by a matrix of `thin_rows` rows, and if so record its use."""
+        if thin_rows > MAX_THIN_ROWS or prod(self.shape) < _MIN_VALUES or self.table.stride(1) != 1:
+            return False
+        return compiled.try_use("thin-product", self.table)
 
-    def for_products(self, outputs: int) -> "Tensor | Rows":
-        """For several such products: written out once, unless the kernel will read them."""
-        return self if self.suits(outputs) else self.written()
+    def prepare_for_matmul(self, thin_rows: int) -> "Tensor | LazyRows":
+        """Return these rows if the C routine can read them, and otherwise materialize them once for all products."""
+        return self if self.try_thin_product(thin_rows) else self.materialize()
 
-    def job(
-        self, thin: Tensor, sums_rows: bool, task_rows: int, *more: Argument
-    ) -> tuple[compiled.TaskArguments, int, Tensor]:
-        """Of the struct `Thin` and `more` fields. With its number of tasks, and the shares of its result."""
-        (rows, columns), outputs, (table, items, scaling, kept) = self.shape, thin.shape[0], self
-        assert thin.shape[1] == (rows if sums_rows else columns) and (sums_rows or thin.stride(1) == 1)
-        assert compiled.is_plain(table) and (table.stride(1) == 1 or columns == 1)
-        assert kept is None or 8 * kept.numel() >= rows * columns + 128
-        if items is not None:
-            items = items.long().contiguous()
-            numbers = items.tolist()
-            if not 0 <= min(numbers) <= max(numbers) < table.shape[0]:
-                raise IndexError(f"a table of {table.shape[0]} rows has not all of {min(numbers)} to {max(numbers)}")
-        mean, gain = (part.float().expand(columns).contiguous() for part in scaling) if scaling else (None, None)
-        width = _CACHED // max(outputs, 5) // 32 * 32
-        down, across = -(-rows // task_rows), -(-columns // width)
-        out = compiled.buffer(down, outputs, columns) if sums_rows else compiled.buffer(across, outputs, rows)
-        of_table = table, table.stride(0), rows, columns, items, mean, gain, kept
-        of_thin: tuple[Argument, ...] = thin, outputs, *thin.stride(), out, task_rows, width
-        return compiled.TaskArguments(*of_table, *of_thin, *more, scratch=(THIN + 5) * width), down * across, out
+    def dot_products(self, thin: Tensor) -> Tensor:
+        """Return `thin @ rows.T`. Check `try_thin_product` first."""
+        if thin.stride(1) != 1:
+            thin = thin.contiguous()
+        return self._multiply("thin_dots", thin, sum_over_rows=False)
 
-    def _product(self, kernel: str, thin: Tensor, sums_rows: bool) -> Tensor:
-        job, tasks, shares = self.job(thin, sums_rows, _ROWS)
-        job.run(kernel, tasks, products=prod(self.shape) * thin.shape[0])
-        return shares[0] if shares.shape[0] == 1 else shares.sum(0)
+    def weighted_sums(self, thin: Tensor) -> Tensor:
+        """Return `thin @ rows`. Check `try_thin_product` first."""
+        return self._multiply("thin_sums", thin, sum_over_rows=True)
 
-    def dots(self, thin: Tensor) -> Tensor:
-        """`thin @ rows.T`"""
-        return self._product("thin_dots", thin if thin.stride(1) == 1 else thin.contiguous(), sums_rows=False)
+    def prepare_call(
+        self, thin: Tensor, *extra_fields: StructField, sum_over_rows: bool, rows_per_task: int
+    ) -> ThinProductCall:
+        """Pack the arguments of a product with a thin matrix.
 
-    def sums(self, thin: Tensor) -> Tensor:
-        """`thin @ rows`"""
-        return self._product("thin_sums", thin, sums_rows=True)
+        Args:
+            thin: The thin matrix, with a row per output.
+            extra_fields: The fields that follow the struct `Thin`, for a routine whose own struct starts with it.
+            sum_over_rows: True for `thin @ rows`, and False for `thin @ rows.T`.
+            rows_per_task: The number of rows that one task reads.
+        """
+        rows, columns = self.shape
+        outputs = thin.shape[0]
+        assert thin.shape[1] == (rows if sum_over_rows else columns)
+        assert sum_over_rows or thin.stride(1) == 1
+        table_fields = self._table_fields()
+
+        columns_per_task = _CACHED_VALUES // max(outputs, 5) // 32 * 32
+        row_blocks = ceil_div(rows, rows_per_task)
+        column_blocks = ceil_div(columns, columns_per_task)
+        if sum_over_rows:
+            partial_results = compiled.allocate(row_blocks, outputs, columns)
+        else:
+            partial_results = compiled.allocate(column_blocks, outputs, rows)
+        thin_fields: list[StructField] = [thin, outputs, *thin.stride(), partial_results]
+        scratch = (MAX_THIN_ROWS + 5) * columns_per_task
+        arguments = TaskArguments(
+            *table_fields, *thin_fields, rows_per_task, columns_per_task, *extra_fields, scratch=scratch
+        )
+        return ThinProductCall(arguments, row_blocks * column_blocks, partial_results)
+
+    def _table_fields(self) -> list[StructField]:
+        """Return the first fields of the struct `Thin`, after checking that the C code will stay within bounds."""
+        rows, columns = self.shape
+        assert compiled.supports_tensor(self.table)
+        assert self.table.stride(1) == 1 or columns == 1
+        assert self.dropout_bits is None or 8 * self.dropout_bits.numel() >= rows * columns + 128
+        items = None if self.items is None else self._checked_indices(self.items)
+        mean = None
+        factor = None
+        if self.scaling:
+            mean, factor = (values.float().expand(columns).contiguous() for values in self.scaling)
+        return [self.table, self.table.stride(0), rows, columns, items, mean, factor, self.dropout_bits]
+
+    def _checked_indices(self, indices: Tensor) -> Tensor:
+        indices = indices.long().contiguous()
+        values = indices.tolist()
+        table_rows = self.table.shape[0]
+        if min(values) < 0 or max(values) >= table_rows:
+            raise IndexError(f"indices from {min(values)} to {max(values)} do not fit a table of {table_rows} rows")
+        return indices
+
+    def _multiply(self, routine: str, thin: Tensor, sum_over_rows: bool) -> Tensor:
+        call = self.prepare_call(thin, sum_over_rows=sum_over_rows, rows_per_task=_ROWS_PER_TASK)
+        call.arguments.run(routine, call.tasks, multiplications=prod(self.shape) * thin.shape[0])
+        if call.partial_results.shape[0] == 1:
+            return call.partial_results[0]
+        return call.partial_results.sum(0)
+
+    def written(self) -> Tensor:  # SHIM
+        return self.materialize()
+
+    def halved(self, generator: torch.Generator) -> Self:  # SHIM
+        return self.with_half_dropout(generator)
+
+    def for_products(self, thin_rows: int) -> "Tensor | LazyRows":  # SHIM
+        return self.prepare_for_matmul(thin_rows)
+
+
+from hpca_mode.fastpaths.rows import LazyRows as Rows  # SHIM  # noqa: E402, F401

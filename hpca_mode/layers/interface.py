@@ -1,42 +1,67 @@
-"""What every layer takes and gives, whichever backend supplies it."""
+"""The types and conventions that all layers share, whichever backend computes them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
+#: A forward pass, from one batch to another.
 Forward = Callable[[Tensor], Tensor]
-#: What a learner says of one step, such as its loss. A tensor holds one number, and is read only when it is needed.
-Reported = dict[str, Tensor | float]
+#: The numbers that a learner reports for one training step, such as its loss, by name. A value may be a tensor of one
+#: element, which is then copied from the device only if it is needed.
+StepMetrics = dict[str, Tensor | float]
 
 
 @dataclass(frozen=True)
-class Step:
-    """What comes with the views of one batch."""
+class StepInfo:
+    """Everything that a training step needs, apart from the views of its batch."""
 
-    #: The updates so far, and their share of all that these layers will have.
+    #: The number of updates that the layers have had so far.
     number: int = 0
-    share: float = 0.0
+    #: That number as a fraction of all the updates that they will have.
+    progress: float = 0.0
+    #: The trial's seed.
     seed: int = 0
-    #: One for each image, or for each sampled patch. Only a supervised rule is shown them.
+    #: The class of each image, or of each sampled patch. Only a supervised rule receives them.
     labels: Tensor | None = None
-    #: The layers that learn. The views are the input of the first.
+    #: The indices of the layers that learn. The views are the input of the first of them.
     layers: range = range(1)
-    #: False moves the normalisation statistics alone.
+    #: Whether the weights learn. If False, the step updates only the normalization statistics.
     plastic: bool = True
-    #: The views are rows of sampled patches, not images.
+    #: Whether the views are matrices of sampled patches, and not images.
     sampled: bool = False
 
+    @property
+    def share(self) -> float:  # SHIM
+        return self.progress
 
-def chain(steps: Sequence[Forward]) -> Forward:
+
+def chain(functions: Sequence[Forward]) -> Forward:
+    """Return a function that applies the given ones in order, as `nn.Sequential` does with modules."""
+
     def forward(images: Tensor) -> Tensor:
-        for step in steps:
-            images = step(images)
+        for function in functions:
+            images = function(images)
         return images
 
     return forward
 
 
-def feature_rows(images: Tensor) -> Tensor:
-    """Every backend orders a layer's features by row, column and then channel."""
-    return images.permute(0, 2, 3, 1).flatten(1)
+def to_channels_first(images: Tensor) -> Tensor:
+    """Return a B×C×H×W view of B×H×W×C images."""
+    return images.permute(0, 3, 1, 2)
+
+
+def to_channels_last(images: Tensor) -> Tensor:
+    """Return a B×H×W×C view of B×C×H×W images."""
+    return images.permute(0, 2, 3, 1)
+
+
+def flatten_features(images: Tensor) -> Tensor:
+    """Flatten B×C×H×W outputs to a row per image, in the order that every backend uses: row, column, channel."""
+    return to_channels_last(images).flatten(1)
+
+
+Step = StepInfo  # SHIM
+Reported = StepMetrics  # SHIM
+feature_rows = flatten_features  # SHIM

@@ -1,4 +1,7 @@
-"""The patches P of a batch, and the two products that a learning step takes with them."""
+"""The patches P of a batch, and the two products with them that a learning step needs: PWᵀ and ZᵀP.
+
+The matrix P can be much larger than the images, so the subclasses of `PatchMatrix` build it only if it is read.
+"""
 
 from functools import cached_property
 
@@ -7,107 +10,131 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from hpca_mode.fastpaths import compiled
-from hpca_mode.fastpaths.convolution import Convolution
-from hpca_mode.fastpaths.products import product
+from hpca_mode.fastpaths.convolution import FusedConvolution
+from hpca_mode.fastpaths.products import matmul
 
 
-class PatchRows:
-    """Patches that are already a matrix, N×D or positions×N×D."""
+class PatchMatrix:
+    """Patches that are stored as a matrix, N×D, or as a stack of matrices, positions×N×D."""
 
     def __init__(self, matrix: Tensor) -> None:
         self.matrix = matrix
 
-    def products(self, weight: Tensor) -> Tensor:
-        """PWᵀ."""
-        return product(self.matrix, weight.to(self.matrix.dtype).mT)
+    def project(self, weight: Tensor) -> Tensor:
+        """Return PWᵀ (N×O) for the weights W (O×D)."""
+        return matmul(self.matrix, weight.to(self.matrix.dtype).mT)
 
     def correlate(self, activity: Tensor) -> Tensor:
-        """ZᵀP."""
-        return product(activity.to(self.matrix.dtype).mT, self.matrix).to(activity.dtype)
+        """Return ZᵀP (O×D) for the activity Z (N×O)."""
+        return matmul(activity.to(self.matrix.dtype).mT, self.matrix).to(activity.dtype)
 
     def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
-        """ZᵀP, less each unit's `decay` times its weights."""
+        """Return ZᵀP minus each unit's `decay` (O) times its weights (O×D)."""
         return self.correlate(activity).addcmul_(decay.unsqueeze(-1), weight, value=-1)
 
+    def at_position(self, position: int) -> "PatchMatrix":
+        """Return one matrix of a stack."""
+        return PatchMatrix(self.matrix[position])
 
-class Patches(PatchRows):
-    """From padded B×H×W×C images. A patch's D values run over row, column and then channel.
+    def to_unit_length(self) -> "PatchMatrix":
+        """Return the patches, each scaled to a length of 1."""
+        return PatchMatrix(normalize(self.matrix, dim=-1))
 
-    Shared kernels see one N×D matrix; position-specific kernels see one B×D matrix a position.
+
+class ImagePatches(PatchMatrix):
+    """The patches of a sliding window. The D values of a patch run over row, column and then channel.
+
+    Args:
+        images: Images that are already padded, B×H×W×C.
+        window: The height and width of a patch.
+        stride: The distance between two positions.
+        shared: Whether all positions share their kernels. If so, the patches form one N×D matrix. Otherwise, they form
+            a stack with a B×D matrix for each position.
     """
 
     def __init__(self, images: Tensor, window: tuple[int, int], stride: int = 1, shared: bool = True) -> None:
-        self.images, self.shared = images, shared
-        #: A B×H×W×k×k×C view.
-        self.windows = images.unfold(1, window[0], stride).unfold(2, window[1], stride).permute(0, 1, 2, 4, 5, 3)
-        self.stride = stride
-
-    def _is_fused(self, *others: Tensor) -> bool:
-        _, rows, columns, height, width, _ = self.windows.shape
-        slides = self.shared and rows * columns > 1 and height == width
-        return slides and compiled.take("convolution", self.images, *others)
-
-    @cached_property
-    def _convolution(self) -> Convolution:
-        return Convolution(self.images, self.windows.shape[3], self.stride)
+        self._images = images
+        self._stride = stride
+        self._shared = shared
+        windows = images.unfold(1, window[0], stride).unfold(2, window[1], stride)
+        #: A view of the images that holds each position's patch, B×rows×columns×k×k×C.
+        self.windows = windows.permute(0, 1, 2, 4, 5, 3)
 
     @cached_property
     def matrix(self) -> Tensor:  # type: ignore[override]
         return self.as_rows(self.windows.flatten(3))
 
-    def as_rows(self, images: Tensor) -> Tensor:
-        return images.flatten(0, 2) if self.shared else images.flatten(1, 2).transpose(0, 1)
+    def as_rows(self, maps: Tensor) -> Tensor:
+        """Rearrange values at each position (B×rows×columns×F) into the layout of `matrix`."""
+        if self._shared:
+            return maps.flatten(0, 2)
+        return maps.flatten(1, 2).transpose(0, 1)
 
-    def as_images(self, rows: Tensor) -> Tensor:
-        return (rows if self.shared else rows.transpose(0, 1)).reshape(*self.windows.shape[:3], -1)
+    def as_maps(self, rows: Tensor) -> Tensor:
+        """Rearrange values in the layout of `matrix` into B×rows×columns×F. This is the inverse of `as_rows`."""
+        if not self._shared:
+            rows = rows.transpose(0, 1)
+        return rows.reshape(*self.windows.shape[:3], -1)
 
-    def products(self, weight: Tensor) -> Tensor:
-        return self._convolution.respond(weight).flatten(0, 2) if self._is_fused(weight) else super().products(weight)
+    def project(self, weight: Tensor) -> Tensor:
+        if self._try_fused_convolution(weight):
+            return self._convolution.respond(weight).flatten(0, 2)
+        return super().project(weight)
 
     def correlate(self, activity: Tensor) -> Tensor:
-        if activity.ndim == 2 and self._is_fused(activity) and self._convolution.winograd:
+        if activity.ndim == 2 and self._try_fused_convolution(activity) and self._convolution.uses_winograd:
             return self._convolution.correlate(activity)
         return super().correlate(activity)
 
     def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
-        if self._is_fused(activity, decay, weight) and self._convolution.winograd:
+        if self._try_fused_convolution(activity, decay, weight) and self._convolution.uses_winograd:
             return self._convolution.correlate(activity, decay, weight)
         return super().decayed(activity, decay, weight)
 
+    def _try_fused_convolution(self, *operands: Tensor) -> bool:
+        _, rows, columns, height, width, _ = self.windows.shape
+        is_square_convolution = self._shared and rows * columns > 1 and height == width
+        return is_square_convolution and compiled.try_use("convolution", self._images, *operands)
 
-class Whitened(PatchRows):
-    """PA. Both products go through the O×D side, so PA is written out only for a rule that reads it."""
+    @cached_property
+    def _convolution(self) -> FusedConvolution:
+        return FusedConvolution(self._images, side=self.windows.shape[3], stride=self._stride)
 
-    def __init__(self, source: PatchRows, whitening: Tensor) -> None:
-        self.source, self.whitening = source, whitening
+
+class WhitenedPatches(PatchMatrix):
+    """The patches PA, for a whitening matrix A (D×D). Both products apply A to their O×D side, which is smaller."""
+
+    def __init__(self, source: PatchMatrix, whitening: Tensor) -> None:
+        self._source = source
+        self._whitening = whitening
 
     @cached_property
     def matrix(self) -> Tensor:  # type: ignore[override]
-        return self.source.products(self.whitening.mT)
+        return self._source.project(self._whitening.mT)
 
-    def products(self, weight: Tensor) -> Tensor:
-        return self.source.products(weight @ self.whitening.mT)
+    def project(self, weight: Tensor) -> Tensor:
+        return self._source.project(weight @ self._whitening.mT)
 
     def correlate(self, activity: Tensor) -> Tensor:
-        return self.source.correlate(activity) @ self.whitening
+        return self._source.correlate(activity) @ self._whitening
 
 
-class WithOne(PatchRows):
-    """Each patch ends in a 1, whose weight is the bias."""
+class PatchesWithBiasInput(PatchMatrix):
+    """Patches with a constant 1 appended to each, so that the last column of the weights acts as a bias."""
 
-    def __init__(self, source: PatchRows) -> None:
-        self.source = source
+    def __init__(self, source: PatchMatrix) -> None:
+        self._source = source
 
     @cached_property
     def matrix(self) -> Tensor:  # type: ignore[override]
-        return pad(self.source.matrix, (0, 1), value=1)
+        return pad(self._source.matrix, (0, 1), value=1)
 
-    def products(self, weight: Tensor) -> Tensor:
-        return self.source.products(weight[..., :-1]) + weight[..., -1].unsqueeze(-2)
+    def project(self, weight: Tensor) -> Tensor:
+        bias = weight[..., -1].unsqueeze(-2)
+        return self._source.project(weight[..., :-1]) + bias
 
     def correlate(self, activity: Tensor) -> Tensor:
-        return torch.cat([self.source.correlate(activity), activity.sum(-2).unsqueeze(-1)], -1)
+        return torch.cat([self._source.correlate(activity), activity.sum(-2).unsqueeze(-1)], -1)
 
 
-def at_unit_length(patches: PatchRows) -> PatchRows:
-    return PatchRows(normalize(patches.matrix, dim=-1))
+PatchRows = PatchMatrix  # SHIM

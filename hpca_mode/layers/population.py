@@ -1,266 +1,421 @@
-"""The fully and locally connected layers of the paper's equation 1.
+"""The `population` layer, which is the paper's fully connected (FC) or locally connected (LC) model.
 
-The plain frozen pass computes with units along the rows (H×B), where a population's responses are contiguous.
+In this file's shapes, H is the number of units, D the number of inputs of a unit, and B the batch size.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
-from hpca_mode.config import layers as config
 from hpca_mode.config.base import Shape
+from hpca_mode.config.layers import PopulationSettings
 from hpca_mode.fastpaths import compiled, counting
-from hpca_mode.fastpaths.population import Places
-from hpca_mode.layers.interface import Forward, Step
-from hpca_mode.layers.patches import PatchRows
-from hpca_mode.layers.plasticity import Plasticity
-from hpca_mode.layers.stepping import Stepper
-from hpca_mode.rules.base import Shape as WeightShape
+from hpca_mode.fastpaths.population import FusedPopulation
+from hpca_mode.layers.interface import Forward, StepInfo
+from hpca_mode.layers.patches import PatchMatrix
+from hpca_mode.layers.rule_runner import RuleRunner
+from hpca_mode.layers.updater import WeightUpdater
+from hpca_mode.rules.view import View, WeightShape
 
-#: Populations multiplied together. Sorted by size, their padding to a common size is about 3%.
-_GROUP = 18
-#: Images handled together, so that a group's responses stay in the processor's cache.
-CPU_IMAGES = 256
+#: The number of images to pass through the layer at a time on a CPU, so that the responses stay in the cache.
+CPU_CHUNK_SIZE = 256
+#: The number of places in one batched matrix product. They are sorted by size, so padding them adds only about 3%.
+_PLACES_PER_PRODUCT = 18
+#: The initial weights are drawn for this many units at a time, so that an LC layer never holds the dense matrix.
+_UNITS_PER_DRAW = 1024
+
+CPU_IMAGES = CPU_CHUNK_SIZE  # SHIM
 
 
-def receptive_fields(local: config.PopulationSettings, shape: Shape) -> Tensor:
-    """For each place, the indices of its pixels in a flattened C×H×W image."""
-    rows, columns = (torch.arange(local.grid) * (side - local.kernel) // max(local.grid - 1, 1) for side in shape[1:])
+def make_receptive_fields(settings: PopulationSettings, shape: Shape) -> Tensor:
+    """Return the indices of each place's pixels in a flattened C×H×W image, with a row per place.
+
+    The places form a square grid, which is spread evenly over the image.
+    """
+    _, height, width = shape
+    grid = settings.grid
+    kernel = settings.kernel
+    tops = torch.arange(grid) * (height - kernel) // max(grid - 1, 1)
+    lefts = torch.arange(grid) * (width - kernel) // max(grid - 1, 1)
     pixels = torch.arange(prod(shape)).view(shape)
-    windows = pixels.unfold(1, local.kernel, 1).unfold(2, local.kernel, 1)[:, rows][:, :, columns]
-    return windows.permute(1, 2, 0, 3, 4).reshape(local.grid**2, -1)
+    windows = pixels.unfold(1, kernel, 1).unfold(2, kernel, 1)[:, tops][:, :, lefts]
+    return windows.permute(1, 2, 0, 3, 4).reshape(grid**2, -1)
 
 
-def energy_pool(activity: Tensor, group: int, epsilon: float) -> Tensor:
-    """The layer-normalised root mean square of each `group` consecutive units: ⌊H/g⌋×B from H×B."""
-    if len(activity) < group:
+def pool_energy(activity: Tensor, pool_size: int, epsilon: float) -> Tensor:
+    """Return the root mean square of every `pool_size` consecutive units, after layer normalization.
+
+    The activity is H×B, and the result is ⌊H/pool_size⌋×B.
+    """
+    pools = len(activity) // pool_size
+    if not pools:
         return activity[:0]
-    members = activity[: len(activity) // group * group].unflatten(0, (-1, group)).unbind(1)
+    members = activity[: pools * pool_size].unflatten(0, (pools, pool_size)).unbind(1)
     energy = members[0].square()
-    for member in members[1:]:  # One at a time, so that the squares are never written out.
+    for member in members[1:]:  # Adding one member at a time avoids storing all the squares.
         energy.addcmul_(member, member)
-    return layer_norm((energy / group + 1e-8).sqrt().T, energy.shape[:1], eps=epsilon).T
+    return layer_norm((energy / pool_size + 1e-8).sqrt().T, (pools,), eps=epsilon).T
 
 
-class _Group(NamedTuple):
-    """G sets of M units, each set with the same inputs."""
+class _PlaceBatch(NamedTuple):
+    """The operands of one batched matrix product: G places, each padded to M units."""
 
-    units: Tensor  # G×M, with H where a set is padded
-    pixels: Tensor | None  # G×D; None is all of them
-    weight: Tensor  # G×M×D
+    #: The indices of each place's pixels, G×D, or None for all the pixels.
+    pixels: Tensor | None
+    #: The kernels, G×M×D. Those of the padding are zero.
+    kernels: Tensor
+
+    @property
+    def rows(self) -> int:
+        """The number of units, including the padding."""
+        return self.kernels.shape[0] * self.kernels.shape[1]
 
 
 class Population(nn.Module):
-    """h = x (s ⊙ W), z = |h|/√(β + Σ h² over the unit's population). Only the live weights exist."""
+    """A layer of units at random places on the image, each of which is normalized by the units of its population.
 
+    For a flattened image x, the response of a unit is h = x·w, and its activity is z = |h|/√(β + Σ h²). The sum runs
+    over the unit's population: the units at its place, or with `populations: single` all units. In the FC model, a unit
+    sees the whole image. In the LC model, it sees only the receptive field of its place, and only those weights are
+    stored. The output is z, followed by the pooled energies.
+
+    Args:
+        settings: The layer's settings.
+        shape: The shape of one input, as (channels, height, width).
+        rule_runner: The layer's rule. The caller initializes its state, from `group_shapes`.
+        generator: The source of the units' places and initial weights.
+        dtype: The dtype of the large matrix products. The weights are always float32.
+    """
+
+    #: The weights, H×D.
     weight: Tensor
+    #: The index of each unit's place.
     place: Tensor
-    fields: Tensor
+    #: The indices of each place's pixels, as `make_receptive_fields` returns them.
+    receptive_fields: Tensor
+    #: The indices of the units at each occupied place. Its rows are sorted by their number of units, and padded with H.
     members: Tensor
-    rows: Tensor
+    #: The row of each unit in the concatenated results of the batched products.
+    _unit_rows: Tensor
+    #: The number of units at each occupied place, in the order of the places.
+    place_sizes: dict[int, int]
 
     def __init__(
         self,
-        settings: config.PopulationSettings,
+        settings: PopulationSettings,
         shape: Shape,
-        plasticity: Plasticity,
+        rule_runner: RuleRunner,
         generator: torch.Generator,
         dtype: torch.dtype,
     ) -> None:
         super().__init__()
-        self.settings, self.dtype, self.full = settings, dtype, settings.connectivity == "full"
-        self.add_module("state", plasticity)
-        units, pixels = settings.channels, prod(shape)
-        self.register_buffer("fields", receptive_fields(settings, shape), persistent=False)
-        self.register_buffer("place", torch.randint(len(self.fields), (units,), generator=generator))
-        # Glorot's start for the dense matrix, drawn in slices: LC keeps, of FC's weights, those in its fields.
-        bound, slices = (6 / (pixels + units)) ** 0.5, []
-        for places in self.place.split(1024):
+        self.settings = settings
+        self.dtype = dtype
+        self.is_fully_connected = settings.connectivity == "full"
+        self.add_module("state", rule_runner)  # Saved models hold the rule's state under this name.
+        self.register_buffer("receptive_fields", make_receptive_fields(settings, shape), persistent=False)
+        place_count = len(self.receptive_fields)
+        self.register_buffer("place", torch.randint(place_count, (settings.channels,), generator=generator))
+        self.register_buffer("weight", self._draw_weight(prod(shape), generator))
+        self.updater = WeightUpdater(settings.step, self.weight.shape)
+        self._index_places()
+        self.register_load_state_dict_post_hook(Population._reindex_after_loading)
+
+    def _draw_weight(self, pixels: int, generator: torch.Generator) -> Tensor:
+        """Draw Glorot's uniform weights for the FC model. The LC model keeps those within its receptive fields."""
+        bound = (6 / (pixels + len(self.place))) ** 0.5
+        parts = []
+        for places in self.place.split(_UNITS_PER_DRAW):
             dense = torch.empty(len(places), pixels).uniform_(-bound, bound, generator=generator)
-            slices.append(dense if self.full else dense.gather(1, self.fields[places]))
-        self.register_buffer("weight", torch.cat(slices))
-        self.stepper = Stepper(settings.step, self.weight.shape)
-        self._group_places()
-        self.register_load_state_dict_post_hook(Population._after_loading)
+            parts.append(dense if self.is_fully_connected else dense.gather(1, self.receptive_fields[places]))
+        return torch.cat(parts)
+
+    def _index_places(self) -> None:
+        """Compute the look-up tables that follow from `place`."""
+        unit_count = len(self.place)
+        sizes = self.place.bincount(minlength=len(self.receptive_fields))
+        self.place_sizes = {place: size for place, size in enumerate(sizes.tolist()) if size}
+
+        units_by_place = list(self.place.argsort(stable=True).split(sizes.tolist()))
+        members = nn.utils.rnn.pad_sequence(units_by_place, batch_first=True, padding_value=unit_count)
+        places_by_size = sizes.argsort(stable=True)
+        places_by_size = places_by_size[sizes[places_by_size] > 0]
+        self.register_buffer("members", members[places_by_size], persistent=False)
+
+        self._padded_sizes = [int(batch.max()) for batch in sizes[places_by_size].split(_PLACES_PER_PRODUCT)]
+        unit_of_row = torch.cat([units.flatten() for units in self._split_members()])
+        # The padding has the highest index, so it sorts last.
+        self.register_buffer("_unit_rows", unit_of_row.argsort()[:unit_count], persistent=False)
+
+    def _reindex_after_loading(self, _incompatible_keys: object) -> None:
+        self._index_places()
+
+    def _split_members(self) -> list[Tensor]:
+        """Split `members` into the units of each batched product, G×M."""
+        batches = self.members.split(_PLACES_PER_PRODUCT)
+        return [units[:, :size] for units, size in zip(batches, self._padded_sizes, strict=True)]
+
+    def _list_groups(self) -> list[tuple[int | None, Tensor | slice]]:
+        """Return the key and the unit indices of each group of units that have the same inputs, and so learn together.
+
+        In the LC model, each occupied place is a group. The FC model is a single group, whose key is None.
+        """
+        if self.is_fully_connected:
+            return [(None, slice(None))]
+        units_by_place = self.place.argsort(stable=True).split(list(self.place_sizes.values()))
+        return list(zip(self.place_sizes, units_by_place, strict=True))
 
     @property
-    def plasticity(self) -> Plasticity:
-        """The rule at work. As a module it is called `state`, which is what model files hold of it."""
-        return cast(Plasticity, self.state)
+    def rule_runner(self) -> RuleRunner:
+        """The layer's rule, with its state."""
+        return cast(RuleRunner, self.state)
+
+    # Weights and kernels
 
     def learned_tensors(self) -> list[Tensor]:
+        """Return the weights. This layer has no bias."""
         return [self.weight]
 
-    def _after_loading(self, _: object) -> None:
-        self._group_places()
+    def group_shapes(self, classes: int) -> dict[int | None, WeightShape]:
+        """Return the shape of the weights of each group of units that has a state of its own. See `RuleRunner`."""
+        return {group: WeightShape(self.weight[units].shape, classes) for group, units in self._list_groups()}
 
-    def _group_places(self) -> None:
-        sizes = self.place.bincount(minlength=len(self.fields))
-        members = self.place.argsort(stable=True).split(sizes.tolist())
-        table = nn.utils.rnn.pad_sequence(list(members), batch_first=True, padding_value=len(self.place))
-        order = sizes.argsort(stable=True)
-        order = order[sizes[order] > 0]
-        self.register_buffer("members", table[order], persistent=False)
-        self.group_sizes = [int(group.max()) for group in sizes[order].split(_GROUP)]
-        # Where each unit is among the groups' rows. Padding has the highest number, and sorts last.
-        rows = torch.cat([units.flatten() for units in self._sets()]).argsort()[: len(self.place)]
-        self.register_buffer("rows", rows, persistent=False)
-        #: The units that have the same inputs, and so learn together: those of a place, or in FC all of them.
-        self.sizes = {place: size for place, size in enumerate(sizes.tolist()) if size}
-
-    def _sets(self) -> list[Tensor]:
-        return [units[:, :size] for units, size in zip(self.members.split(_GROUP), self.group_sizes, strict=True)]
-
-    def kernels(self) -> Tensor:
-        """What multiplies each unit's inputs, where the response is linear in them."""
-        if not self.plasticity.own_kernels:
+    def compute_kernels(self) -> Tensor:
+        """Return the kernels that multiply the inputs, H×D. They are meaningful only if the response is linear."""
+        if not self.rule_runner.has_own_kernels:
             return self.weight
         kernels = torch.empty_like(self.weight)
-        for place, units in self._learning_sets():
-            kernels[units] = self.plasticity.kernels(self.weight[units], place)
+        for group, units in self._list_groups():
+            kernels[units] = self.rule_runner.compute_kernels(self.weight[units], group)
         return kernels
 
     def scale_kernels(self, factors: Tensor) -> None:
-        """Of a rule with kernels of its own. `factors` is a column, with one for each unit."""
-        for place, units in self._learning_sets():
-            self.plasticity.set_gain(factors[units], place)
+        """Scale the kernels of a rule that overrides `kernels`, by a factor per unit (H×1)."""
+        for group, units in self._list_groups():
+            self.rule_runner.set_gain(factors[units], group)
 
-    def _batches(self, weight: Tensor) -> list[_Group]:
-        """The weights, arranged for batched products."""
-        if self.full:
-            return [_Group(torch.arange(len(weight), device=weight.device)[None], None, weight[None])]
-        weight = pad(weight, (0, 0, 0, 1))
-        return [_Group(units, self.fields[self.place[units[:, 0]]], embedding(units, weight)) for units in self._sets()]
-
-    def _responses(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor]]:
-        columns = images.flatten(1).T.contiguous().to(self.dtype)
-        padding = sum(group.units.numel() for group in groups) - len(self.weight)
-        counting.add_skipped(-padding * self.weight.shape[1] * len(images))
-        for group in groups:
-            inputs = columns[None] if group.pixels is None else embedding(group.pixels, columns)
-            yield group, inputs, torch.bmm(group.weight, inputs).float()
-
-    def _population_sums(self, values: Tensor) -> Tensor:
-        """For each row of H×B, the sum over its unit's population. Unlike `index_add_`, it repeats exactly on CUDA."""
-        sums = embedding_bag(self.members, pad(values, (0, 0, 0, 1)).contiguous(), mode="sum")
-        by_place = sums.new_empty(len(self.fields), values.shape[1]).index_copy_(
-            0, self.place[self.members[:, 0]], sums
-        )
-        return embedding(self.place, by_place)
-
-    def _parts(self, images: Tensor, groups: list[_Group]) -> Iterator[tuple[_Group, Tensor, Tensor, Tensor]]:
-        """Each group with its inputs (G×D×B), responses h (G×M×B), and the factor that makes |h| into z."""
-        responses, total = self._responses(images, groups), None
-        if self.settings.populations == "single":
-            kept = list(responses)
-            responses, total = iter(kept), torch.stack([h.square().sum((0, 1)) for *_, h in kept]).sum(0)
-        for group, inputs, response in responses:
-            if total is not None:
-                energy = total
-            elif self.full:
-                energy = self._population_sums(response[0].square())
-            else:
-                energy = response.square().sum(1, keepdim=True)
-            yield group, inputs, response, (energy + self.settings.beta).rsqrt_()
-
-    def _features(self, images: Tensor, groups: list[_Group], pool: int) -> Tensor:
-        units = len(self.weight)
-        width = units + (units // pool if pool else 0)
-        sizes = [group.units.numel() for group in groups]
-        table = images.new_empty(width, len(images))
-        grouped = table[:units] if self.full else images.new_empty(sum(sizes), len(images))
-        for (*_, response, factor), rows in zip(self._parts(images, groups), grouped.split(sizes), strict=True):
-            torch.mul(response.abs_(), factor, out=rows.view(response.shape))
-        if not self.full:
-            torch.index_select(grouped, 0, self.rows, out=table[:units])
-        if width > units:
-            table[units:] = energy_pool(table[:units], pool, self.settings.pool_epsilon)
-        return table.T
-
-    def frozen_features(self, pool: int) -> Forward:
-        """z in the units' own order, then the pooled energies: a row an image."""
-        settings, kernels = self.settings, self.kernels().to(self.dtype)
-        if not self.full and settings.populations == "places" and compiled.take("population", kernels):
-            places = Places(kernels, self.place, self.fields, settings.beta)
-            return partial(places.features, group=pool, epsilon=settings.pool_epsilon)
-        return partial(self._features, groups=self._batches(kernels), pool=pool)
-
-    def _learning_sets(self) -> list[tuple[int | None, Tensor | slice]]:
-        if self.full:
-            return [(None, slice(None))]
-        return list(zip(self.sizes, self.place.argsort(stable=True).split(list(self.sizes.values())), strict=True))
-
-    def groups(self, classes: int) -> dict[int | None, WeightShape]:
-        return {place: WeightShape.of(self.weight[units].shape, classes) for place, units in self._learning_sets()}
-
-    def _seen(
-        self, images: Tensor
-    ) -> Iterator[tuple[PatchRows, Tensor, Callable[[Tensor], Tensor], Callable[[], Tensor]]]:
-        """For each learning set: its inputs x (B×D), its responses h (B×M), z as a function of h, and z itself."""
-        columns = images.flatten(1).T.contiguous().to(self.dtype)
-
-        def respond(place: int | None, units: Tensor | slice) -> tuple[PatchRows, Tensor]:
-            patches = PatchRows((columns if place is None else embedding(self.fields[place], columns)).T)
-            return patches, self.plasticity.respond(patches, self.weight[units], place)
-
-        def output(response: Tensor, total: Tensor | None) -> Tensor:
-            energy = response.square() if total is None else total
-            if total is None and self.full:
-                energy = self._population_sums(energy.T).T
-            elif total is None:
-                energy = energy.sum(1, keepdim=True)
-            return response.abs() * (energy + self.settings.beta).rsqrt()
-
-        def activate(seen: Tensor, response: Tensor) -> Tensor:
-            """z if one set gave `response` in place of `seen`, and the other sets' responses stayed the same."""
-            if total is None:
-                return output(response, None)
-            return output(response, total + (response.square() - seen.square()).sum(1, keepdim=True))
-
-        responses, total = (respond(*one) for one in self._learning_sets()), None
-        if self.settings.populations == "single":
-            kept = list(responses)
-            responses = (one for one in kept)
-            total = torch.stack([h.square().sum(1, keepdim=True) for _, h in kept]).sum(0)
-        for patches, response in responses:
-            yield patches, response, partial(activate, response), partial(output, response, total)
+    # The differentiable forward pass and the learning step, which take one group of units at a time
 
     def forward(self, images: Tensor, training: bool = False) -> Tensor:
-        """B×features×1×1, plainly and differentiably."""
-        activity = torch.cat([output() for *_, output in self._seen(images)], 1)
-        if not self.full:
+        """Return the output, B×features×1×1, without learning. `training` has no effect in this layer."""
+        activity = torch.cat([group_pass.compute_activity() for group_pass in self._pass_groups(images)], 1)
+        if not self.is_fully_connected:  # The groups come in the order of the places. Restore that of the units.
             activity = activity[:, self.place.argsort(stable=True).argsort()]
         if self.settings.group:
-            pooled = energy_pool(activity.T, self.settings.group, self.settings.pool_epsilon)
+            pooled = pool_energy(activity.T, self.settings.group, self.settings.pool_epsilon)
             activity = torch.cat([activity, pooled.T], 1)
         return activity[:, :, None, None]
 
-    def frozen(self) -> Forward:
-        if not self.plasticity.linear:
+    def learn(
+        self,
+        views: Sequence[Tensor],
+        step: StepInfo,
+        return_outputs: bool = False,
+        pass_on: bool = False,  # SHIM
+    ) -> list[Tensor]:
+        """Take one learning step on the views of a batch.
+
+        With `return_outputs`, return the layer's output for each view, as it was before the update. The list is empty
+        otherwise.
+        """
+        return_outputs = return_outputs or pass_on  # SHIM
+        outputs = list(map(self.frozen_forward(), views)) if return_outputs else []
+        if step.plastic and self.settings.learns:
+            self._update_weights(views, step)
+        return outputs
+
+    def _update_weights(self, views: Sequence[Tensor], step: StepInfo) -> None:
+        update = torch.empty_like(self.weight)
+        rate = self.settings.rate_at(step.progress)
+        passes_by_view = [self._pass_groups(images) for images in views]
+        for (group, units), *passes in zip(self._list_groups(), *passes_by_view, strict=True):
+            rule_views = [group_pass.make_view(step, rate, group) for group_pass in passes]
+            update[units] = self.rule_runner.compute_update(rule_views, self.weight[units], group)
+        self.updater(rate, update, self.weight)
+
+    def _pass_groups(self, images: Tensor) -> Iterator["_GroupPass"]:
+        """Yield the forward pass of each group of `_list_groups`. If it can, it computes only one at a time."""
+        passes: Iterable[_GroupPass] = self._respond_by_group(self._to_columns(images))
+        if self.settings.populations == "single":
+            passes = list(passes)
+            total_energy = torch.stack([each.response.square().sum(1, keepdim=True) for each in passes]).sum(0)
+            for group_pass in passes:
+                group_pass.total_energy = total_energy
+        yield from passes
+
+    def _respond_by_group(self, columns: Tensor) -> Iterator["_GroupPass"]:
+        for group, units in self._list_groups():
+            inputs = columns if group is None else embedding(self.receptive_fields[group], columns)
+            patches = PatchMatrix(inputs.T)
+            yield _GroupPass(self, patches, self.rule_runner.respond(patches, self.weight[units], group))
+
+    def _to_columns(self, images: Tensor) -> Tensor:
+        """Return the images as a pixels×B matrix, from which `embedding` can gather whole rows."""
+        return images.flatten(1).T.contiguous().to(self.dtype)
+
+    def sum_over_places(self, values: Tensor) -> Tensor:
+        """Replace each unit's row of `values` (H×B) by the sum over the units at its place."""
+        # Unlike `index_add_`, `embedding_bag` gives exactly the same sums in every run on CUDA.
+        sums = embedding_bag(self.members, pad(values, (0, 0, 0, 1)).contiguous(), mode="sum")
+        sums_by_place = sums.new_empty(len(self.receptive_fields), values.shape[1])
+        sums_by_place.index_copy_(0, self.place[self.members[:, 0]], sums)
+        return embedding(self.place, sums_by_place)
+
+    # The faster forward pass for fixed weights. It has a row per unit, so that a population's values are contiguous.
+
+    def frozen_forward(self) -> Forward:
+        """Return a faster form of `forward`, which is valid until the weights change."""
+        if not self.rule_runner.is_linear:
             return self
-        features = self.frozen_features(self.settings.group)
+        compute_features = self.frozen_features(self.settings.group)
 
         def forward(images: Tensor) -> Tensor:
-            if images.requires_grad:  # The features are written into a table, which passes no gradient.
+            if images.requires_grad:  # The faster form writes into a preallocated tensor, which passes no gradient.
                 return self(images)
-            return features(images)[:, :, None, None]
+            return compute_features(images)[:, :, None, None]
 
         return forward
 
-    def learn(self, views: Sequence[Tensor], step: Step, pass_on: bool) -> list[Tensor]:
-        outputs = list(map(self.frozen(), views)) if pass_on else []
-        if step.plastic and self.settings.learns:
-            update, rate = torch.empty_like(self.weight), self.settings.rate_at(step.share)
-            for (place, units), *seen in zip(self._learning_sets(), *map(self._seen, views), strict=True):
-                shown = []
-                for x, h, activate, z in seen:
-                    equations = self.plasticity.equations(x, activate, place)
-                    shown.append(self.plasticity.view(x, h.detach, z, equations, step, rate, len(h), h.device, place))
-                update[units] = self.plasticity.direction(shown, self.weight[units], place)
-            self.stepper(rate, update, self.weight)
-        return outputs
+    def frozen_features(self, pool: int) -> Forward:
+        """Return a function from images to B×features, which is valid until the weights change.
+
+        The features are the units' activities, followed by the energy of every `pool` units unless `pool` is 0.
+        """
+        settings = self.settings
+        kernels = self.compute_kernels().to(self.dtype)
+        is_local_by_place = not self.is_fully_connected and settings.populations == "places"
+        if is_local_by_place and compiled.try_use("population", kernels):
+            fused = FusedPopulation(kernels, self.place, self.receptive_fields, settings.beta)
+            return partial(fused.compute_features, pool_size=pool, pool_epsilon=settings.pool_epsilon)
+        return partial(self._compute_features, batches=self._make_batches(kernels), pool_size=pool)
+
+    def _make_batches(self, kernels: Tensor) -> list[_PlaceBatch]:
+        if self.is_fully_connected:
+            return [_PlaceBatch(pixels=None, kernels=kernels[None])]
+        kernels = pad(kernels, (0, 0, 0, 1))  # The padding of `members` selects this row of zeros.
+        batches = []
+        for units in self._split_members():
+            places = self.place[units[:, 0]]
+            batches.append(_PlaceBatch(self.receptive_fields[places], embedding(units, kernels)))
+        return batches
+
+    def _compute_features(self, images: Tensor, batches: list[_PlaceBatch], pool_size: int) -> Tensor:
+        units = len(self.weight)
+        pools = units // pool_size if pool_size else 0
+        batch_rows = [batch.rows for batch in batches]
+        features = images.new_empty(units + pools, len(images))
+        # The LC model's activities come sorted by place and padded, so they need a tensor of their own.
+        activity = features[:units] if self.is_fully_connected else images.new_empty(sum(batch_rows), len(images))
+
+        normalized_responses = self._respond_and_normalize(images, batches)
+        for (response, factor), destination in zip(normalized_responses, activity.split(batch_rows), strict=True):
+            torch.mul(response.abs_(), factor, out=destination.view(response.shape))
+        if not self.is_fully_connected:
+            torch.index_select(activity, 0, self._unit_rows, out=features[:units])
+        if pools:
+            features[units:] = pool_energy(features[:units], pool_size, self.settings.pool_epsilon)
+        return features.T
+
+    def _respond_and_normalize(self, images: Tensor, batches: list[_PlaceBatch]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield each batch's responses h (G×M×B), with the factor 1/√(β + Σ h²) that turns |h| into the activity."""
+        responses: Iterable[Tensor] = self._respond_by_batch(images, batches)
+        total_energy = None
+        if self.settings.populations == "single":
+            responses = list(responses)
+            total_energy = torch.stack([response.square().sum((0, 1)) for response in responses]).sum(0)
+        for response in responses:
+            if total_energy is not None:
+                energy = total_energy
+            elif self.is_fully_connected:
+                energy = self.sum_over_places(response[0].square())
+            else:
+                energy = response.square().sum(1, keepdim=True)
+            yield response, (energy + self.settings.beta).rsqrt_()
+
+    def _respond_by_batch(self, images: Tensor, batches: list[_PlaceBatch]) -> Iterator[Tensor]:
+        columns = self._to_columns(images)
+        units, inputs_per_unit = self.weight.shape
+        padding_rows = sum(batch.rows for batch in batches) - units
+        counting.add_skipped(-padding_rows * inputs_per_unit * len(images))  # The plain equation has no padding.
+        for batch in batches:
+            inputs = columns[None] if batch.pixels is None else embedding(batch.pixels, columns)
+            yield torch.bmm(batch.kernels, inputs).float()
+
+    # SHIM: everything from here to the end of the class.
+    groups = group_shapes
+    kernels = compute_kernels
+    frozen = frozen_forward
+
+    @property
+    def plasticity(self) -> RuleRunner:
+        return self.rule_runner
+
+    @property
+    def stepper(self) -> Any:
+        return self.updater
+
+    @property
+    def full(self) -> bool:
+        return self.is_fully_connected
+
+    @property
+    def fields(self) -> Tensor:
+        return self.receptive_fields
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        return self.place_sizes
+
+
+@dataclass
+class _GroupPass:
+    """The forward pass of one group of M units that have the same inputs."""
+
+    layer: Population
+    #: The inputs x, B×D.
+    patches: PatchMatrix
+    #: The responses h, B×M.
+    response: Tensor
+    #: With `populations: single`, the sum of h² over all the layer's units, B×1.
+    total_energy: Tensor | None = None
+
+    def compute_activity(self) -> Tensor:
+        """Return the activities z, B×M."""
+        return self._normalize(self.response, self.total_energy)
+
+    def activate(self, response: Tensor) -> Tensor:
+        """Return the activities that would follow if this group gave `response`, and all others stayed the same."""
+        if self.total_energy is None:
+            return self._normalize(response, total_energy=None)
+        total_energy = self.total_energy + (response.square() - self.response.square()).sum(1, keepdim=True)
+        return self._normalize(response, total_energy)
+
+    def make_view(self, step: StepInfo, rate: float, group: int | None) -> View:
+        """Build the view that the rule receives."""
+        runner = self.layer.rule_runner
+        return runner.make_view(
+            self.patches,
+            response=self.response.detach,
+            output=self.compute_activity,
+            equations=runner.make_equations(self.patches, self.activate, group),
+            step=step,
+            rate=rate,
+            images=len(self.response),
+            device=self.response.device,
+            group=group,
+        )
+
+    def _normalize(self, response: Tensor, total_energy: Tensor | None) -> Tensor:
+        if total_energy is not None:
+            energy = total_energy
+        elif self.layer.is_fully_connected:
+            energy = self.layer.sum_over_places(response.square().T).T
+        else:
+            energy = response.square().sum(1, keepdim=True)
+        return response.abs() * (energy + self.layer.settings.beta).rsqrt()

@@ -1,4 +1,4 @@
-"""The patch whitening A = (C + ε)^−½, computed or learned."""
+"""The matrix A = (C + ε)^−½ that whitens patches with the covariance C. Both are D×D, or stacks of such matrices."""
 
 import torch
 from torch import Tensor
@@ -6,42 +6,58 @@ from torch import Tensor
 from hpca_mode.errors import Diverged
 
 
-def by_eigendecomposition(covariance: Tensor, epsilon: float) -> Tensor:
-    """E (Λ + ε)^−½ Eᵀ. This is not a local rule."""
-    values, vectors = torch.linalg.eigh(covariance if covariance.is_cuda else covariance.cpu())  # mps has no eigh.
-    return (vectors * (values.clamp_min(0) + epsilon).rsqrt().unsqueeze(-2) @ vectors.mT).to(covariance.device)
+def compute_by_eigendecomposition(covariance: Tensor, epsilon: float) -> Tensor:
+    """Return E (Λ + ε)^−½ Eᵀ, from the covariance's eigenvalues Λ and eigenvectors E. This is not a local rule."""
+    # Apple's mps device has no `eigh`.
+    eigenvalues, eigenvectors = torch.linalg.eigh(covariance if covariance.is_cuda else covariance.cpu())
+    gains = (eigenvalues.clamp_min(0) + epsilon).rsqrt().unsqueeze(-2)
+    return (eigenvectors * gains @ eigenvectors.mT).to(covariance.device)
 
 
-def by_decorrelation(covariance: Tensor, epsilon: float, tolerance: float = 0.02, limit: int = 20_000) -> Tensor:
-    """Anti-Hebbian decorrelation, whose fixed point is the same matrix.
+def learn_by_decorrelation(
+    covariance: Tensor, epsilon: float, tolerance: float = 0.02, max_steps: int = 20_000
+) -> Tensor:
+    """Learn the whitening matrix by anti-Hebbian decorrelation, whose fixed point is (C + ε)^−½.
 
-    Units with lateral weights M settle at y = M⁻¹(x + noise of variance ε), and each weight changes by
-    the activity at its two ends alone: ΔM = η (⟨y yᵀ⟩ − I). A step averages over all the patches and the
-    noise at once, ⟨y yᵀ⟩ = M⁻¹ (C + ε) M⁻¹, and a matrix inverse stands in for the settling.
+    Units with lateral weights M settle at y = M⁻¹(x + noise of variance ε). Each weight changes according to the
+    activity at its two ends alone: ΔM = η (⟨y yᵀ⟩ − I). One step here averages over all the patches and the noise at
+    once, by ⟨y yᵀ⟩ = M⁻¹ (C + ε) M⁻¹, and a matrix inverse stands in for the settling.
+
+    Raises:
+        Diverged: If ‖⟨y yᵀ⟩ − I‖/‖I‖ does not fall below `tolerance` within `max_steps` steps.
     """
     if covariance.ndim > 2:
-        return torch.stack([by_decorrelation(one, epsilon, tolerance, limit) for one in covariance])
+        return torch.stack([learn_by_decorrelation(matrix, epsilon, tolerance, max_steps) for matrix in covariance])
     identity = torch.eye(len(covariance), device=covariance.device)
-    noisy = covariance + epsilon * identity
+    noisy_covariance = covariance + epsilon * identity
     lateral = identity * (1 + epsilon) ** 0.5
-    rate = 0.5 * epsilon**0.5  # Stable below the smallest eigenvalue of M, which ends above √ε.
-    for _ in range(limit):
-        settle = torch.cholesky_inverse(torch.linalg.cholesky(lateral))
-        error = settle @ noisy @ settle - identity
+    rate = 0.5 * epsilon**0.5  # A rate is stable if it is below M's smallest eigenvalue, which ends above √ε.
+    for _ in range(max_steps):
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(lateral))
+        error = inverse @ noisy_covariance @ inverse - identity
         if torch.linalg.matrix_norm(error) < tolerance * len(error) ** 0.5:
-            return settle
+            return inverse
         lateral += rate * (error + error.T) / 2
-    raise Diverged(f"the learned whitening did not settle in {limit} steps; raise patches.epsilon")
+    raise Diverged(f"the learned whitening did not converge in {max_steps} steps; increase patches.epsilon")
 
 
-METHODS = {"eigen": by_eigendecomposition, "learned": by_decorrelation}
+#: The function behind each value of a layer's setting `whitening`, except "none".
+METHODS = {"eigen": compute_by_eigendecomposition, "learned": learn_by_decorrelation}
 
 
-def keeping_energy(whitening: Tensor, covariance: Tensor) -> Tensor:
-    """Scaled so that whitened patches are as long as raw ones, on average. A rule's options then suit both."""
+def rescale_to_keep_energy(whitening: Tensor, covariance: Tensor) -> Tensor:
+    """Scale a whitening matrix so that it preserves the patches' mean squared length.
 
-    def trace(matrix: Tensor) -> Tensor:
-        return matrix.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+    The same options of a rule then suit both raw and whitened patches.
+    """
+    raw_energy = _trace(covariance)
+    whitened_energy = _trace(whitening @ covariance @ whitening)
+    return whitening * (raw_energy / whitened_energy).sqrt().where(whitened_energy > 0, 1)
 
-    before, after = trace(covariance), trace(whitening @ covariance @ whitening)
-    return whitening * (before / after).sqrt().where(after > 0, 1)
+
+def _trace(matrices: Tensor) -> Tensor:
+    """Return the trace of each matrix, with the shape …×1×1."""
+    return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+
+
+keeping_energy = rescale_to_keep_energy  # SHIM

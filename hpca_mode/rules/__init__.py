@@ -1,10 +1,18 @@
-"""Learning rules. Of our code they import only the fast kernels, and this list imports no torch.
+"""Learning rules, one per file. This module lists them without importing torch.
 
-P is N×D (patches), U and Z are N×O (response and learning activity), W is O×D. Leading dimensions,
-where present, index independent groups of units.
+A rule computes the direction in which one layer's weights should move. It knows nothing about the layer itself.
+The formulas in this package use these symbols:
+
+    P   N×D   the patches: a row of D inputs for each position of each image
+    W   O×D   the weights: a row, or kernel, for each of the O units
+    U   N×O   the response, which is usually PWᵀ
+    Z   N×O   the activity that drives learning: the response, or what is left of it after the units compete
+    G   O×D   the update, which the layer scales and adds to the weights
+
+Leading dimensions, where present, index independent groups of units.
 """
 
-#: Name → module:class, in this package.
+#: The location of each built-in rule within this package, as "module:class".
 BUILTIN = {
     "hpca": "hpca:Hpca",
     "hpca-online": "online:OnlineHpca",
@@ -19,7 +27,7 @@ BUILTIN = {
     "foldiak": "foldiak:Foldiak",
     "similarity-matching": "similarity:SimilarityMatching",
     "trace": "trace:Trace",
-    "forward-forward": "forward_forward:ForwardForward",
-    "backprop": "bounds:Backprop",
-    "none": "bounds:NoLearning",
+    "forward-forward": "forward_forward:ForwardForwardRule",
+    "backprop": "backprop:BackpropRule",
+    "none": "no_learning:NoLearning",
 }

@@ -1,56 +1,59 @@
-"""From a response U to a learning activity Z. Ties go to the lowest channel."""
+"""The forms of competition that turn a response U (N×O) into the activity Z (N×O) that drives learning.
 
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Literal
+The *winner* of a row is the unit with the largest response. A tie goes to the unit with the lowest index.
+"""
+
+from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 from torch import Tensor
 
 from hpca_mode.fastpaths import compiled, learning
-from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.rules.base import Rule
 
-# exp(−50) is far below float32's resolution beside the winner's 1, yet its products stay clear of
-# the denormal range, where some processors are many times slower.
-SOFTMAX_FLOOR = -50.0
+#: The lower limit on the softmax's exponents. exp(−50) is far below float32's resolution beside the winner's 1, yet
+#: products with it stay out of the denormal range, where some processors are many times slower.
+_SOFTMAX_FLOOR = -50.0
 
 
 def signed_softmax(response: Tensor, temperature: float) -> Tensor:
-    """softmax(tU) over channels, negated everywhere but at the winner."""
-    if compiled.take("softmax", response):
-        return learning.signed_softmax(response, temperature, SOFTMAX_FLOOR)
-    peak, winner = response.max(-1, keepdim=True)
-    share = (response - peak).mul_(temperature).clamp_min_(SOFTMAX_FLOOR).exp_()
-    total = share.sum(-1, keepdim=True)
-    return share.div_(-total).scatter_(-1, winner, 1 / total)
+    """Return `softmax(temperature * response)` over the units, negated everywhere except at the winner."""
+    if compiled.try_use("softmax", response):
+        return learning.signed_softmax(response, temperature, _SOFTMAX_FLOOR)
+    maximum, winner = response.max(-1, keepdim=True)
+    exponentials = (response - maximum).mul_(temperature).clamp_min_(_SOFTMAX_FLOOR).exp_()
+    total = exponentials.sum(-1, keepdim=True)
+    return exponentials.div_(-total).scatter_(-1, winner, 1 / total)
 
 
-def winner_only(response: Tensor) -> Tensor:
-    """U at the winning channel, 0 elsewhere."""
-    peak, winner = response.max(-1, keepdim=True)
-    return torch.zeros_like(response).scatter_(-1, winner, peak)
+def keep_winner(response: Tensor) -> Tensor:
+    """Return the response at each row's winner, and 0 elsewhere."""
+    maximum, winner = response.max(-1, keepdim=True)
+    return torch.zeros_like(response).scatter_(-1, winner, maximum)
 
 
-def largest_few(response: Tensor, fraction: float) -> Tensor:
-    """The largest `fraction` of each position's responses (at least one), rectified; 0 elsewhere."""
-    values, channels = response.topk(max(1, round(fraction * response.shape[-1])), sorted=False)
-    return torch.zeros_like(response).scatter_(-1, channels, values.relu_())
+def keep_top_fraction(response: Tensor, fraction: float) -> Tensor:
+    """Return the largest `fraction` of each row's responses (at least one) after a ReLU, and 0 elsewhere."""
+    count = max(1, round(fraction * response.shape[-1]))
+    values, units = response.topk(count, sorted=False)
+    return torch.zeros_like(response).scatter_(-1, units, values.relu_())
 
 
 def one_hot_winner(response: Tensor) -> Tensor:
-    """1 at the winning channel, 0 elsewhere."""
+    """Return 1 at each row's winner, and 0 elsewhere."""
     return torch.zeros_like(response).scatter_(-1, response.argmax(-1, keepdim=True), 1)
 
 
 class ActivityRule(Rule):
-    """A rule whose Z is chosen by its options."""
+    """The base class of the rules whose options choose the form of the activity Z."""
 
-    shared_options: ClassVar[tuple[str, ...]] = "activity", "competition", "temperature", "sparsity"
+    shared_options: ClassVar[tuple[str, ...]] = ("activity", "competition", "temperature", "sparsity")
 
-    activity: Literal["linear", "competitive", "sparse"] = Field("linear", description="The form of Z")
-    competition: Literal["softmax", "winner"] = Field("softmax", description="The form of a `competitive` Z")
+    activity: Literal["linear", "competitive", "sparse"] = Field("linear", description="The form of the activity Z")
+    competition: Literal["softmax", "winner"] = Field("softmax", description="The form of a `competitive` activity")
     temperature: float = Field(1.0, gt=0, description="The inverse temperature of the softmax")
-    sparsity: float = Field(0.02, gt=0, le=1, description="The share of the responses that a `sparse` Z keeps")
+    sparsity: float = Field(0.02, gt=0, le=1, description="The fraction of responses that a `sparse` activity keeps")
 
     def unused_options(self) -> set[str]:
         is_used = {
@@ -60,29 +63,20 @@ class ActivityRule(Rule):
         }
         return {name for name, used in is_used.items() if not used}
 
-    def activity_of(self, response: Tensor) -> Tensor:
+    def compute_activity(self, response: Tensor) -> Tensor:
+        """Return the activity Z for a response U, in the form that the options choose."""
         if self.activity == "linear":
             return response
         if self.activity == "sparse":
-            return largest_few(response, self.sparsity)
-        return winner_only(response) if self.competition == "winner" else signed_softmax(response, self.temperature)
+            return keep_top_fraction(response, self.sparsity)
+        if self.competition == "winner":
+            return keep_winner(response)
+        return signed_softmax(response, self.temperature)
 
 
-#: (patches N×D, activity N×O, weight O×D) → G, O×D
-Function = Callable[[Tensor, Tensor, Tensor], Tensor]
+def __getattr__(name: str) -> Any:  # SHIM
+    if name != "FunctionRule":
+        raise AttributeError(name)
+    from hpca_mode.rules.function import FunctionRule
 
-
-class FunctionRule(ActivityRule):
-    """A user's function of three arguments, as a rule."""
-
-    _function: Function = PrivateAttr()
-
-    @classmethod
-    def of(cls, function: Function, **options: object) -> "FunctionRule":
-        rule = cls.model_validate(options)
-        rule._function = function
-        return rule
-
-    def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        # Copies, so that a function that works in place cannot change the forward pass or the weights.
-        return self._function(views[0].patches.clone(), self.activity_of(views[0].response).clone(), weight.clone()), {}
+    return FunctionRule

@@ -1,4 +1,4 @@
-"""Hebbian PCA for shared kernels: the paper's equation 2."""
+"""Hebbian PCA for kernels that are shared between positions: equation 2 of Inoue et al. (2026)."""
 
 from collections.abc import Sequence
 
@@ -6,26 +6,72 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hpca_mode import fastpaths as kernels
+from hpca_mode import fastpaths
 from hpca_mode.fastpaths import counting
-from hpca_mode.fastpaths.products import product, sparse_product
+from hpca_mode.fastpaths.products import matmul, sparse_matmul
 from hpca_mode.rules.activity import ActivityRule
-from hpca_mode.rules.base import State, View
+from hpca_mode.rules.view import State, View
 
 
 def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: bool = False) -> Tensor:
-    """Return G = Zᵀ(P − ZW)/N, unscaled. No argument is changed.
+    """Compute the Hebbian PCA update G = Zᵀ(P − ZW)/N.
 
-    With Z = PWᵀ and small steps W += ηG, the rows of W become an orthonormal basis of the
-    top-O eigenspace of PᵀP (Oja's subspace rule).
+    With Z = PWᵀ and small steps W += ηG, the rows of W converge to an orthonormal basis of the space that the top O
+    eigenvectors of PᵀP span. This is Oja's subspace rule. The function changes none of its arguments. They may have
+    leading dimensions, which index independent groups of units.
 
     Args:
-        patches: P, N×D.
-        activity: Z, N×O.
-        weight: W, O×D.
-        ordered: Sanger's form, in which unit j subtracts the reconstruction by units 0…j only.
-            The rows then become the eigenvectors, in order.
+        patches: The inputs P, N×D, with a row per sample.
+        activity: The units' activity Z, N×O.
+        weight: The weights W, O×D, with a row per unit.
+        ordered: Whether to use Sanger's form, in which unit j subtracts only the reconstruction by units 0 to j.
+            The rows of W then converge to the eigenvectors themselves, in order.
+
+    Returns:
+        The update G, O×D. It is not scaled by a learning rate.
+
+    Raises:
+        ValueError: If the shapes do not match, or if there are no patches.
+
+    Example:
+        Learn the first two principal axes of data whose variance falls from each coordinate to the next.
+
+        >>> from hpca_mode import hpca_update
+        >>> generator = torch.Generator().manual_seed(0)
+        >>> patches = torch.randn(1000, 3, generator=generator) * torch.tensor([2, 1, 0.1])
+        >>> weight = 0.1 * torch.randn(2, 3, generator=generator)
+        >>> for _ in range(500):
+        ...     weight += 0.05 * hpca_update(patches, patches @ weight.T, weight, ordered=True)
+        >>> weight.abs().round()
+        tensor([[1., 0., 0.],
+                [0., 1., 0.]])
     """
+    _check_shapes(patches, activity, weight)
+    count = patches.shape[-2]
+    units, inputs = weight.shape[-2:]
+    scaled_activity = activity.mT / count
+
+    # Computing (ZᵀZ)W takes O²(N + D) multiplications, and computing ZW takes NOD. Use whichever is cheaper.
+    if ordered or units * (count + inputs) < count * inputs:
+        overlap = matmul(scaled_activity, activity)
+        correlation = matmul(scaled_activity, patches)
+        return correlation - matmul(torch.tril(overlap) if ordered else overlap, weight)
+    residual = matmul(activity, weight).neg_().add_(patches)
+    return matmul(scaled_activity, residual)
+
+
+def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Tensor:
+    """Compute `hpca_update` for an activity matrix that is mostly zeros, skipping the products with them."""
+    count, units = activity.shape
+    inputs = weight.shape[1]
+    # A record states the work of `hpca_update`, which takes the cheaper of two routes. `sparse_matmul` counts the work
+    # of the route through ZW, so subtract the difference where the other route is cheaper.
+    counting.add_skipped(units * min(0, units * (count + inputs) - count * inputs))
+    residual = sparse_matmul(activity, weight).neg_().add_(patches)
+    return sparse_matmul(activity.T.contiguous(), residual).div_(count)
+
+
+def _check_shapes(patches: Tensor, activity: Tensor, weight: Tensor) -> None:
     if (
         min(patches.ndim, activity.ndim, weight.ndim) < 2
         or patches.shape[-2] != activity.shape[-2]
@@ -34,38 +80,28 @@ def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: b
     ):
         shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (patches, activity, weight))
         raise ValueError(f"patches, activity and weight must be N×D, N×O and O×D with N > 0, not {shapes}")
-    n, (o, d) = patches.shape[-2], weight.shape[-2:]
-    mean_activity = activity.mT / n
-    # Through ZᵀZ the reconstruction costs O²(N + D) products; directly, NOD.
-    if ordered or o * (n + d) < n * d:
-        overlap = product(mean_activity, activity)
-        return product(mean_activity, patches) - product(torch.tril(overlap) if ordered else overlap, weight)
-    return product(mean_activity, product(activity, weight).neg_().add_(patches))
-
-
-def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Tensor:
-    """`hpca_update` for a Z that is mostly zeros, whose products it skips."""
-    n, o = activity.shape
-    d = weight.shape[1]
-    # Records count `hpca_update`, which takes the cheaper of two routes. `sparse_product` counts the direct one.
-    counting.add_skipped(o * min(0, o * (n + d) - n * d))
-    residual = sparse_product(activity, weight).neg_().add_(patches)
-    return sparse_product(activity.T.contiguous(), residual).div_(len(patches))
 
 
 class Hpca(ActivityRule):
-    """Hebbian PCA, the paper's equation 2: G = Zᵀ(P − ZW)/N."""
+    """Hebbian PCA, the paper's equation 2: G = Zᵀ(P − ZW)/N.
+
+    Each unit learns from the part of the input that the layer does not yet reconstruct. See `hpca_update`.
+    """
 
     reference = "Inoue et al. (2026), Front. Comput. Neurosci., doi 10.3389/fncom.2026.1943064"
     batched = True
-    shared_options = *ActivityRule.shared_options, "ordered"
+    shared_options = (*ActivityRule.shared_options, "ordered")
 
-    ordered: bool = Field(False, description="Sanger's form, which orders the units")
+    ordered: bool = Field(False, description="Whether to use Sanger's form, which orders the units")
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        patches, activity = views[0].rounded, self.activity_of(views[0].response)
-        plain = patches.dtype == torch.float32 and patches.is_cpu and patches.ndim == 2
-        if self.activity == "sparse" and plain and not self.ordered and kernels.take("sparse-products"):
+        patches = views[0].uncast_patches
+        activity = self.compute_activity(views[0].response)
+        if self._supports_sparse_products(patches) and fastpaths.try_use("sparse-products"):
             return sparse_hpca_update(patches, activity, weight), state
         update = hpca_update(patches, activity.to(patches.dtype), weight.to(patches.dtype), ordered=self.ordered)
         return update.to(weight.dtype), state
+
+    def _supports_sparse_products(self, patches: Tensor) -> bool:
+        is_cpu_float32_matrix = patches.dtype == torch.float32 and patches.is_cpu and patches.ndim == 2
+        return self.activity == "sparse" and not self.ordered and is_cpu_float32_matrix

@@ -1,23 +1,31 @@
-"""Grossberg's instar, gated by winner-take-all."""
+"""Grossberg's instar rule with winner-take-all competition."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from hpca_mode.rules.activity import one_hot_winner
-from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.rules.base import Rule
+from hpca_mode.rules.view import State, View
 
 
 class Instar(Rule):
-    """G[j] = meanₙ Z[n,j] (P[n] − W[j]), with Z = 1 at the winner. A unit tends to the mean of what it wins."""
+    """Grossberg's instar: each unit's weights converge to the mean of the patches that it wins.
+
+    With Z equal to 1 at the winner and 0 elsewhere:
+
+        G[j] = meanₙ Z[n,j] (P[n] − W[j])
+    """
 
     reference = "Grossberg (1976), Biol. Cybern. 23, 121–134"
     batched = True
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        return instar_update(views[0], one_hot_winner(views[0].response), weight), state
+        activity = one_hot_winner(views[0].response)
+        return instar_update(views[0], activity, weight), state
 
 
-def instar_update(view: View, gate: Tensor, weight: Tensor) -> Tensor:
-    """Each unit moves towards the patches, as far as its gate is open."""
-    return (view.correlate(gate) - gate.sum(-2).unsqueeze(-1) * weight) / gate.shape[-2]
+def instar_update(view: View, activity: Tensor, weight: Tensor) -> Tensor:
+    """Return the update (O×D) that moves each unit towards each patch in proportion to its activity (N×O)."""
+    count = activity.shape[-2]
+    return (view.correlate(activity) - activity.sum(-2).unsqueeze(-1) * weight) / count

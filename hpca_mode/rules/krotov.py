@@ -1,4 +1,4 @@
-"""Krotov and Hopfield's competing hidden units."""
+"""Krotov and Hopfield's rule of competing hidden units."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,18 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.rules.base import Rule
+from hpca_mode.rules.view import State, View
 
 
 class Krotov(Rule):
-    """The most driven unit is Hebbian and the k-th anti-Hebbian. The weights tend to unit p-norm.
+    """Krotov and Hopfield's rule: the most strongly driven unit is Hebbian, and the k-th is anti-Hebbian.
 
-    I = P (sign(W) |W|^(p−1))ᵀ        g = 1 at the largest I, −Δ at the k-th largest, 0 elsewhere
-    G[j] = meanₙ g[n,j] (P[n] − I[n,j] W[j])
+    The units are ranked by their input currents I. The activity Z is 1 at the largest current, −Δ at the k-th largest,
+    and 0 elsewhere. Each unit's weights converge to a p-norm of 1.
+
+        I = P (sign(W) |W|^(p−1))ᵀ
+        G[j] = meanₙ Z[n,j] (P[n] − I[n,j] W[j])
     """
 
     reference = "Krotov and Hopfield (2019), Unsupervised learning by competing hidden units, PNAS 116, 7723–7731"
@@ -21,12 +25,20 @@ class Krotov(Rule):
 
     delta: float = Field(0.4, ge=0, description="Δ, the strength of anti-Hebbian learning")
     rank: int = Field(2, ge=2, description="k, the rank of the unit that is pushed away")
-    norm: float = Field(2.0, ge=2, description="p, the Lebesgue norm")
+    norm: float = Field(2.0, ge=2, description="p, the order of the Lebesgue norm")
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         view = views[0]
-        currents = view.response if self.norm == 2 else view.patches @ (weight * weight.abs() ** (self.norm - 2)).mT
-        ranked = currents.topk(min(self.rank, currents.shape[-1])).indices
-        gate = torch.zeros_like(currents).scatter_(-1, ranked[..., -1:], -self.delta).scatter_(-1, ranked[..., :1], 1)
-        decay = (gate * currents).sum(-2).unsqueeze(-1)
-        return (view.correlate(gate) - decay * weight) / gate.shape[-2], state
+        currents = self._compute_currents(view, weight)
+        count, units = currents.shape[-2:]
+        ranking = currents.topk(min(self.rank, units)).indices
+        activity = torch.zeros_like(currents)
+        activity.scatter_(-1, ranking[..., -1:], -self.delta)
+        activity.scatter_(-1, ranking[..., :1], 1)
+        decay = (activity * currents).sum(-2).unsqueeze(-1)
+        return (view.correlate(activity) - decay * weight) / count, state
+
+    def _compute_currents(self, view: View, weight: Tensor) -> Tensor:
+        if self.norm == 2:
+            return view.response
+        return view.patches @ (weight * weight.abs() ** (self.norm - 2)).mT

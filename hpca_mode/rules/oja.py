@@ -6,22 +6,31 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor
 
-from hpca_mode.rules.activity import winner_only
-from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.rules.activity import keep_winner
+from hpca_mode.rules.base import Rule
+from hpca_mode.rules.view import State, View
 
 
 class Oja(Rule):
-    """G[j] = meanₙ Z[n,j] (P[n] − Z[n,j] W[j]). A unit tends to the first principal axis of its patches.
+    """Oja's rule: each unit's weights converge to the first principal axis of the patches that it learns from.
 
-    Z is the response. Without competition every unit learns from every patch, and all find the same axis.
+    With Z equal to the response:
+
+        G[j] = meanₙ Z[n,j] (P[n] − Z[n,j] W[j])
+
+    Without competition, every unit learns from every patch, so they all find the same axis.
     """
 
     reference = "Oja (1982), Simplified neuron model as a principal component analyzer, J. Math. Biol. 15, 267–273"
     batched = True
 
-    competition: Literal["none", "winner"] = Field("none", description="With `winner`, Z is 0 at all the other units")
+    competition: Literal["none", "winner"] = Field(
+        "none", description="With `winner`, only the unit that responds most learns from a patch"
+    )
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        activity = winner_only(views[0].response) if self.competition == "winner" else views[0].response
+        view = views[0]
+        activity = keep_winner(view.response) if self.competition == "winner" else view.response
+        count = activity.shape[-2]
         decay = activity.square().sum(-2).unsqueeze(-1)
-        return (views[0].correlate(activity) - decay * weight) / activity.shape[-2], state
+        return (view.correlate(activity) - decay * weight) / count, state

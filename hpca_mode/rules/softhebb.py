@@ -1,4 +1,4 @@
-"""SoftHebb's rule (Journé et al., 2023)."""
+"""The SoftHebb rule of Journé et al. (2023)."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,17 @@ from pydantic import Field
 from torch import Tensor
 
 from hpca_mode.rules.activity import signed_softmax
-from hpca_mode.rules.base import Rule, State, View
+from hpca_mode.rules.base import Rule
+from hpca_mode.rules.view import State, View
 
 
 class SoftHebb(Rule):
-    """Soft winner-take-all: the winner is Hebbian, and every other unit anti-Hebbian."""
+    """SoftHebb's soft winner-take-all: the winner is Hebbian, and every other unit is anti-Hebbian.
+
+    With Z equal to the softmax of the response U over the units, negated everywhere except at the winner:
+
+        G[j] = Σₙ Z[n,j] (P[n] − U[n,j] W[j])
+    """
 
     reference = "Journé, Rodriguez, Guo and Moraitis (2023), Hebbian deep learning without feedback, ICLR"
     batched = True
@@ -19,7 +25,7 @@ class SoftHebb(Rule):
     temperature: float = Field(1.0, gt=0, description="The inverse temperature of the softmax")
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        """G[j] = Σₙ Z[n,j] (P[n] − U[n,j] W[j])."""
         view = views[0]
         activity = signed_softmax(view.response, self.temperature)
-        return view.decayed(activity, (activity * view.response).sum(-2), weight), state
+        decay = (activity * view.response).sum(-2)
+        return view.decayed(activity, decay, weight), state

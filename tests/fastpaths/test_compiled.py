@@ -19,11 +19,11 @@ from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.readouts import head as readout
 from hpca_mode.evaluation.readouts.dropout import dropped_in_place
 from hpca_mode.fastpaths import compiled, products, rows
-from hpca_mode.fastpaths.convolution import Convolution
+from hpca_mode.fastpaths.convolution import FusedConvolution
 from hpca_mode.fastpaths.library import library_path
 from hpca_mode.fastpaths.products import TrainedProduct, product
 from hpca_mode.fastpaths.rows import Rows
-from hpca_mode.layers.patches import Patches, PatchRows
+from hpca_mode.layers.patches import ImagePatches, PatchRows
 from hpca_mode.rules.activity import signed_softmax
 from hpca_mode.rules.step import take_step
 from hpca_mode.training import checkpoint
@@ -32,7 +32,7 @@ from tests.helpers.trials import trial
 
 SETS = ["DEFAULT", "AVX2", "AVX512"]
 NATIVE = torch.backends.cpu.get_cpu_capability()
-LOAD = compiled.library.__wrapped__
+LOAD = compiled.load_library.__wrapped__
 more = settings(max_examples=60)
 sizes, layouts = st.integers(1, 70), st.sampled_from(["rows", "columns", "gaps", "column gaps", "repeated"])
 
@@ -58,11 +58,11 @@ def instructions(request):
         pytest.skip(f"this processor lacks {request.param}")
     with pytest.MonkeyPatch.context() as changes:
         built = ctypes.CDLL(str(library_path(request.param)))
-        changes.setattr(compiled, "library", lambda: built)
-        changes.setattr(compiled, "buffer", fenced)
-        changes.setattr(products, "_LEAST_WORK", 1)
-        changes.setattr(rows, "_LEAST_VALUES", 1)
-        for name in ("_address", "panel"):
+        changes.setattr(compiled, "load_library", lambda: built)
+        changes.setattr(compiled, "allocate", fenced)
+        changes.setattr(products, "_MIN_MULTIPLICATIONS", 1)
+        changes.setattr(rows, "_MIN_VALUES", 1)
+        for name in ("_routine_address", "panel_width"):
             changes.setattr(compiled, name, getattr(compiled, name).__wrapped__)
         yield
 
@@ -166,11 +166,11 @@ def test_a_readouts_steps_are_those_of_torchs_adam(count, part, width, classes, 
 @example(70, 8, 8, 16, 5)
 def test_winograds_products_are_the_plain_ones(batch, height, width, channels, units):
     padded, weight, decay = randn(batch, height + 2, width + 2, channels), randn(units, 9 * channels), randn(units)
-    fast, plain = Convolution(padded, 3, 1), PatchRows(Patches(padded, (3, 3)).matrix.double())
-    response = plain.products(weight)
+    fast, plain = FusedConvolution(padded, 3, 1), PatchRows(ImagePatches(padded, (3, 3)).matrix.double())
+    response = plain.project(weight)
     assert relative(fast.respond(weight).flatten(0, 2), response) < 1e-5
-    assert fast.winograd or min(height, width) < 6
-    if fast.winograd:
+    assert fast.uses_winograd or min(height, width) < 6
+    if fast.uses_winograd:
         assert relative(fast.correlate(response), plain.correlate(response)) < 1e-5
         assert (
             relative(fast.correlate(response, 50 * decay, weight), plain.decayed(response, 50 * decay, weight)) < 1e-5
@@ -273,7 +273,7 @@ def test_a_fused_readout_resumes_with_the_same_numbers(tmp_path, monkeypatch):
 
 
 def test_a_checkout_whose_kernels_are_not_built_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(compiled, "library", LOAD)
+    monkeypatch.setattr(compiled, "load_library", LOAD)
     monkeypatch.setattr(compiled, "library_path", lambda name: tmp_path / name)
     with pytest.warns(UserWarning, match="install it again"):
         assert_close(product(torch.eye(20), randn(20, 20)), randn(20, 20))
@@ -281,7 +281,7 @@ def test_a_checkout_whose_kernels_are_not_built_says_so(monkeypatch, tmp_path):
 
 def test_no_kernel_depends_on_the_number_of_threads():
     def results():
-        convolution, weight = Convolution(randn(40, 10, 10, 20), 3, 1), randn(70, 180)
+        convolution, weight = FusedConvolution(randn(40, 10, 10, 20), 3, 1), randn(70, 180)
         response = convolution.respond(weight).flatten(0, 2)
         take_step("adaptive", 0.1, convolution.correlate(signed_softmax(response, 1)), weight)
         return response, weight, product(randn(500, 300), randn(300, 400)), product(randn(900, 400), randn(400, 9))

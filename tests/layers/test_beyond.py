@@ -14,7 +14,7 @@ from hpca_mode import hpca_update
 from hpca_mode.data.dataset import Split
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Step
-from hpca_mode.layers.wiring import coupled, prune
+from hpca_mode.layers.wiring import couple_neighbours, prune
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 from tests.helpers.samples import condition, feature_count, layered, layerwise, randn, relative, split
@@ -77,7 +77,7 @@ def test_the_local_networks_share_nothing_and_keep_to_20000_units_a_layer(name):
 @given(st.integers(1, 4), st.integers(1, 4), st.floats(0, 0.99))
 def test_coupling_mixes_a_response_with_those_of_the_places_around(rows, columns, share):
     grid = randn(rows, columns, 3, 2)
-    found = coupled(lambda: grid.flatten(0, 1), (rows, columns), share).view(grid.shape)
+    found = couple_neighbours(grid.flatten(0, 1), (rows, columns), share).view(grid.shape)
     for row, column in np.ndindex(rows, columns):
         around = grid[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].mean((0, 1))
         assert_close(found[row, column], (1 - share) * grid[row, column] + share * around)
@@ -88,7 +88,7 @@ def test_a_coupled_layer_learns_from_the_mixed_response_and_passes_on_its_own():
     plain, joined = (layerwise(layered(LOCAL | {"coupling": share}), SMALL, 0).parts[0] for share in (0, 0.6))
     before, patches = joined.weight.flatten(2).clone(), joined.patches(joined.padded(batch)).matrix
     assert torch.equal(joined.learn([batch], Step(), pass_on=True)[0], plain.learn([batch], Step(), pass_on=True)[0])
-    activity = coupled(lambda: patches @ before.mT, (5, 4), 0.6)
+    activity = couple_neighbours(patches @ before.mT, (5, 4), 0.6)
     assert relative(joined.weight.flatten(2) - before, 0.5 * hpca_update(patches, activity, before)) < 1e-5
 
 

@@ -12,7 +12,7 @@ from hpca_mode.checks import _FirstStage
 from hpca_mode.config.changes import changes
 from hpca_mode.config.tree import resolve
 from hpca_mode.layers.interface import Step
-from hpca_mode.layers.patches import Patches, Whitened, WithOne
+from hpca_mode.layers.patches import ImagePatches, PatchesWithBiasInput, WhitenedPatches
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer, learn_encoder
@@ -51,12 +51,15 @@ def test_a_layer_with_a_bias_zero_padding_and_adam_learns_as_torchs_convolution_
 
 @given(st.booleans(), st.integers(1, 3), st.integers(0, 9))
 def test_whitened_patches_with_a_one_give_the_products_of_their_matrix(shared, side, seed):
-    patches = Patches(randn(3, 4, 5, 2, seed=seed), (side, side), shared=shared)
+    patches = ImagePatches(randn(3, 4, 5, 2, seed=seed), (side, side), shared=shared)
     *groups, count, size = patches.matrix.shape
     matrix, weight, activity = randn(*groups, size, size), randn(*groups, 4, size + 1), randn(*groups, count, 4)
-    shown, literal = WithOne(Whitened(patches, matrix)), F.pad(patches.matrix @ matrix, (0, 1), value=1)
+    shown, literal = (
+        PatchesWithBiasInput(WhitenedPatches(patches, matrix)),
+        F.pad(patches.matrix @ matrix, (0, 1), value=1),
+    )
     assert_close(shown.matrix, literal)
-    assert_close(shown.products(weight), literal @ weight.mT)
+    assert_close(shown.project(weight), literal @ weight.mT)
     assert_close(shown.correlate(activity), activity.mT @ literal)
 
 

@@ -12,7 +12,7 @@ from hpca_mode.evaluation.readouts.head import Head
 from hpca_mode.fastpaths.power import rectified_power
 from hpca_mode.layers import whitening
 from hpca_mode.layers.interface import Step, chain, feature_rows
-from hpca_mode.layers.population import receptive_fields
+from hpca_mode.layers.population import make_receptive_fields
 from hpca_mode.support import precision
 from hpca_mode.support.precision import arithmetic
 from hpca_mode.support.seeding import stream
@@ -156,7 +156,7 @@ def test_mirrored_features_are_the_mean_of_both_views():
 
 
 def test_fields_are_evenly_spaced_and_truncated():
-    fields = receptive_fields(condition("lc").layers[0], CIFAR)
+    fields = make_receptive_fields(condition("lc").layers[0], CIFAR)
     assert fields.shape == (324, 75)
     assert fields[:18, 0].tolist() == [int(27 * n / 17) for n in range(18)]
     assert fields[0, [1, 5, 25]].tolist() == [1, 32, 1024]
@@ -191,9 +191,9 @@ def test_lc_starts_as_the_masked_start_of_fc():
 def test_learned_whitening_reaches_the_computed_one():
     rows = randn(500, 8, dtype=torch.float32) * torch.linspace(0.1, 3, 8) @ torch.linalg.qr(images(8, (8,))).Q
     covariance = rows.T @ rows / 500
-    computed = whitening.by_eigendecomposition(covariance, 0.05)
+    computed = whitening.compute_by_eigendecomposition(covariance, 0.05)
     assert_close(computed @ (covariance + 0.05 * torch.eye(8)) @ computed, torch.eye(8), atol=1e-4, rtol=0)
-    assert relative(whitening.by_decorrelation(covariance, 0.05), computed) < 0.02
+    assert relative(whitening.learn_by_decorrelation(covariance, 0.05), computed) < 0.02
 
 
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca", "lc-per-sample"])

@@ -84,7 +84,7 @@ def test_a_batched_rule_gives_each_position_what_it_would_alone(name, monkeypatc
     together = learned()
     monkeypatch.setattr(type(together.plasticity.rule), "batched", False)
     apart = learned()
-    assert len(apart.apart) == 4
+    assert len(apart.separate_positions) == 4
     assert_close(apart.weight, together.weight, atol=1e-5, rtol=1e-4)
 
 

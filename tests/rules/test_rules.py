@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from hpca_mode import hpca_update
 from hpca_mode.layers.patches import PatchRows
-from hpca_mode.rules.activity import largest_few, signed_softmax, winner_only
+from hpca_mode.rules.activity import keep_top_fraction, keep_winner, signed_softmax
 from hpca_mode.rules.base import View
 from hpca_mode.rules.bcm import bcm_update
 from hpca_mode.rules.hpca import sparse_hpca_update
@@ -37,7 +37,7 @@ def test_hpca_is_its_per_sample_sum_and_changes_no_argument(n, o, d, ordered):
 
 @given(sizes, sizes, sizes, st.floats(0.01, 1))
 def test_sparse_hpca_is_the_same_rule(n, o, d, fraction):
-    arguments = randn(n, d), largest_few(randn(n, o, seed=1), fraction), randn(o, d, seed=2)
+    arguments = randn(n, d), keep_top_fraction(randn(n, o, seed=1), fraction), randn(o, d, seed=2)
     assert_close(sparse_hpca_update(*arguments), hpca_update(*arguments))
 
 
@@ -75,14 +75,14 @@ def test_softhebb_is_its_per_sample_sum(n, o, d):
 @given(sizes, sizes, sizes)
 def test_bcm_is_its_dense_form(n, o, d):
     patches, response, threshold = randn(n, d), randn(n, o, seed=1), randn(o, seed=2).abs()
-    activity = winner_only(response)
+    activity = keep_winner(response)
     moved = 0.7 * threshold + 0.3 * activity.square().mean(0)
     assert_close(bcm_update(patches, response, threshold, 0.3), ((activity * (activity - moved)).T @ patches, moved))
 
 
 def test_ties_go_to_the_lowest_channel():
     response = torch.tensor([[1.0, 2, 2]])
-    assert winner_only(response).tolist() == [[0, 2, 0]]
+    assert keep_winner(response).tolist() == [[0, 2, 0]]
     assert signed_softmax(response, 1).sign().tolist() == [[-1, 1, -1]]
 
 
@@ -92,7 +92,7 @@ def test_softmax_tails_are_never_denormal():
 
 
 def test_sparse_activity_keeps_at_least_one_and_rectifies():
-    assert largest_few(torch.tensor([[1.0, 3, 2], [-2, -1, -3]]), 0.02).tolist() == [[0, 3, 0], [0, 0, 0]]
+    assert keep_top_fraction(torch.tensor([[1.0, 3, 2], [-2, -1, -3]]), 0.02).tolist() == [[0, 3, 0], [0, 0, 0]]
 
 
 @pytest.mark.parametrize(
