@@ -201,10 +201,10 @@ class Model:
             raise HpcaError(f"grid is {grid!r}, but must be an integer of at least 1")
 
         pixels = self._read_pixels(images)
-        source = summary.tap(layer, grid)
-        _check_features_fit(len(pixels), summary.width(source))
-        read_layers = self.encoder.make_layer_reader([source])
-        features = np.empty((len(pixels), summary.width(source)), np.float32)
+        pooled_layer = summary.pooled_layer(layer, grid)
+        _check_features_fit(len(pixels), summary.feature_count(pooled_layer))
+        read_layers = self.encoder.make_layer_reader([pooled_layer])
+        features = np.empty((len(pixels), summary.feature_count(pooled_layer)), np.float32)
         for rows, chunk in self.encoder.iter_chunks(pixels):
             features[rows] = read_layers(chunk)[0].numpy()
         return features
@@ -287,7 +287,7 @@ class Model:
             "rules": needed_code.described(self.settings, registry),
         }
         if self.settings.learner:  # Its `build` and its features may depend on the trial.
-            metadata["trial"] = asdict(encoder.learner.setup.trial)
+            metadata["trial"] = asdict(encoder.learner.context.trial)
         _write_model_file(path, tensors, metadata)
 
     @classmethod
@@ -375,17 +375,6 @@ def compute_checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> st
 
 
 _checksum = compute_checksum  # SHIM
-
-
-def update_code_fingerprints(path: Path, registry: Registry) -> None:
-    """Rewrite a model's file so that it accepts the user's code as it is now. Nothing else in the file changes."""
-    with _reporting_bad_file(path):
-        tensors, metadata = _read_model_file(path)
-        if not metadata.get("rules"):
-            return  # The model needs none of the user's code.
-        _, upgraded_metadata = upgraded_model(tensors, metadata)
-        settings = Settings.model_validate(upgraded_metadata["settings"])
-    _write_model_file(path, tensors, metadata | {"rules": needed_code.described(settings, registry)})
 
 
 def _write_model_file(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:

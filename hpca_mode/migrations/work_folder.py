@@ -1,22 +1,6 @@
 """The unfinished work that earlier releases left in a run folder's `work/`: which of it is resumed, and how."""
 
-from pathlib import Path
 from typing import Any
-
-from hpca_mode.migrations.runs import job_keys
-
-
-def move_earlier_checkpoints(work: Path, stored_run_spec: dict[str, Any], feature_keys: dict[str, str]) -> None:
-    """Rename the checkpoints and the kernel lengths of a run folder of formats 1 to 3 to today's job keys.
-
-    `stored_run_spec` is the folder's run.json before its upgrade. `feature_keys` holds today's key of each condition.
-    """
-    for name, earlier_key in job_keys(stored_run_spec).items():
-        paths = [*work.glob(f"{earlier_key}.seed*"), *work.glob(f"lengths/{earlier_key}.seed*")]
-        for path in paths:
-            new_path = path.with_name(path.name.replace(earlier_key, feature_keys[name]))
-            if path.suffix != ".lock" and not new_path.exists():
-                path.rename(new_path)
 
 
 def choose_checkpoint_tag(is_control_of_learner: bool) -> str | None:

@@ -5,18 +5,12 @@ import torch
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
-from hpca_mode.runs.records import RunSpec
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
-
-
-def compared_first(jobs: list[Job], manifest: RunSpec) -> list[Job]:  # SHIM
-    targets = {point.to for point in manifest.evaluate}
-    return sorted(jobs, key=lambda job: (job.seed, targets.isdisjoint(job.conditions)))
 
 
 def load_compared_encoder(context: WorkerContext, name: str, seed: int, runtime: Runtime) -> Encoder:
@@ -28,10 +22,10 @@ def load_compared_encoder(context: WorkerContext, name: str, seed: int, runtime:
     Raises:
         HpcaError: If the condition's data or code has changed since it was run.
     """
-    condition = context.folder.manifest().conditions[name]
+    condition = context.folder.read_spec().conditions[name]
     settings = condition.settings
-    data = context.data(settings.data)
-    if data.digest != condition.images or context.library.code(settings.own_code) not in ("", condition.code):
+    data = context.data.select(settings.data)
+    if not context.is_unchanged(condition):
         raise HpcaError(f"the data or the code of {name} changed after it was run, so nothing can be compared with it")
 
     device = torch.device(runtime.device)

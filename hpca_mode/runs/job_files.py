@@ -9,7 +9,7 @@ from torch import Tensor
 from hpca_mode.config.settings import Settings
 from hpca_mode.migrations.work_folder import choose_checkpoint_tag, choose_lengths_tag
 from hpca_mode.model import Model
-from hpca_mode.runs.folder import Job
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.files import fingerprint, write_atomically
 from hpca_mode.support.tensors import read_tensors, write_tensors
@@ -32,8 +32,8 @@ class JobFiles:
     def __init__(self, context: WorkerContext, job: Job) -> None:
         self._context = context
         self._job = job
-        self._run_spec = context.folder.manifest()
-        self._work_dir = context.folder.work
+        self._run_spec = context.folder.read_spec()
+        self._work_dir = context.folder.work_dir
         #: The job's own folder, `work/JOB/`.
         self.path = self._work_dir / job.key
 
@@ -82,7 +82,7 @@ class JobFiles:
             if not path.exists() or condition.settings.control != control:
                 continue
             if self._job.key.startswith(condition.feature_key):
-                return Model.load(path, device, self._context.library).encoder
+                return Model.load(path, device, self._context.registry).encoder
         return None
 
     # Kernel lengths, for the matched controls.

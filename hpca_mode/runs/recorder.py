@@ -9,7 +9,7 @@ from hpca_mode import fastpaths
 from hpca_mode.config.evaluations import OWN
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.runs.environment import describe_environment
-from hpca_mode.runs.folder import Job
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import Measurement, Record
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
@@ -23,7 +23,7 @@ class Recorder:
     def __init__(self, context: WorkerContext, job: Job, device: torch.device) -> None:
         self._context = context
         self._folder = context.folder
-        self._run_spec = context.folder.manifest()
+        self._run_spec = context.folder.read_spec()
         self._job = job
         self._seed = job.seed
         self._device = device
@@ -39,7 +39,7 @@ class Recorder:
             fields: Further fields of the `Record`.
         """
         measurements = []
-        previous = self._folder.record(name, self._seed)
+        previous = self._folder.read_record(name, self._seed)
         if previous is not None:
             measurements += [measurement for measurement in previous.measurements if measurement.point.readout != OWN]
         if own_accuracy is not None:
@@ -52,10 +52,10 @@ class Recorder:
         if measurement.refused:
             console.note(f"warning: the attack is refused for {name}, seed {self._seed}: {measurement.refused}")
         self._unsaved.setdefault(name, []).append(measurement)
-        record = self._folder.record(name, self._seed)
+        record = self._folder.read_record(name, self._seed)
         if record is not None and record.status == "done":
             measurements = record.measurements + self._unsaved.pop(name)
-            self._folder.save(record.model_copy(update={"measurements": measurements}))
+            self._folder.save_record(record.model_copy(update={"measurements": measurements}))
 
     def save_failure(self, names: list[str], error: Exception) -> None:
         """Record that these trials failed. A finished trial keeps its record if only a later measurement fails."""
@@ -63,10 +63,10 @@ class Recorder:
         # The package's own messages say enough. An unexpected error, or one in the user's code, needs its traceback.
         if isinstance(error, OwnCodeFault) or not isinstance(error, HpcaError):
             log_name = f"{self._job.key}.log"
-            write_atomically(self._folder.work / log_name, "".join(traceback.format_exception(error)))
+            write_atomically(self._folder.work_dir / log_name, "".join(traceback.format_exception(error)))
             cause += f" (work/{log_name})"
         for name in names:
-            if self._folder.record(name, self._seed) is not None:
+            if self._folder.read_record(name, self._seed) is not None:
                 console.note(f"error: {name}, seed {self._seed} keeps its accuracy, but a later step failed: {cause}")
             else:
                 self._save(name, status="failed", error=" ".join(cause.split()))
@@ -83,19 +83,21 @@ class Recorder:
         if self._context.keep_models:
             model_bytes = self._folder.model_path(record.condition, self._seed).read_bytes()
             write_atomically(self._folder.model_path(name, self._seed), model_bytes)
-        self._folder.save(record.model_copy(update={"condition": name, "same_as": record.same_as or record.condition}))
+        self._folder.save_record(
+            record.model_copy(update={"condition": name, "same_as": record.same_as or record.condition})
+        )
         return True
 
     def _find_identical_record(self, name: str) -> Record | None:
         """Return the record of an identical condition that has its result, its model and all its measurements."""
         conditions = self._run_spec.conditions
         for other_name, other in conditions.items():
-            if other_name == name or not other.same_trial(conditions[name]):
+            if other_name == name or not other.is_same_trial(conditions[name]):
                 continue
-            record = self._folder.record(other_name, self._seed)
+            record = self._folder.read_record(other_name, self._seed)
             if record is None or record.status != "done":
                 continue
-            if not self._context.unfinished(Job(key="", seed=self._seed, conditions=(other_name,))):
+            if not self._context.unfinished_conditions(Job(key="", seed=self._seed, conditions=(other_name,))):
                 return record
         return None
 
@@ -106,8 +108,8 @@ class Recorder:
             backend=self._run_spec.backend,
             precision=self._run_spec.precision,
             revision=revision(),
-            fast_paths=sorted(fastpaths.taken),
+            fast_paths=sorted(fastpaths.used),
             environment=describe_environment(self._device),
             **fields,
         )
-        self._folder.save(record)
+        self._folder.save_record(record)

@@ -12,8 +12,8 @@ import torch
 from hpca_mode.config.evaluations import ACCURACY
 from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.evaluator import Readouts
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.recorder import Recorder
 from hpca_mode.runs.steps.evaluate import PendingEvaluations, TrialEvaluator, make_penalty_selector
 from hpca_mode.runs.steps.learn import learn_features, save_unit_pictures
@@ -50,7 +50,7 @@ def run_job(context: WorkerContext, job: Job, device: torch.device) -> None:
         except Exception as error:
             if isinstance(error, OSError) and error.errno in _FATAL_ERRNOS:
                 raise
-            recorder.save_failure([name for name in context.unfinished(job) if name in names], error)
+            recorder.save_failure([name for name in context.unfinished_conditions(job) if name in names], error)
             last_error = error
             if not isinstance(error, Diverged):  # A trial that diverged would diverge again from its checkpoint.
                 keep_checkpoints = True
@@ -64,9 +64,9 @@ def _list_conditions_to_run(context: WorkerContext, job: Job, recorder: Recorder
 
     A condition that is identical to a finished one gets a copy of that one's record instead.
     """
-    conditions = context.folder.manifest().conditions
+    conditions = context.folder.read_spec().conditions
     names = []
-    for name in context.unfinished(job):
+    for name in context.unfinished_conditions(job):
         is_matched_control = conditions[name].settings.control == "matched"
         if is_matched_control == matched_controls and not recorder.copy_identical_trial(name):
             names.append(name)
@@ -75,12 +75,12 @@ def _list_conditions_to_run(context: WorkerContext, job: Job, recorder: Recorder
 
 def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torch.device, recorder: Recorder) -> None:
     """Run the trials of these conditions, which differ only in their readouts."""
-    settings = context.folder.manifest().conditions[names[0]].settings
+    settings = context.folder.read_spec().conditions[names[0]].settings
 
     # 1. Set up: load the data, divide the memory, and find what is left to do.
     data, runtime = set_up_trials(context, job, names, device)
     needs_readout = [name for name in names if context.needs_readout(name, job.seed)]
-    pending = PendingEvaluations({name: context.lacking(name, job.seed) for name in names})
+    pending = PendingEvaluations({name: context.missing_measurements(name, job.seed) for name in names})
     during_learning, after_learning = pending.split(
         lambda spec: settings.plastic and spec.at is not None and spec.at < 1
     )

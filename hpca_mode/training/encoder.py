@@ -1,7 +1,7 @@
 """`Encoder`: the preprocessing, the network and the feature scaling that together turn images into features."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -17,13 +17,12 @@ from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import Preprocessing, moments
 from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.base import Network
-from hpca_mode.learners.inspection import optional
-from hpca_mode.learners.summary import ModelSummary, Tap
+from hpca_mode.learners.summary import ModelSummary, PooledLayer
 from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
 from hpca_mode.training.flop_counter import FlopCounter
 from hpca_mode.training.runtime import DEFAULT_MEMORY_BUDGET
 
-#: A function from N×C×H×W images to an N×F matrix of features for each of several sources.
+#: A function from N×C×H×W images to an N×F matrix of features for each of several pooled layers.
 MultiExtractor = Callable[[Tensor], list[Tensor]]
 
 
@@ -45,8 +44,8 @@ class Encoder:
     """A feature extractor: everything of a model that lies below its readout.
 
     Images are N×C×H×W. Raw images are uint8, or floats from 0 to 1. Preprocessed images come from `preprocess` or from
-    an `Inputs`. A `source` names the layer to take features from, and None stands for the default features, which the
-    condition's own readout takes.
+    an `Inputs`. A `pooled_layer` names the layer to take features from, and None stands for the default features,
+    which the condition's own readout takes.
 
     The `make_…` methods that return a function freeze the network once, which can be costly. The function is valid
     until the network takes another training step.
@@ -68,16 +67,16 @@ class Encoder:
     @property
     def num_features(self) -> int:
         """The number of default features of an image."""
-        return self.summary.width()
+        return self.summary.feature_count()
 
     @property
     def chunk_size(self) -> int:
         """The number of images in one forward pass."""
-        return self.summary.chunk(self.device, self.memory_budget)
+        return self.summary.chunk_size(self.device, self.memory_budget)
 
     def arithmetic(self) -> AbstractContextManager[None]:
         """Return a context in which torch uses the network's precision. A user's learner keeps its own dtypes."""
-        precision = self.precision if self.learner.takes_layers else of_readout(self.precision)
+        precision = of_readout(self.precision) if self.learner.wraps_learner else self.precision
         return arithmetic(precision, self.device)
 
     def make_inputs(self, split: Split, subset: str, seed: int, augment: bool) -> Inputs:
@@ -106,17 +105,17 @@ class Encoder:
 
     # Features as a readout takes them: scaled, and rounded to the precision in which features are stored.
 
-    def make_extractor(self, source: Tap | None = None) -> Forward:
+    def make_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from preprocessed images to their N×F features in float32."""
-        extract = self.make_multi_extractor([source])
+        extract = self.make_multi_extractor([pooled_layer])
         return lambda images: extract(images)[0]
 
-    def make_multi_extractor(self, sources: Sequence[Tap | None]) -> MultiExtractor:
-        """Return a function like `make_extractor`'s that gives the features of several sources from one pass."""
-        read = self._make_unscaled_reader(sources)
+    def make_multi_extractor(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
+        """Return a function like `make_extractor`'s that gives the features of several pooled layers from one pass."""
+        read = self._make_unscaled_reader(pooled_layers)
 
         def extract_chunk(images: Tensor) -> list[Tensor]:
-            return list(map(self._scale_and_round, sources, read(images)))
+            return list(map(self._scale_and_round, pooled_layers, read(images)))
 
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
@@ -128,29 +127,31 @@ class Encoder:
 
         return extract
 
-    def make_differentiable_extractor(self, source: Tap | None = None) -> Forward:
+    def make_differentiable_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from raw float images to their N×F features, with a gradient if the network passes one."""
-        read = self._make_unscaled_reader([source])
+        read = self._make_unscaled_reader([pooled_layer])
 
         def extract(images: Tensor) -> Tensor:
             with self.arithmetic():
-                return self._scale_and_round(source, read(self.preprocess(images))[0])
+                return self._scale_and_round(pooled_layer, read(self.preprocess(images))[0])
 
         return extract
 
-    def embed(self, images: np.ndarray, sources: Sequence[Tap | None] = (None,)) -> Tensor:
-        """Return the N×F features of raw images on the CPU, with those of each source side by side."""
-        extract = self.make_multi_extractor(sources)
-        features = torch.empty(len(images), sum(self.summary.width(source) for source in sources))
+    def embed(self, images: np.ndarray, pooled_layers: Sequence[PooledLayer | None] = (None,)) -> Tensor:
+        """Return the N×F features of raw images on the CPU, with those of each pooled layer side by side."""
+        extract = self.make_multi_extractor(pooled_layers)
+        features = torch.empty(
+            len(images), sum(self.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers)
+        )
         for rows, chunk in self.iter_chunks(images):
             features[rows] = torch.cat(extract(self.preprocess(chunk)), dim=1).cpu()
         return features
 
     # Features as the measures of layers take them: without the scaling of `network.standardise`, and on the CPU.
 
-    def make_layer_reader(self, sources: Sequence[Tap | None]) -> MultiExtractor:
-        """Return a function from raw images to the unscaled N×F features of each source, on the CPU."""
-        read = self._make_unscaled_reader(sources)
+    def make_layer_reader(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
+        """Return a function from raw images to the unscaled N×F features of each pooled layer, on the CPU."""
+        read = self._make_unscaled_reader(pooled_layers)
 
         @torch.no_grad()
         def read_layers(images: Tensor) -> list[Tensor]:
@@ -183,8 +184,8 @@ class Encoder:
         Only a user's learner can make it fail.
         """
         images = torch.zeros(2, *self.shape, device=self.device)
-        with self.arithmetic(), nullcontext() if self.learner.takes_layers else optional():
-            forward = self.learner.for_inspection().frozen_features()
+        with self.arithmetic(), self.learner.inspection_guard():
+            forward = self.learner.copy_for_inspection().frozen_features()
             with FlopCounter() as counter:
                 list(islice(forward(images), layers))
             return counter.operations // len(images)
@@ -196,22 +197,22 @@ class Encoder:
         with self.arithmetic():
             return self.learner.frozen_features()
 
-    def _make_unscaled_reader(self, sources: Sequence[Tap | None]) -> MultiExtractor:
+    def _make_unscaled_reader(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
         """Return a function from one chunk of preprocessed images to features. Call it inside `arithmetic`."""
         forward = self._freeze_network()
 
         def read(images: Tensor) -> list[Tensor]:
-            features = self.summary.read(forward(images), sources)
+            features = self.summary.read_features(forward(images), pooled_layers)
             if not self.settings.network.mirror:
                 return features
-            mirrored = self.summary.read(forward(images.flip(3)), sources)
+            mirrored = self.summary.read_features(forward(images.flip(3)), pooled_layers)
             return [(plain + flipped).div_(2) for plain, flipped in zip(features, mirrored, strict=True)]
 
         return read
 
-    def _scale_and_round(self, source: Tap | None, features: Tensor) -> Tensor:
+    def _scale_and_round(self, pooled_layer: PooledLayer | None, features: Tensor) -> Tensor:
         """Scale the default features. Round all features as a store would, so that storing them changes nothing."""
-        if source is None and self.scaling:
+        if pooled_layer is None and self.scaling:
             features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
         return features.to(DTYPES[self.precision]).float()
 

@@ -29,7 +29,7 @@ def check_features(encoder: Encoder, inputs: Inputs) -> None:
 
     def extract(batch: Tensor, network: LearnerAdapter = learner) -> Tensor:
         with encoder.arithmetic():
-            return encoder.summary.read(network.frozen_features()(batch), [None])[0]
+            return encoder.summary.read_features(network.frozen_features()(batch), [None])[0]
 
     expected = extract(images)
 
@@ -55,7 +55,7 @@ def check_features(encoder: Encoder, inputs: Inputs) -> None:
         require_same(extract(with_other_second_half)[:half], "depend on the other images in its batch")
         require_same(extract(images[:half]), "depend on the size of its batch", _TOLERANCE_ACROSS_BATCH_SIZES)
 
-    reloaded = learner.for_inspection()
+    reloaded = learner.copy_for_inspection()
     require_same(
         extract(images, reloaded), "depend on a value that no parameter or buffer holds; register it as a buffer"
     )

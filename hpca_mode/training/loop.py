@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.errors import Diverged
-from hpca_mode.layers.interface import Step
+from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import Network, Trainable
 from hpca_mode.learners.batches import Batches, Stage
 from hpca_mode.support.seeding import global_streams
@@ -49,17 +49,17 @@ def train_stage(
 
         for index, views, labels in stage_batches:
             step_index = first_step + index
-            step = Step(
+            step = StepInfo(
                 number=previous_steps + step_index,
-                share=step_index / (steps_per_epoch * stage.epochs),
+                progress=step_index / (steps_per_epoch * stage.epochs),
                 seed=seed,
                 labels=labels,
                 layers=stage.layers,
             )
             with callback.around_step(batch_size=len(views[0])):
-                reported = driver.take_batch(views, step)
+                metrics = driver.train_step(views, step)
             divergence.record(steps_done=step_index + 1)
-            callback.on_batch_end(stage, steps_done=index + 1, reported=reported or {})
+            callback.on_batch_end(stage, steps_done=index + 1, metrics=metrics or {})
 
         divergence.check()
         callback.on_last_batch_end(stage)
@@ -91,5 +91,5 @@ class _DivergenceCheck:
         if len(not_finite):
             row, column = not_finite[0].tolist()
             step = self._steps_done - len(self._weight_sums) + row + 1
-            raise Diverged(self._learner.advice_on_divergence(self._layers[column], step))
+            raise Diverged(self._learner.divergence_message(self._layers[column], step))
         self._weight_sums.clear()

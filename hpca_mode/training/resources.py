@@ -17,8 +17,8 @@ from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.inputs import RESIDENT, VIEWS
 from hpca_mode.data.preprocessing import check_zca_size
 from hpca_mode.errors import HpcaError
-from hpca_mode.learners.batches import check_order
-from hpca_mode.learners.summary import ModelSummary, Tap
+from hpca_mode.learners.batches import check_class_order
+from hpca_mode.learners.summary import ModelSummary, PooledLayer
 from hpca_mode.support.memory import GIB, free_memory
 from hpca_mode.support.precision import DTYPES
 from hpca_mode.training.runtime import Runtime
@@ -64,7 +64,7 @@ def estimate_resources(
     Raises:
         HpcaError: If the network, ZCA or the order of the classes cannot work with these images.
     """
-    check_order(settings, data.train)
+    check_class_order(settings, data.train)
     classes = len(data.classes)
     summary = runtime.summarize(settings, data.train.shape, classes)
     fixed_views = VIEWS.get(settings.augmentation, 1)
@@ -73,8 +73,8 @@ def estimate_resources(
 
     # What is held throughout the trial.
     needs_second_network = _needs_second_network(settings, eval_specs)
-    weights = _FLOAT32_BYTES * sum(summary.matrices)
-    weight_copies = summary.copies * weights * (2 if needs_second_network else 1)
+    weights = _FLOAT32_BYTES * sum(summary.matrix_sizes)
+    weight_copies = summary.weight_copies * weights * (2 if needs_second_network else 1)
     zca_matrix, zca_fitting = _estimate_zca_bytes(settings, data.train)
     images_on_device = _estimate_image_bytes_on_device(data, runtime.device)
 
@@ -82,8 +82,8 @@ def estimate_resources(
     largest_pass = max(readout_rows, len(data.train.rows(settings.learning_images)), len(data.test))
     forward_pass = _estimate_forward_bytes(summary, runtime, largest_pass)
     learning = _estimate_learning_bytes(settings, data.train, summary, runtime, fixed_views)
-    head = _estimate_head_bytes(settings.readout, summary.width(), classes)
-    head_training = _estimate_head_training_bytes(settings.readout, summary.width(), classes, readout_rows)
+    head = _estimate_head_bytes(settings.readout, summary.feature_count(), classes)
+    head_training = _estimate_head_training_bytes(settings.readout, summary.feature_count(), classes, readout_rows)
     evaluation = _estimate_evaluation_bytes(summary, data, eval_specs, forward_pass)
     drawing = _estimate_drawing_bytes(summary)
 
@@ -92,7 +92,7 @@ def estimate_resources(
     largest_phase = max(zca_fitting, forward_pass + max(learning_phase, head_training, drawing, evaluation + head))
 
     bytes_by_remedy = {
-        f"reduce {summary.size_key}": weight_copies,
+        f"reduce {summary.size_setting}": weight_copies,
         "reduce --image-size or hebbian.batch_size": learning + forward_pass,
         "reduce --image-size, or set preprocessing=common": zca_matrix + zca_fitting,
         "reduce --image-size, readout.hidden or readout.batch_size": head_training,
@@ -136,8 +136,8 @@ def _estimate_image_bytes_on_device(data: Dataset, device: str) -> int:
 
 
 def _estimate_forward_bytes(summary: ModelSummary, runtime: Runtime, images: int) -> int:
-    chunk_size = max(summary.cpu_chunk, summary.chunk(torch.device(runtime.device), runtime.memory_budget))
-    return min(chunk_size, images) * summary.bytes_an_image
+    chunk_size = max(summary.cpu_chunk_size, summary.chunk_size(torch.device(runtime.device), runtime.memory_budget))
+    return min(chunk_size, images) * summary.bytes_per_image
 
 
 def _estimate_learning_bytes(
@@ -145,7 +145,7 @@ def _estimate_learning_bytes(
 ) -> int:
     cost = runtime.estimate_cost(settings, train.shape, summary, images=len(train) * fixed_views)
     networks = 2 if settings.control == "blind" else 1
-    return networks * _FLOAT32_BYTES * cost.values
+    return networks * _FLOAT32_BYTES * cost.step_values
 
 
 def _estimate_head_bytes(readout: ReadoutSettings, features: int, classes: int) -> int:
@@ -164,7 +164,7 @@ def _estimate_head_training_bytes(readout: ReadoutSettings, features: int, class
 
 def _estimate_drawing_bytes(summary: ModelSummary) -> int:
     """Return the memory for the pictures of a layer's units: six values for each response to each of 25 images."""
-    return _FLOAT32_BYTES * 25 * 6 * sum(summary.responses)
+    return _FLOAT32_BYTES * 25 * 6 * sum(summary.response_counts)
 
 
 def _estimate_evaluation_bytes(
@@ -174,7 +174,7 @@ def _estimate_evaluation_bytes(
     ridge = estimate_ridge_bytes(
         labelled_images=len(data.train.rows("labelled")),
         test_images=len(data.test),
-        features=max(summary.width(source) for source in _list_readout_sources(summary, eval_specs)),
+        features=max(summary.feature_count(pooled_layer) for pooled_layer in _list_readout_layers(summary, eval_specs)),
         classes=len(data.classes),
     )
     largest = max(ridge, _estimate_measure_bytes(summary, len(data.test), eval_specs))
@@ -183,10 +183,10 @@ def _estimate_evaluation_bytes(
     return largest
 
 
-def _list_readout_sources(summary: ModelSummary, eval_specs: Sequence[EvalSpec]) -> list[Tap | None]:
-    """Return the distinct sources of features that readouts are fitted on, with the default features first."""
-    sources = [summary.tap(spec.layer, spec.grid) for spec in eval_specs if spec.measure == ACCURACY]
-    return list(dict.fromkeys([None, *sources]))
+def _list_readout_layers(summary: ModelSummary, eval_specs: Sequence[EvalSpec]) -> list[PooledLayer | None]:
+    """Return the distinct pooled layers that readouts are fitted on, with the default features first."""
+    pooled_layers = [summary.pooled_layer(spec.layer, spec.grid) for spec in eval_specs if spec.measure == ACCURACY]
+    return list(dict.fromkeys([None, *pooled_layers]))
 
 
 def estimate_ridge_bytes(labelled_images: int, test_images: int, features: int, classes: int) -> int:
@@ -212,8 +212,8 @@ def _estimate_measure_bytes(summary: ModelSummary, test_images: int, eval_specs:
     largest = 0
     for image_count, specs in specs_by_image_count.items():
         images = min(image_count or test_images, test_images)
-        sources = {summary.tap(spec.layer, spec.grid) for spec in specs}
-        feature_counts = [summary.width(source) for source in sources]
+        pooled_layers = {summary.pooled_layer(spec.layer, spec.grid) for spec in specs}
+        feature_counts = [summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
         copies = 1
         if any(spec.to for spec in specs):
             copies += 1  # The features of the condition that it is compared with.
@@ -229,8 +229,8 @@ def _estimate_store_bytes(
     summary: ModelSummary, eval_specs: Sequence[EvalSpec], train_rows: int, test_rows: int, precision: str
 ) -> list[int]:
     sizes = []
-    for source in _list_readout_sources(summary, eval_specs):
-        row_bytes = summary.width(source) * DTYPES[precision].itemsize
+    for pooled_layer in _list_readout_layers(summary, eval_specs):
+        row_bytes = summary.feature_count(pooled_layer) * DTYPES[precision].itemsize
         sizes.append(train_rows * row_bytes)
         sizes.append(test_rows * row_bytes)
     return sizes

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from hpca_mode.learners.weight_change import Movement
+from hpca_mode.learners.weight_change import WeightChange
 
 #: The recall of each class in percent, or None for a class without test images.
 ClassRecalls = list[float | None]
@@ -32,7 +32,7 @@ class TrainingResult:
     """What `Trainer.run` returns."""
 
     #: How far each weight matrix moved from its initial value.
-    movements: list[Movement] = field(default_factory=list)
+    matrix_changes: list[WeightChange] = field(default_factory=list)
     #: The time that training took, without the time of probes and snapshots.
     seconds: float = 0.0
     #: None if training resumed from a checkpoint that has no history.
@@ -41,13 +41,13 @@ class TrainingResult:
     @property
     def weight_change(self) -> list[float]:
         """The relative change ‖W − W₀‖/‖W₀‖ of each weight matrix."""
-        return [movement.change for movement in self.movements]
+        return [matrix.change for matrix in self.matrix_changes]
 
     def to_metadata(self) -> dict[str, Any]:
         """Return the entries that a checkpoint's metadata stores for this result."""
         return {
             "seconds": self.seconds,
-            "moved": self.movements,
+            "moved": self.matrix_changes,
             "progress": asdict(self.history) if self.history else None,
         }
 
@@ -55,7 +55,7 @@ class TrainingResult:
     def from_metadata(cls, metadata: dict[str, Any]) -> Self:
         """Rebuild the result from a checkpoint's metadata."""
         return cls(
-            movements=[Movement(*values) for values in metadata["moved"]],
+            matrix_changes=[WeightChange(*values) for values in metadata["moved"]],
             seconds=metadata["seconds"],
             history=TrainingHistory(**metadata["progress"]) if metadata["progress"] else None,
         )

@@ -9,7 +9,7 @@ import torch
 from hpca_mode import learners
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
-from hpca_mode.learners.base import Network, Setup
+from hpca_mode.learners.base import BuildContext, Network
 from hpca_mode.learners.learner import Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.plugins.registry import Registry, builtin
@@ -50,22 +50,22 @@ class Runtime:
         if not isinstance(trial, Trial):
             trial = Trial(seed=trial, control=settings.control_kind)
         context = self._build_context(settings, shape, classes, trial)
-        return self._network_class(settings).for_trial(context)
+        return self._network_class(settings).from_context(context)
 
     def summarize(self, settings: Settings, shape: Shape, classes: int = 0) -> ModelSummary:
         """Return the network's sizes, or raise HpcaError if it cannot take images of this shape."""
         context = self._build_context(settings, shape, classes)
-        return self._network_class(settings).outline_of(context)
+        return self._network_class(settings).summarize(context)
 
     def check_network(self, settings: Settings, shape: Shape, classes: int) -> None:
         """Raise HpcaError if a run would misread the outputs of the network's layers."""
         context = self._build_context(settings, shape, classes)
-        self._network_class(settings).check(context)
+        self._network_class(settings).check_layer_outputs(context)
 
     def estimate_cost(self, settings: Settings, shape: Shape, summary: ModelSummary, images: int) -> CostEstimate:
         """Estimate the cost of training the network with this many images in an epoch."""
         context = self._build_context(settings, shape, classes=0)
-        return self._network_class(settings).effort_of(context, summary, images)
+        return self._network_class(settings).estimate_cost(context, summary, images)
 
     outline = summarize  # SHIM
     check = check_network  # SHIM
@@ -76,13 +76,15 @@ class Runtime:
             return builtin("upstream", learners.UPSTREAMS[settings.benchmark])
         return self.registry.network_class(settings)
 
-    def _build_context(self, settings: Settings, shape: Shape, classes: int, trial: Trial | None = None) -> Setup:
-        return Setup(
+    def _build_context(
+        self, settings: Settings, shape: Shape, classes: int, trial: Trial | None = None
+    ) -> BuildContext:
+        return BuildContext(
             settings=settings,
             shape=shape,
             classes=classes,
             trial=trial or Trial(control=settings.control_kind),
             device=torch.device(self.device),
             dtype=DTYPES[self.precision],
-            library=self.registry,
+            registry=self.registry,
         )

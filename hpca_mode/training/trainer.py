@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,13 +17,9 @@ from hpca_mode.data.dataset import Split
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import Preprocessing, fit_preprocessing
 from hpca_mode.data.views import Views
-from hpca_mode.learners.adapter import LearnerAdapter
 from hpca_mode.learners.base import Network, NotResumable, Trainable
-from hpca_mode.learners.batches import Batches, Stage, batches_in_an_epoch, check_order
-from hpca_mode.learners.controls import Blind, Matched, Untrained
-from hpca_mode.learners.layer_list import LayerList
+from hpca_mode.learners.batches import Batches, Stage, check_class_order, count_batches_per_epoch
 from hpca_mode.learners.learner import Trial
-from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
 from hpca_mode.migrations import checkpoints
 from hpca_mode.migrations.work_folder import add_missing_history
 from hpca_mode.training.callbacks import (
@@ -71,14 +67,14 @@ class Trainer:
         self.seed = seed
         self.runtime = runtime
         self.device = torch.device(runtime.device)
-        self.classes = classes or int(train.labels.max()) + 1
+        classes = classes or int(train.labels.max()) + 1
 
-        summary = runtime.summarize(settings, train.shape, self.classes)
+        summary = runtime.summarize(settings, train.shape, classes)
         preprocessing = fit_preprocessing(settings, train).to(self.device)
         inputs = self._select_inputs(train, preprocessing)
-        total_steps = settings.hebbian.epochs * batches_in_an_epoch(inputs, settings)
+        total_steps = settings.hebbian.epochs * count_batches_per_epoch(inputs, settings.hebbian)
         trial = Trial(condition=condition, seed=seed, control=settings.control_kind, steps=total_steps)
-        learner = runtime.build(settings, train.shape, trial, self.classes)
+        learner = runtime.build(settings, train.shape, trial, classes)
 
         self.encoder = Encoder(
             settings=settings,
@@ -90,7 +86,7 @@ class Trainer:
             precision=runtime.precision,
             memory_budget=runtime.memory_budget,
         )
-        self.stages = learner.training_stages(settings)
+        self.stages = learner.training_stages()
         self.batches = self._make_batches(inputs)
         #: The steps that each layer took in earlier calls of `run`.
         self._previous_steps = 0
@@ -150,14 +146,13 @@ class Trainer:
     def _make_driver(self, matched_lengths: list[Tensor] | None) -> Trainable:
         """Return what takes the training steps: the network itself, or the control that wraps it."""
         learner = self.encoder.learner
-        if matched_lengths or not self.settings.plastic:
-            return _without_learning(learner, matched_lengths)
-        if self.settings.control != "blind":
-            return learner
-        if isinstance(learner, LearnerAdapter):
-            return BlindSynapses(learner, replace(self.batches, inputs=self.batches.inputs.as_resampled_noise()))
-        noise = replace(self.batches, inputs=self.batches.inputs.as_noise())
-        return Blind(cast(LayerList, learner), cast(LayerList, self.build_initial_network()), noise)
+        if matched_lengths:
+            return learner.matched_control(matched_lengths)
+        if not self.settings.plastic:
+            return learner.untrained_control()
+        if self.settings.control == "blind":
+            return learner.blind_control(self.batches)
+        return learner
 
     def _resume(self, driver: Trainable, checkpoint: Checkpoint) -> int:
         """Load the checkpoint into `driver` and `self.result`, and return the number of finished stages."""
@@ -186,7 +181,7 @@ class Trainer:
     def _select_inputs(self, train: Split, preprocessing: Preprocessing) -> Inputs:
         """Return the images to learn from. A supervised condition gets only those whose labels its readout gets."""
         settings = self.settings
-        check_order(settings, train)
+        check_class_order(settings, train)
         augment = settings.hebbian.augment
         inputs = Inputs(train, settings.learning_images, preprocessing, settings, self.seed, augment, self.device)
         return inputs.few(settings.learning_labels_per_class)
@@ -194,7 +189,7 @@ class Trainer:
     def _make_batches(self, inputs: Inputs) -> Batches:
         views = Views(self.settings, inputs.split.shape[1:], self.runtime.registry)
         # The chunk size groups the random draws. So it is the CPU's on every device, whatever memory is free.
-        return Batches(inputs, self.settings, self.encoder.summary.cpu_chunk, views)
+        return Batches(inputs, self.settings, self.encoder.summary.cpu_chunk_size, views)
 
     # Services for the callbacks.
 
@@ -210,37 +205,26 @@ class Trainer:
         yield
         self.result.seconds -= time.perf_counter() - start
 
-    def build_initial_network(self) -> Network:
-        """Build a copy of the network as it was before training."""
-        learner = self.encoder.learner
-        if isinstance(learner, LearnerAdapter):
-            return learner.fresh_copy()
-        return self.runtime.build(self.settings, self.encoder.shape, self.seed, self.classes)
-
     def snapshot(self, unfinished_stages: Sequence[Stage]) -> Encoder:
         """Return a copy of the encoder as it is now, without feature scaling.
 
         The copy runs through `unfinished_stages` without learning, which gives their layers normalisation statistics
         and whitening.
         """
-        copy = self.build_initial_network()
+        copy = self.encoder.learner.fresh_copy()
         copy.load_model_state(self.encoder.learner.model_state())
-        driver = _without_learning(copy)
+        driver = copy.untrained_control()
         for stage in unfinished_stages:
             train_stage(copy, driver, self.batches, stage)
         return replace(self.encoder, learner=copy, scaling={})
 
     use = set_data  # SHIM
     release = release_data  # SHIM
-    fresh = build_initial_network  # SHIM
 
+    def fresh(self) -> Network:  # SHIM
+        return self.encoder.learner.fresh_copy()
 
-def _without_learning(learner: Network, lengths: list[Tensor] | None = None) -> Trainable:
-    """Return the control that keeps the network's weights as they are, or gives them these lengths."""
-    if isinstance(learner, LearnerAdapter):
-        return FixedSynapses(learner, lengths)
-    layers = cast(LayerList, learner)
-    return Matched(layers, lengths) if lengths else Untrained(layers)
+    build_initial_network = fresh  # SHIM
 
 
 def learn_encoder(

@@ -49,7 +49,7 @@ def collect_numbers(outcome):
     weights = [*outcome.encoder.learner.weight_matrices(), *outcome.head.parameters()]
     return {
         "weights": [weight.tolist() for weight in weights],
-        "movements": outcome.result.movements,
+        "matrix_changes": outcome.result.matrix_changes,
         "loss": outcome.history.loss,
         "accuracy": outcome.history.accuracy,
     }

@@ -255,14 +255,14 @@ def test_backprop_trains_every_kind_of_layer_and_needs_the_labels():
     learned = trial(settings, data)[1]
     assert settings.supervised and min(learned.weight_change) > 1e-3
     shuffled = replace(data, train=Split(data.train.images, data.train.labels[::-1].copy()))
-    assert trial(settings, shuffled)[1].movements != learned.movements
+    assert trial(settings, shuffled)[1].matrix_changes != learned.matrix_changes
 
 
 @pytest.mark.parametrize("rule", ["hpca-sparse", "trace", "forward-forward"])
 def test_a_local_layer_learns_from_sampled_patches(rule):
     schedule = {"hebbian__schedule": "patches", "patches__steps": 3, "hebbian__batch_size": 16}
     learned = trial(layered({"kind": "local", "channels": 4, "stride": 3}, {"channels": 4}, rule=rule, **schedule))[1]
-    assert all(layer.angle > 0.1 and layer.length_ratio == pytest.approx(1) for layer in learned.movements)
+    assert all(layer.angle > 0.1 and layer.length_ratio == pytest.approx(1) for layer in learned.matrix_changes)
 
 
 def test_standardised_features_have_mean_0_and_sd_one_half():

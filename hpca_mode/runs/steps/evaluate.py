@@ -12,8 +12,8 @@ from hpca_mode.evaluation.evaluator import FairPenalty, Readouts, no_penalty
 from hpca_mode.evaluation.metrics.layer import MeasuredLayer, MeasuredLayers, measure_layer
 from hpca_mode.evaluation.rehearsal import Rehearsal
 from hpca_mode.runs.compared import load_compared_encoder
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.recorder import Recorder
 from hpca_mode.runs.records import Measurement
 from hpca_mode.runs.worker_context import WorkerContext
@@ -54,7 +54,7 @@ def make_penalty_selector(
     if not (settings.supervised and settings.plastic):
         return no_penalty
     checkpoint_path = JobFiles(context, job).penalty_checkpoint_path(settings)
-    return Rehearsal(settings, data, job.seed, runtime, context.points, checkpoint_path).penalty
+    return Rehearsal(settings, data, job.seed, runtime, context.eval_specs, checkpoint_path).penalty
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class TrialEvaluator:
 
     def measure_accuracies(self, evaluator: Readouts, pending: PendingEvaluations) -> None:
         """Measure these accuracies on the evaluator's features. Specs that amount to the same are measured once."""
-        conditions = self.context.folder.manifest().conditions
+        conditions = self.context.folder.read_spec().conditions
         tasks = [(name, spec) for name, specs in pending.by_condition.items() for spec in specs]
         # The evaluator keeps the features of one number of labels at a time.
         tasks.sort(key=lambda task: task[1].labels_per_class or 0)
@@ -105,9 +105,9 @@ class TrialEvaluator:
         """Pass over the images of one data set once for the accuracies, and once for the measures of layers."""
         pending = pending.select(lambda spec: spec.digest == digest)
         if digest:
-            data = self.context.other_data(pending.specs[0], encoder.settings.data, encoder.shape)
+            data = self.context.data.select_other(pending.specs[0].evaluation, encoder.settings.data, encoder.shape)
         else:
-            data = self.context.data(encoder.settings.data)
+            data = self.context.data.select(encoder.settings.data)
 
         accuracies, layer_measures = pending.split(lambda spec: spec.measure == ACCURACY)
         if accuracies.specs:

@@ -10,8 +10,8 @@ from hpca_mode.data.dataset import Dataset
 from hpca_mode.evaluation.accuracy import recalls
 from hpca_mode.evaluation.evaluator import Readouts
 from hpca_mode.evaluation.readouts import ridge_readout
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.files import write_atomically
 from hpca_mode.training.callbacks import Callback, ClassRecallProbe, CostCounter, Snapshots
@@ -44,7 +44,7 @@ def learn_features(
         matched_lengths = _load_or_learn_lengths(context, job, settings.as_control(None), data, runtime)
 
     callbacks: list[Callback] = []
-    if not context.tuning:
+    if not context.is_tuning:
         callbacks.append(CostCounter())
         if not settings.is_control:
             callbacks.append(ClassRecallProbe(partial(_measure_recalls, data=data, seed=job.seed, runtime=runtime)))
@@ -68,10 +68,10 @@ def save_unit_pictures(context: WorkerContext, seed: int, names: list[str], enco
 
     Only seed 0 is drawn, and neither a tuning trial nor a matched control is.
     """
-    if not names or seed != 0 or context.tuning or encoder.settings.control == "matched":
+    if not names or seed != 0 or context.is_tuning or encoder.settings.control == "matched":
         return
     with encoder.arithmetic():
-        pictures = encoder.learner.unit_pictures()
+        pictures = encoder.learner.render_units()
     for layer, picture in enumerate(pictures):
         for name in names:
             write_atomically(context.folder.figure_path(name, layer), picture)
@@ -90,8 +90,8 @@ def _load_or_learn_lengths(
 
 def _is_compared_with(context: WorkerContext, job: Job, control: str | None) -> bool:
     """Return whether an evaluation's `to` names one of the job's conditions that is this kind of control."""
-    conditions = context.folder.manifest().conditions
-    compared_names = [spec.to for spec in context.points if spec.to and spec.to in job.conditions]
+    conditions = context.folder.read_spec().conditions
+    compared_names = [spec.to for spec in context.eval_specs if spec.to and spec.to in job.conditions]
     return any(conditions[name].settings.control == control for name in compared_names)
 
 

@@ -17,10 +17,10 @@ from hpca_mode.evaluation.readouts import ridge_readout
 from hpca_mode.evaluation.readouts.head import Head, History
 from hpca_mode.model import Model
 from hpca_mode.runs import cost
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.recorder import Recorder
-from hpca_mode.runs.records import Measurement, Ridge
+from hpca_mode.runs.records import Measurement, RidgeRecord
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.results import TrainingHistory, TrainingResult
@@ -62,7 +62,7 @@ class ReadoutTrainer:
         self.encoder = evaluator.encoder
         self.result = result
         #: The verdict's readout for each number of labels per class.
-        self._ridge_records: dict[int | None, Ridge] = {}
+        self._ridge_records: dict[int | None, RidgeRecord] = {}
 
     def train_all(self, names: list[str], recorder: Recorder) -> set[str]:
         """Train the readout of each of these conditions, and save its record.
@@ -85,12 +85,12 @@ class ReadoutTrainer:
 
     def _train(self, name: str, recorder: Recorder) -> None:
         context = self.context
-        settings = context.folder.manifest().conditions[name].settings
+        settings = context.folder.read_spec().conditions[name].settings
 
         head, head_history = self.evaluator.fit(settings.readout, self.files.readout_checkpoint(settings))
         if context.keep_models:
             model = Model(self.encoder, head, self.data.classes, settings, self.data.scale)
-            model.save(context.folder.model_path(name, self.seed), context.library)
+            model.save(context.folder.model_path(name, self.seed), context.registry)
         seconds = {
             "hebbian": self.result.seconds,
             "features": self.evaluator.feature_seconds,
@@ -101,8 +101,8 @@ class ReadoutTrainer:
         ridge = self._fit_ridge(settings.readout.labels_per_class)
         seconds["ridge"] = time.perf_counter() - start
 
-        default_measurements = [] if context.tuning else self._default_measurements
-        own_accuracy = None if context.tuning else _measure_own_accuracy(self.evaluator)
+        default_measurements = [] if context.is_tuning else self._default_measurements
+        own_accuracy = None if context.is_tuning else _measure_own_accuracy(self.evaluator)
         recorder.save_result(
             name,
             own_accuracy,
@@ -116,14 +116,14 @@ class ReadoutTrainer:
             **_describe_training(self.result),
         )
 
-    def _fit_ridge(self, labels_per_class: int | None) -> Ridge:
+    def _fit_ridge(self, labels_per_class: int | None) -> RidgeRecord:
         """Fit the ridge readout that the verdict rests on, unless another condition has done so."""
         if labels_per_class not in self._ridge_records:
             fit = ridge_readout.for_verdict(self.evaluator, labels_per_class)
             predictions = fit.predictions.cpu().numpy()
             test = self.data.test
             recalls = [np.mean(predictions[test.labels == label] == label) for label in np.unique(test.labels)]
-            self._ridge_records[labels_per_class] = Ridge(
+            self._ridge_records[labels_per_class] = RidgeRecord(
                 balanced_accuracy=100 * np.mean(recalls),
                 penalty=fit.penalty,
                 layer=fit.layer,
@@ -158,7 +158,7 @@ class ReadoutTrainer:
             "readout_parameters": sum(parameter.numel() for parameter in head.parameters()),
             "feature_parameters": self.encoder.learner.parameter_count(),
         }
-        if not self.context.tuning:
+        if not self.context.is_tuning:
             counts |= _count_costs(self.encoder, self.result.history)
         return counts
 
@@ -183,8 +183,8 @@ def _count_costs(encoder: Encoder, history: TrainingHistory | None) -> dict[str,
 def _describe_training(result: TrainingResult) -> dict[str, Any]:
     """Return the fields of a record that come from training the encoder."""
     history = result.history or TrainingHistory()
-    angles = [movement.angle for movement in result.movements]
-    length_ratios = [movement.length_ratio for movement in result.movements]
+    angles = [change.angle for change in result.matrix_changes]
+    length_ratios = [change.length_ratio for change in result.matrix_changes]
     return {
         "weight_change": result.weight_change,
         # A record has a value for every layer or for none. They may be unknown for the layers of a resumed checkpoint.

@@ -7,8 +7,8 @@ import torch
 from hpca_mode import fastpaths
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
-from hpca_mode.runs.folder import Job
 from hpca_mode.runs.job_files import JobFiles
+from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.devices import choose_precision
 from hpca_mode.training import resources
@@ -22,12 +22,11 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
         HpcaError: If the device lacks the run's precision, if the data or the user's code has changed since the run
             started, or if a trial does not fit in memory.
     """
-    run_spec = context.folder.manifest()
+    run_spec = context.folder.read_spec()
     conditions = [run_spec.conditions[name] for name in names]
     choose_precision(run_spec.precision, device)  # A cluster's node may lack what the login node has.
-    data = context.data(conditions[0].settings.data)
-    code = context.library.code(conditions[0].settings.own_code)
-    if data.digest != conditions[0].images or code not in ("", conditions[0].code):
+    data = context.data.select(conditions[0].settings.data)
+    if not context.is_unchanged(conditions[0]):
         raise HpcaError("the data or your code changed after this run started; undo the change, or use a new --out")
 
     files = JobFiles(context, job)
@@ -36,7 +35,7 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
         device=str(device),
         precision=run_spec.precision,
         scratch=files.path,
-        registry=context.library,
+        registry=context.registry,
     )
     free_bytes = resources.measure_free_memory(device, context.workers)
     if device.type != "cpu":
@@ -44,7 +43,7 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
         runtime = replace(runtime, memory_budget=memory_budget)
 
     estimates = [
-        resources.estimate_resources(condition.settings, data, runtime, context.points) for condition in conditions
+        resources.estimate_resources(condition.settings, data, runtime, context.eval_specs) for condition in conditions
     ]
     largest = max(estimates, key=lambda estimate: estimate.memory_bytes)
     # Several workers on a CPU were checked together before they started, and by now hold some of the memory.
@@ -53,5 +52,5 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
     feature_bytes = resources.choose_feature_budget(largest, context.feature_bytes, free_bytes)
 
     files.path.mkdir(parents=True, exist_ok=True)
-    fastpaths.taken.clear()  # A record lists the fast paths that its own trial took.
+    fastpaths.used.clear()  # A record lists the fast paths that its own trial took.
     return data, replace(runtime, feature_bytes=feature_bytes)

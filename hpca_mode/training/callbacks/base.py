@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from hpca_mode.layers.interface import Reported
+from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class Callback:
         """Return a context manager to enter while the network takes one step."""
         return nullcontext()
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
-        """Run after each step. `steps_done` counts within the stage, and `reported` holds values such as the loss."""
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
+        """Run after each step. `steps_done` counts within the stage, and `metrics` holds values such as the loss."""
 
     def on_last_batch_end(self, stage: Stage) -> None:
         """Run after a stage's steps, but before closing the stage can fold a whitening matrix into the weights."""
@@ -101,9 +101,9 @@ class CallbackList(Callback):
     def around_step(self, batch_size: int) -> AbstractContextManager[object]:
         return _enter_all(callback.around_step(batch_size) for callback in self.callbacks)
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         for callback in self.callbacks:
-            callback.on_batch_end(stage, steps_done, reported)
+            callback.on_batch_end(stage, steps_done, metrics)
 
     def on_last_batch_end(self, stage: Stage) -> None:
         for callback in self.callbacks:

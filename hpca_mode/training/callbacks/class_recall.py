@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from hpca_mode.layers.interface import Reported
+from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
 from hpca_mode.training.callbacks.base import Callback
 from hpca_mode.training.encoder import Encoder
@@ -29,14 +29,14 @@ class ClassRecallProbe(Callback):
     def on_stage_begin(self, stage: Stage) -> None:
         self._class_ending_at_step = self._choose_phases(stage)
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         trainer = self.trainer
         label = self._class_ending_at_step.get(stage.epoch * trainer.steps_per_stage + steps_done)
         if label is None:
             return
         with trainer.pause_timer():
             # Weights that learn from sampled patches apply to images only once their stage has been closed.
-            snapshot = trainer.snapshot([stage] if trainer.encoder.learner.folds_at_stage_end else [])
+            snapshot = trainer.snapshot([stage] if trainer.encoder.learner.samples_patches else [])
             trainer.history.by_class.append((label, self.measure_recalls(snapshot)))
 
     def _choose_phases(self, stage: Stage) -> dict[int, int]:
@@ -46,6 +46,6 @@ class ClassRecallProbe(Callback):
         trains_last_layers = stage.layers == trainer.stages[-1].layers
         if not trainer.settings.by_class or not trains_last_layers:
             return {}
-        phases = list(trainer.batches.turns(stage, trainer.steps_per_stage * stage.epochs).items())
+        phases = list(trainer.batches.class_end_steps(stage, trainer.steps_per_stage * stage.epochs).items())
         stride = math.ceil(len(phases) / MAX_PROBED_PHASES)
         return dict(phases[::-stride])  # Counted from the end, so that the last phase is always probed.

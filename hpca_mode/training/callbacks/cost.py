@@ -3,10 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
-from hpca_mode.layers.interface import Step
+from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import NotResumable
 from hpca_mode.learners.batches import Stage
-from hpca_mode.learners.inspection import optional
 from hpca_mode.support.seeding import global_streams
 from hpca_mode.training.callbacks.base import Callback
 from hpca_mode.training.flop_counter import FlopCounter
@@ -57,7 +56,7 @@ class CostCounter(Callback):
 
     @property
     def _counts_on_copy(self) -> bool:
-        return not self.trainer.encoder.learner.takes_layers
+        return self.trainer.encoder.learner.wraps_learner
 
     def _scale_first_step(self, stage: Stage) -> _StageCost:
         """Return the cost of the stage that has just ended, from the counts of its setup and its first step."""
@@ -73,7 +72,7 @@ class CostCounter(Callback):
         encoder = self.trainer.encoder
         frozen_layers = stage.layers[0]
         # Patches are sampled during the stage's setup, so their pass through the frozen layers is counted there.
-        if frozen_layers == 0 or encoder.learner.folds_at_stage_end:
+        if frozen_layers == 0 or encoder.learner.samples_patches:
             return 0
         return self.trainer.settings.views * (encoder.count_operations(frozen_layers) or 0)
 
@@ -83,14 +82,14 @@ class CostCounter(Callback):
             return _StageCost(operations=0, peak_bytes=0)
         learner = self.trainer.encoder.learner
         batches = self.trainer.batches
-        with optional(), global_streams(batches.inputs.seed, "counting", device=batches.inputs.device):
-            copy = self.trainer.build_initial_network()
+        with learner.inspection_guard(), global_streams(batches.inputs.seed, "counting", device=batches.inputs.device):
+            copy = learner.fresh_copy()
             if stage.epoch > 0:
                 with suppress(NotResumable):
                     copy.load_training_state(learner.training_state())
-            batch = next(batches.of_images(stage, None))
+            batch = next(batches.image_batches(stage))
             with FlopCounter() as counter:
-                copy.take_batch(batch.views, Step(labels=batch.labels))
-            operations = counter.operations * batches.images_in_an_epoch // len(batch.views[0])
+                copy.train_step(batch.views, StepInfo(labels=batch.labels))
+            operations = counter.operations * batches.images_per_epoch // len(batch.views[0])
             return _StageCost(operations, counter.peak_bytes)
-        return None  # The learner raised an error, which the `with` statement has suppressed.
+        return None  # The learner raised an error, which the guard has suppressed.

@@ -2,7 +2,7 @@
 
 import math
 
-from hpca_mode.layers.interface import Reported
+from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
 from hpca_mode.training.callbacks.base import Callback
 
@@ -18,11 +18,11 @@ class LearningCurves(Callback):
 
     def on_stage_begin(self, stage: Stage) -> None:
         self._steps_per_point = math.ceil(self.trainer.steps_per_stage * stage.epochs / CURVE_POINTS)
-        self._reports: list[Reported] = []
+        self._reports: list[StepMetrics] = []
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         trainer = self.trainer
-        self._reports.append(reported)
+        self._reports.append(metrics)
         if steps_done % self._steps_per_point == 0 or steps_done == trainer.steps_per_stage:
             images_in_stage = trainer.images_per_stage * steps_done // trainer.steps_per_stage
             self._add_points(images_seen=trainer.history.images + images_in_stage)

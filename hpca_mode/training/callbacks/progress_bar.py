@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hpca_mode.layers.interface import Reported
+from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
 from hpca_mode.support import console
 from hpca_mode.training.callbacks.base import Callback
@@ -20,5 +20,5 @@ class ProgressBar(Callback):
             self._advance = advance
             yield
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         self._advance(1)

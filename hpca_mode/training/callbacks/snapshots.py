@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from hpca_mode.layers.interface import Reported
+from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
 from hpca_mode.training.callbacks.base import Callback
 from hpca_mode.training.encoder import Encoder
@@ -26,7 +26,7 @@ class Snapshots(Callback):
     def on_train_begin(self) -> None:
         self._take_due_snapshots(stage_index=0, fraction_done=0)
 
-    def on_batch_end(self, stage: Stage, steps_done: int, reported: Reported) -> None:
+    def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         trainer = self.trainer
         stages_done = trainer.stage_index + steps_done / trainer.steps_per_stage
         with trainer.pause_timer():
@@ -43,7 +43,7 @@ class Snapshots(Callback):
         while self._pending and self._pending[0] <= fraction_done and self._pending[0] < 1:
             # Layers whose stages are still to come have no normalisation statistics yet. But one step of a user's
             # learner sets the statistics of all its layers.
-            has_statistics = fraction_done > 0 and not trainer.encoder.learner.takes_layers
+            has_statistics = fraction_done > 0 and trainer.encoder.learner.wraps_learner
             snapshot = trainer.snapshot([] if has_statistics else trainer.stages[stage_index:])
             snapshot.fit_scaling(trainer.batches.inputs)
             self.on_snapshot(self._pending.pop(0), snapshot)

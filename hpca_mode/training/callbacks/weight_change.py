@@ -1,16 +1,16 @@
 """The callback that measures how far the weights move."""
 
 from hpca_mode.learners.batches import Stage
-from hpca_mode.learners.weight_change import Start
+from hpca_mode.learners.weight_change import InitialWeights
 from hpca_mode.training.callbacks.base import Callback
 
 
 class WeightChangeTracker(Callback):
-    """Fills `result.movements`, by comparing each weight matrix after its last step with its initial value."""
+    """Fills `result.matrix_changes`, by comparing each weight matrix after its last step with its initial value."""
 
     def on_train_begin(self) -> None:
         learner = self.trainer.encoder.learner
-        self._initial = Start(learner.weight_matrices(), learner.kernel_matrices(), learner.folds_at_stage_end)
+        self._initial = InitialWeights(learner.weight_matrices(), learner.kernel_matrices(), learner.samples_patches)
 
     def on_last_batch_end(self, stage: Stage) -> None:
         # Closing the stage may fold a whitening matrix into the weights, and that is not learning.
@@ -25,8 +25,8 @@ class WeightChangeTracker(Callback):
     def _measure_first(self, count: int) -> None:
         """Measure those of the first `count` weight matrices that are not measured yet."""
         learner = self.trainer.encoder.learner
-        movements = self.trainer.result.movements
+        matrix_changes = self.trainer.result.matrix_changes
         weights = learner.weight_matrices()
         kernels = learner.kernel_matrices()
-        for index in range(len(movements), count):
-            movements.append(self._initial.movement(index, weights[index], kernels[index]))
+        for index in range(len(matrix_changes), count):
+            matrix_changes.append(self._initial.measure_change(index, weights[index], kernels[index]))
