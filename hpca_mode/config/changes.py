@@ -1,73 +1,119 @@
-"""Changes to settings as users write them, in a study file, in `--set`, or in Python."""
+"""The parsing of changes to the settings, as users write them in a study file, with `--set`, or in Python."""
 
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from hpca_mode.config import reader
-from hpca_mode.config.base import flatten
-from hpca_mode.config.keys import KEYS, ONE_LAYER
+from hpca_mode.config.base import flatten_sections
+from hpca_mode.config.keys import KEYS, NUMBERED_LAYER_KEY
+from hpca_mode.config.yaml_reader import parse_yaml
 from hpca_mode.errors import HpcaError, unknown
 
 
-class Changes(NamedTuple):
-    """Dotted key → value, and where they were written, for messages."""
+class ChangeSet(NamedTuple):
+    """Changes to the settings that were written in one place, such as one condition of a study."""
 
+    #: The new values by their dotted keys. They are not validated yet, and numbers may still be text.
     values: dict[str, Any]
+    #: Where they were written. Messages about them start with this.
     origin: str
-    #: Ours, not the user's: its lists give way to whatever depth is asked for.
+    #: Whether they ship with hpca-mode. Bundled per-layer lists adapt to a network of any depth.
     bundled: bool = False
 
 
-def dotted(key: str, value: Any) -> dict[str, Any]:
-    """One entry as dotted keys. The `name` of a rule or a learner becomes the key `rule` or `learner`."""
-    if key == "layers" and isinstance(value, dict):
-        return {name: item for inner in value for name, item in dotted(f"layers.{inner}", value[inner]).items()}
-    if re.fullmatch(r"layers\.\w+", key) and isinstance(value, dict):
-        return {name: item for inner in value for name, item in dotted(f"{key}.{inner}", value[inner]).items()}
-    flat = {key: value} if "rule." in key or "learner." in key else flatten({key: value})
-    names = {name: name.removesuffix(".name") for name in flat if name.endswith(("rule.name", "learner.name"))}
-    return {short: flat[name] for name, short in names.items()} | {key: flat[key] for key in flat if key not in names}
+NO_CHANGES = ChangeSet({}, "")
 
 
-def changes(values: dict[str, Any], origin: str, also: tuple[str, ...] = ()) -> Changes:
-    """From nested or dotted keys. `also` are the other keys that a mistyped one may have meant."""
+def to_dotted_keys(key: str, value: Any) -> dict[str, Any]:
+    """Flatten one entry of a study into dotted keys.
+
+    The `name` of a rule or a learner becomes the key `rule` or `learner`, and comes before the options. For example,
+    `rule: {delta: 1, name: krotov}` gives `{"rule": "krotov", "rule.delta": 1}`.
+    """
+    if isinstance(value, dict) and re.fullmatch(r"layers(\.\w+)?", key):
+        flat: dict[str, Any] = {}
+        for inner_key, inner_value in value.items():
+            flat |= to_dotted_keys(f"{key}.{inner_key}", inner_value)
+        return flat
+
+    is_option = "rule." in key or "learner." in key  # An option's value may itself be a mapping.
+    flat = {key: value} if is_option else flatten_sections({key: value})
+    names = {}
+    others = {}
+    for flat_key, flat_value in flat.items():
+        if flat_key.endswith(("rule.name", "learner.name")):
+            names[flat_key.removesuffix(".name")] = flat_value
+        else:
+            others[flat_key] = flat_value
+    return names | others
+
+
+def _check_key(key: str, origin: str, other_keys: tuple[str, ...]) -> None:
+    if key.startswith("layers.") and not NUMBERED_LAYER_KEY.fullmatch(key):
+        raise HpcaError(f"{origin}: `layers` takes a list, and one layer's key is written as layers.1.channels")
+    if key in KEYS or key.startswith(("rule.", "learner.", "layers.")):
+        return
+    # Keys with the same last word make the best suggestions: `learning_rate` leads to `hebbian.rate`.
+    last_words = (key.split(".")[-1], key.split("_")[-1])
+    similar_keys = [valid_key for valid_key in KEYS if valid_key.split(".")[-1] in last_words]
+    raise HpcaError(f"{origin}: {unknown('key', key, similar_keys or KEYS + other_keys)}")
+
+
+def parse_changes(values: dict[str, Any], origin: str, other_keys: tuple[str, ...] = ()) -> ChangeSet:
+    """Flatten nested or dotted keys into a change set, and raise HpcaError for an unknown or repeated key.
+
+    Args:
+        values: The changes as they were written.
+        origin: Where they were written, for messages.
+        other_keys: Keys that are no settings but are valid in the same place, to suggest for a mistyped key.
+    """
     flat: dict[str, Any] = {}
-    for outer, value in values.items():
-        for key, item in dotted(str(outer), value).items():
+    for outer_key, outer_value in values.items():
+        for key, value in to_dotted_keys(str(outer_key), outer_value).items():
             if key in flat:
                 raise HpcaError(f"{origin}: the key {key!r} is given twice")
-            if key.startswith("layers.") and not ONE_LAYER.fullmatch(key):
-                raise HpcaError(f"{origin}: `layers` takes a list, and one layer's key is written as layers.1.channels")
-            if key not in KEYS and not key.startswith(("rule.", "learner.", "layers.")):
-                same_ending = [
-                    known for known in KEYS if known.split(".")[-1] in (key.split(".")[-1], key.split("_")[-1])
-                ]
-                raise HpcaError(f"{origin}: {unknown('key', key, same_ending or KEYS + also)}")
-            flat[key] = item
-    return Changes(flat, origin)
+            _check_key(key, origin, other_keys)
+            flat[key] = value
+    return ChangeSet(flat, origin)
 
 
-def from_flags(assignments: list[str]) -> Changes:
+def parse_set_flags(assignments: list[str]) -> ChangeSet:
+    """Parse the `KEY=VALUE` arguments of `--set`, in which each value is YAML."""
     values = {}
     for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or not text:
+        key, _, text = assignment.partition("=")
+        key = key.strip()
+        text = text.strip()
+        if not text:
             raise HpcaError(f"--set {assignment}: write KEY=VALUE, as in readout.epochs=20")
         if key in values:
             raise HpcaError(f"--set: the key {key!r} is given twice")
-        values[key] = reader.parse(text, f"--set {key}")
-    return changes(values, "--set")
+        values[key] = parse_yaml(text, f"--set {key}")
+    return parse_changes(values, "--set")
 
 
-def from_mapping(values: dict[str, Any]) -> Changes:
-    """`set=` in Python. Text is read as it would be after `--set KEY=`."""
-    return changes({k: reader.parse(v, f"set {k}") if isinstance(v, str) else v for k, v in values.items()}, "set")
+def parse_set_mapping(values: dict[str, Any]) -> ChangeSet:
+    """Parse the `set=` argument of the Python API. A string is read as it would be after `--set KEY=`."""
+    parsed = {}
+    for key, value in values.items():
+        parsed[key] = parse_yaml(value, f"set {key}") if isinstance(value, str) else value
+    return parse_changes(parsed, "set")
 
 
-def plain(value: Any) -> Any:
-    """Python's values as a study file would hold them: arrays and tuples as lists, numpy's numbers as Python's."""
+def to_plain_values(value: Any) -> Any:
+    """Convert arrays, tuples and ranges to lists, and numpy's numbers to Python's, at any depth."""
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return [plain(item) for item in value] if isinstance(value, list | tuple | range) else value
+        return {key: to_plain_values(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [to_plain_values(item) for item in value]
+    return value
+
+
+Changes = ChangeSet  # SHIM
+changes = parse_changes  # SHIM
+from_flags = parse_set_flags  # SHIM
+from_mapping = parse_set_mapping  # SHIM
+plain = to_plain_values  # SHIM
+dotted = to_dotted_keys  # SHIM

@@ -1,141 +1,189 @@
-"""A study's `evaluate:`: further measurements of features that are learned once."""
+"""The `evaluate` section of a study, which asks for further measurements of the learned features.
+
+An `Evaluation` is what the user writes. Its keys may hold lists, and each combination of values is one `EvalSpec`.
+"""
 
 from itertools import product
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from hpca_mode import evaluation as measures
+from hpca_mode.config import builtin_names
 from hpca_mode.config.base import OneOrMore, SettingsModel, setting
 from hpca_mode.errors import unknown
 
-#: What the table of measurements calls a condition's own readout.
+#: The name of a condition's own readout, in the table of measurements.
 PROTOCOL = "protocol"
+#: The default measure, which is the only one that trains a classifier.
 ACCURACY = "accuracy"
-#: The evaluation, and the readout, of a learner that classifies images itself with `predict`.
+#: The name of the evaluation, and of the readout, for a learner that classifies images itself with `predict`.
 OWN: Final = "own"
-#: The evaluation that every trial gets. No study can give this name.
+#: The name of the evaluation that every trial gets. Its space keeps any study from using it.
 BY_DEFAULT = "by default"
-MOST_POINTS = 500
-GRID = 4
-#: The scored images that a measure of a layer reads, unless its evaluation says otherwise.
-IMAGES = 4000
-_IMAGES_OF = {ACCURACY: None, "tsne": 1000}
-#: The strength at which each corruption and attack leaves an image as it is.
-HARMLESS = {"noise": 0.0, "blur": 0.0, "contrast": 1.0, "occlusion": 0.0, "pgd": 0.0}
-_OF_A_CLASSIFIER = "readout", "labels_per_class", "neighbours", "corruption", "attack"
+
+#: The largest number of measurements that a study may ask of each trial.
+MAX_MEASUREMENTS = 500
+DEFAULT_GRID = 4
+#: The number of scored images that a measure reads by default, with the exceptions. None means all of them.
+_DEFAULT_IMAGES = 4000
+_DEFAULT_IMAGES_BY_MEASURE = {ACCURACY: None, "tsne": 1000}
+#: The strength at which each corruption and attack leaves an image unchanged.
+NEUTRAL_STRENGTHS = {"noise": 0.0, "blur": 0.0, "contrast": 1.0, "occlusion": 0.0, "pgd": 0.0}
+_CLASSIFIER_KEYS = ("readout", "labels_per_class", "neighbours", "corruption", "attack")
 
 
-def _known_readout(name: str) -> str:
-    if name not in measures.READOUTS:
-        raise ValueError(unknown("readout", name, measures.READOUTS))
+def _check_readout_name(name: str) -> str:
+    if name not in builtin_names.READOUTS:
+        raise ValueError(unknown("readout", name, builtin_names.READOUTS))
     return name
 
 
-def _known_measure(name: str) -> str:
-    if name != ACCURACY and name not in measures.BUILTIN and ":" not in name:
-        raise ValueError(unknown("measure", name, [ACCURACY, *measures.BUILTIN]))
+def _check_measure_name(name: str) -> str:
+    valid_names = [ACCURACY, *builtin_names.MEASURES]
+    if name not in valid_names and not builtin_names.is_user_code(name):
+        raise ValueError(unknown("measure", name, valid_names))
     return name
 
 
-Kind = Annotated[str, AfterValidator(_known_readout)]
-Measure = Annotated[str, AfterValidator(_known_measure)]
-Shares = OneOrMore[Annotated[float, Field(ge=0, le=1)]]
+ReadoutName = Annotated[str, AfterValidator(_check_readout_name)]
+MeasureName = Annotated[str, AfterValidator(_check_measure_name)]
+Fractions = OneOrMore[Annotated[float, Field(ge=0, le=1)]]
 
 
 class EvalSpec(SettingsModel):
-    """One measurement that an evaluation asks of every trial."""
+    """One measurement that an evaluation asks of every trial. Records store it beside the result."""
 
-    evaluation: str
-    measure: Measure = ACCURACY
-    readout: Kind | Literal["own"] = "protocol"
-    layer: int | None = None
-    labels_per_class: int | None = None
-    at: float | None = None
-    #: The name and digest of other data.
-    data: str | None = None
-    digest: str | None = None
-    neighbours: int = 20
-    grid: int = GRID
-    images: int | None = None
-    to: str | None = None
-    #: A digest of a measure of the user's.
-    code: str | None = None
-    corruption: str | None = None
-    attack: str | None = None
-    strength: float | None = None
+    evaluation: str = Field(description="The name of the evaluation that asks for it.")
+    measure: MeasureName = setting(ACCURACY, "The quantity that is measured.")
+    readout: ReadoutName | Literal["own"] = setting(PROTOCOL, "The classifier, if the measure is an accuracy.")
+    layer: int | None = setting(None, "The layer to read, counted from 1, or None for the usual features.")
+    labels_per_class: int | None = setting(None, "The number of labelled images per class, or None for all.")
+    at: float | None = setting(None, "The fraction of the Hebbian stage after which to measure, or None for its end.")
+    data: str | None = setting(None, "The name of other data that the classifier is trained and scored on.")
+    digest: str | None = setting(None, "The fingerprint of that other data.")
+    neighbours: int = setting(20, "The k of the readout `knn`.")
+    grid: int = setting(DEFAULT_GRID, "The largest side that a layer before the last is averaged to.")
+    images: int | None = setting(None, "The number of scored images to read, or None for all.")
+    to: str | None = setting(None, "The condition that the features are compared with.")
+    code: str | None = setting(None, "The fingerprint of the measure's code, if it is the user's own.")
+    corruption: str | None = setting(None, "The corruption that is applied to the scored images.")
+    attack: str | None = setting(None, "The adversarial attack that is applied to the scored images.")
+    strength: float | None = setting(None, "The strength of the corruption or attack.")
+
+    @property  # SHIM
+    def damage(self) -> Any:  # SHIM
+        return self.degradation  # SHIM
 
     @property
-    def damage(self) -> str | None:
-        """What is done to the scored images."""
+    def degradation(self) -> str | None:
+        """The name of the corruption or attack, or None if the images are clean."""
         return self.corruption or self.attack
 
 
 class Corruptions(SettingsModel):
-    noise: Shares | None = setting(None, "The SD of Gaussian noise, for pixels on 0–1")
-    blur: OneOrMore[Annotated[float, Field(ge=0, le=100)]] | None = setting(None, "A Gaussian's SD, in pixels")
-    contrast: Shares | None = setting(None, "The share of the contrast that is left")
-    occlusion: Shares | None = setting(None, "The share of the image that a grey box covers")
+    """The strengths at which each corruption is applied to the scored images."""
+
+    noise: Fractions | None = setting(None, "The SDs of the Gaussian noise that is added to pixels on 0–1.")
+    blur: OneOrMore[Annotated[float, Field(ge=0, le=100)]] | None = setting(
+        None, "The SDs of a Gaussian blur, in pixels."
+    )
+    contrast: Fractions | None = setting(None, "The fractions of the contrast that are left.")
+    occlusion: Fractions | None = setting(None, "The fractions of the image that a grey box covers.")
 
 
 class Attacks(SettingsModel):
-    pgd: Shares | None = setting(None, "The most that any pixel may change, on 0–1")
+    """The strengths at which each adversarial attack is applied to the scored images."""
+
+    pgd: Fractions | None = setting(None, "The largest changes that a PGD attack may make to any pixel on 0–1.")
+
+
+def _distinct_or_none(values: tuple[Any, ...] | None) -> list[Any]:
+    return list(dict.fromkeys(values or [None]))
 
 
 class Evaluation(SettingsModel):
-    measure: Measure = setting(ACCURACY, "What is measured: a builtin measure, or `file.py:function`")
-    readout: Kind = setting("protocol", "The classifier; `protocol` is the condition's own")
+    """One entry of a study's `evaluate` section."""
+
+    measure: MeasureName = setting(ACCURACY, "What is measured: `accuracy`, a builtin measure, or `file.py:function`.")
+    readout: ReadoutName = setting(PROTOCOL, "The classifier, where `protocol` is the condition's own readout.")
     layer: OneOrMore[PositiveInt] | None = setting(
-        None, "The layers to read, counted from 1; by default the usual features"
+        None, "The layers to read, counted from 1; by default the features that the readout takes."
     )
-    labels_per_class: OneOrMore[PositiveInt] | None = setting(None, "Labelled images of each class; by default all")
-    at: Shares | None = setting(None, "Shares of the Hebbian stage, from 0 to 1; by default its end")
-    data: str | None = setting(None, "Other data to train and score the classifier on, resized as needed")
-    neighbours: PositiveInt = setting(20, "The k of `knn`")
-    grid: PositiveInt = setting(GRID, "A layer before the last is averaged to at most this many positions a side")
-    images: Annotated[int, Field(ge=2)] | None = setting(None, "Read a stratified sample of the scored images")
-    to: str | None = setting(None, "The condition that the features are compared with")
-    corruption: Corruptions = Corruptions()
-    attack: Attacks = Attacks()
+    labels_per_class: OneOrMore[PositiveInt] | None = setting(
+        None, "The numbers of labelled images per class that the classifier gets; by default all."
+    )
+    at: Fractions | None = setting(None, "The fractions of the Hebbian stage at which to measure; by default its end.")
+    data: str | None = setting(None, "Other data to train and score the classifier on, which is resized as needed.")
+    neighbours: PositiveInt = setting(20, "The number of neighbours that vote in the readout `knn`.")
+    grid: PositiveInt = setting(
+        DEFAULT_GRID, "A layer before the last is averaged to at most this many positions per side."
+    )
+    images: Annotated[int, Field(ge=2)] | None = setting(None, "Read a stratified sample of this many scored images.")
+    to: str | None = setting(None, "The condition that the features are compared with.")
+    corruption: Corruptions = setting(Corruptions(), "The corruptions that are applied to the scored images.")
+    attack: Attacks = setting(Attacks(), "The adversarial attacks that are applied to the scored images.")
 
     @model_validator(mode="after")
-    def _keys_suit_the_measure(self) -> Self:
-        if self.measure != ACCURACY and (strays := [key for key in _OF_A_CLASSIFIER if key in self.model_fields_set]):
-            raise ValueError(f"{strays[0]} belongs to an accuracy, and has no effect on the measure {self.measure}")
+    def _check_keys_suit_the_measure(self) -> Self:
+        if self.measure != ACCURACY:
+            for key in _CLASSIFIER_KEYS:
+                if key in self.model_fields_set:
+                    raise ValueError(f"{key} belongs to an accuracy, and has no effect on the measure {self.measure}")
         if self.measure == "similarity" and not self.to:
             raise ValueError("the measure similarity needs `to`, the condition to compare with")
-        if self.to and self.measure != "similarity" and ":" not in self.measure:
+        if self.to and self.measure != "similarity" and not builtin_names.is_user_code(self.measure):
             raise ValueError(f"`to` has no effect on the measure {self.measure}")
         if self.attack.pgd and self.readout == "knn":
             raise ValueError("an attack needs a gradient, and knn's choice of neighbours has none; use ridge")
         return self
 
-    @property
-    def _damages(self) -> list[dict[str, Any]]:
-        found = [
-            {family: name, "strength": strength}
-            for family in ("corruption", "attack")
-            for name, strengths in getattr(self, family)
-            for strength in dict.fromkeys(strengths or ())
-        ]
-        return found or [{}]
+    def _degradations(self) -> list[dict[str, Any]]:
+        """Return the `EvalSpec` fields of each corruption and attack at each strength, or one empty entry."""
+        degradations = []
+        for field, section in (("corruption", self.corruption), ("attack", self.attack)):
+            for name, strengths in section:
+                for strength in dict.fromkeys(strengths or ()):
+                    degradations.append({field: name, "strength": strength})
+        return degradations or [{}]
 
-    @property
-    def size(self) -> int:
-        return len(self.layer or [0]) * len(self.labels_per_class or [0]) * len(self.at or [0]) * len(self._damages)
+    @property  # SHIM
+    def points(self) -> Any:  # SHIM
+        return self.eval_specs  # SHIM
 
-    def points(self, name: str) -> list[EvalSpec]:
+    @property  # SHIM
+    def size(self) -> Any:  # SHIM
+        return self.count_measurements()  # SHIM
+
+    def count_measurements(self) -> int:
+        """Return the number of combinations of the listed values, without building them."""
+        count = len(self._degradations())
+        for values in (self.at, self.labels_per_class, self.layer):
+            if values:
+                count *= len(values)
+        return count
+
+    def eval_specs(self, name: str) -> list[EvalSpec]:
+        """Return one spec for each combination of the listed values. `name` is this evaluation's name in the study."""
         shared = self.model_dump(include={"measure", "readout", "data", "neighbours", "grid", "to", "code"})
-        shared |= {"evaluation": name, "images": self.images or _IMAGES_OF.get(self.measure, IMAGES)}
-        axes = {key: dict.fromkeys(getattr(self, key) or [None]) for key in ("at", "labels_per_class", "layer")}
-        return [
-            EvalSpec.model_validate(shared | dict(zip(axes, values, strict=True)) | damage)
-            for values in product(*axes.values())
-            for damage in self._damages
-        ]
+        images = self.images or _DEFAULT_IMAGES_BY_MEASURE.get(self.measure, _DEFAULT_IMAGES)
+        combinations = product(
+            _distinct_or_none(self.at),
+            _distinct_or_none(self.labels_per_class),
+            _distinct_or_none(self.layer),
+            self._degradations(),
+        )
+        specs = []
+        for at, labels_per_class, layer, degradation in combinations:
+            varied = {"at": at, "labels_per_class": labels_per_class, "layer": layer} | degradation
+            specs.append(EvalSpec(evaluation=name, images=images, **shared, **varied))
+        return specs
 
 
-class OwnEvaluation(Evaluation):
-    """By a measure of the user's, once its code has been found."""
+class UserEvaluation(Evaluation):
+    """An evaluation by a measure of the user's own, after that measure's code has been found."""
 
-    code: str
+    code: str = Field(description="The fingerprint of the measure's code.")
+
+
+GRID = DEFAULT_GRID  # SHIM
+HARMLESS = NEUTRAL_STRENGTHS  # SHIM

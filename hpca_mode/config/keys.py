@@ -1,24 +1,28 @@
-"""Every key that a study or `--set` may write, and the place in the settings that it sets."""
+"""The keys that a study or `--set` may write, and the fields of the settings that they set.
+
+There are three kinds. A condition key, such as `readout.epochs`, is the path of a field of `Settings`. A layer key,
+such as `hebbian.rate`, sets one field in every layer. A numbered key, such as `layers.2.rate`, sets it in one layer.
+"""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from hpca_mode.config.base import SettingsModel, flatten
+from pydantic.fields import FieldInfo
+
+from hpca_mode.config.base import SettingsModel
 from hpca_mode.config.settings import Settings
 
-_SPATIAL, _BLOCKS, _POPULATION = ("conv", "local"), ("conv", "local", "dense"), ("population",)
+_SPATIAL = ("conv", "local")
+_BLOCKS = ("conv", "local", "dense")
+_POPULATION = ("population",)
 _ALL = _BLOCKS + _POPULATION
 
 
 class LayerKey(NamedTuple):
-    """A key that sets one field in every layer of these kinds."""
+    """The field that a key sets, and the kinds of layer in which it sets it."""
 
     field: str
     kinds: tuple[str, ...]
-
-
-def _same_names(section: str, kinds: tuple[str, ...], *names: str) -> dict[str, LayerKey]:
-    return {f"{section}.{name}": LayerKey(name, kinds) for name in names}
 
 
 LAYER_KEYS = {
@@ -29,49 +33,65 @@ LAYER_KEYS = {
     "hebbian.temperature": LayerKey("rule.temperature", _ALL),
     "hebbian.threshold_rate": LayerKey("rule.threshold_rate", _ALL),
     "hebbian.sparsity": LayerKey("rule.sparsity", _ALL),
-    **_same_names("hebbian", _ALL, "rate", "step", "decay"),
+    "hebbian.rate": LayerKey("rate", _ALL),
+    "hebbian.step": LayerKey("step", _ALL),
+    "hebbian.decay": LayerKey("decay", _ALL),
     "hebbian.coupling": LayerKey("coupling", _SPATIAL),
     "network.shared": LayerKey("kind", _SPATIAL),
-    **_same_names("network", _BLOCKS, "channels", "norm", "start", "response", "activation", "power"),
-    **_same_names("network", _BLOCKS, "contrast", "keep", "bias", "whiten"),
-    **_same_names("network", _SPATIAL, "kernel", "stride", "padding", "pool"),
-    **_same_names("network", _SPATIAL, "lateral", "lateral_size", "excitation", "inhibition"),
+    "network.channels": LayerKey("channels", _BLOCKS),
+    "network.norm": LayerKey("norm", _BLOCKS),
+    "network.start": LayerKey("start", _BLOCKS),
+    "network.response": LayerKey("response", _BLOCKS),
+    "network.activation": LayerKey("activation", _BLOCKS),
+    "network.power": LayerKey("power", _BLOCKS),
+    "network.contrast": LayerKey("contrast", _BLOCKS),
+    "network.keep": LayerKey("keep", _BLOCKS),
+    "network.bias": LayerKey("bias", _BLOCKS),
+    "network.whiten": LayerKey("whiten", _BLOCKS),
+    "network.kernel": LayerKey("kernel", _SPATIAL),
+    "network.stride": LayerKey("stride", _SPATIAL),
+    "network.padding": LayerKey("padding", _SPATIAL),
+    "network.pool": LayerKey("pool", _SPATIAL),
+    "network.lateral": LayerKey("lateral", _SPATIAL),
+    "network.lateral_size": LayerKey("lateral_size", _SPATIAL),
+    "network.excitation": LayerKey("excitation", _SPATIAL),
+    "network.inhibition": LayerKey("inhibition", _SPATIAL),
     "network.taps": LayerKey("tap", _BLOCKS),
-    **_same_names("patches", _BLOCKS, "whitening", "epsilon"),
+    "patches.whitening": LayerKey("whitening", _BLOCKS),
+    "patches.epsilon": LayerKey("epsilon", _BLOCKS),
     "local.units": LayerKey("channels", _POPULATION),
     "local.field": LayerKey("kernel", _POPULATION),
     "local.pool": LayerKey("group", _POPULATION),
-    **_same_names("local", _POPULATION, "connectivity", "grid", "populations", "beta", "pool_epsilon"),
+    "local.connectivity": LayerKey("connectivity", _POPULATION),
+    "local.grid": LayerKey("grid", _POPULATION),
+    "local.populations": LayerKey("populations", _POPULATION),
+    "local.beta": LayerKey("beta", _POPULATION),
+    "local.pool_epsilon": LayerKey("pool_epsilon", _POPULATION),
 }
-#: The keys of the condition as a whole.
-CONDITION_KEYS = tuple(
-    key
-    for name, field in Settings.model_fields.items()
-    if name not in ("layers", "learner", "control")
-    for key in (flatten({name: field.default.model_dump()}) if isinstance(field.default, SettingsModel) else [name])
-)
+
+
+def list_fields(model: type[SettingsModel]) -> dict[str, FieldInfo]:
+    """Return a model's fields by their dotted keys, with each nested section replaced by its own fields."""
+    fields = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, SettingsModel):
+            for inner_name, inner_field in type(field.default).model_fields.items():
+                fields[f"{name}.{inner_name}"] = inner_field
+        else:
+            fields[name] = field
+    return fields
+
+
+CONDITION_KEYS = tuple(key for key in list_fields(Settings) if key not in ("layers", "learner", "control"))
+#: Every fixed key. The options `rule.NAME` and `learner.NAME`, and the numbered keys, are valid too.
 KEYS = (*CONDITION_KEYS, "layers", "learner", *LAYER_KEYS)
-#: A key of one layer: its number, counted from 1, and the field.
-ONE_LAYER = re.compile(r"layers\.([0-9]{1,3})\.(.+)")
+#: Matches a numbered key. Its groups are the layer's number, counted from 1, and the field.
+NUMBERED_LAYER_KEY = re.compile(r"layers\.([0-9]{1,3})\.(.+)")
 
 
-def key_of(field: str, kind: str) -> str:
-    """The key that sets this field in every layer of that kind, if there is one."""
-    return next((key for key, place in LAYER_KEYS.items() if place.field == field and kind in place.kinds), field)
-
-
-def at_layer(key: str, value: Any, layer: int, depth: int, bundled: bool) -> Any:
-    """One value serves every layer; a list gives one each, and may be longer than the network.
-
-    A list of ours, not the user's, gives way to any depth: its last value serves the further layers, and
-    its last tap stays on the last layer.
-    """
-    if not isinstance(value, list | tuple):
-        return value
-    if bundled and key == "network.taps":
-        if layer == depth - 1:
-            return value[-1]
-        return value[layer] if layer < len(value) - 1 else 0
-    if not value or (1 < len(value) < depth and not bundled):
-        raise ValueError(f"{key} has {len(value)} values for {depth} layers; give one, or one each")
-    return value[min(layer, len(value) - 1)]
+def key_for_field(field: str, kind: str) -> str:
+    """Return the layer key that sets this field in layers of this kind, or the field's own name if there is none."""
+    for key, target in LAYER_KEYS.items():
+        if target.field == field and kind in target.kinds:
+            return key
+    return field

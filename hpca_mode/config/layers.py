@@ -1,4 +1,7 @@
-"""One layer's settings. Each kind tells its own output shape and cost, so a plan is checked with no network built."""
+"""The settings of one layer, and the choice of a rule or a learner.
+
+Each kind of layer computes its own output shape and cost, so that a plan can be checked before any network is built.
+"""
 
 import json
 from math import prod
@@ -14,135 +17,183 @@ from pydantic import (
     model_validator,
 )
 
+from hpca_mode.config import builtin_names
 from hpca_mode.config.base import SettingsModel, Shape, Share, setting
 
-#: Name → (kind, side, stride, padding).
-POOLS = {"max4": ("max", 4, 2, 1), "avg4": ("avg", 4, 2, 1), "max2": ("max", 2, 2, 0), "avg2": ("avg", 2, 2, 0)}
+
+class PoolSpec(NamedTuple):
+    """The arguments of a max or average pooling."""
+
+    kind: Literal["max", "avg"]
+    size: int
+    stride: int
+    padding: int
+
+
+POOLS = {
+    "max4": PoolSpec("max", size=4, stride=2, padding=1),
+    "avg4": PoolSpec("avg", size=4, stride=2, padding=1),
+    "max2": PoolSpec("max", size=2, stride=2, padding=0),
+    "avg2": PoolSpec("avg", size=2, stride=2, padding=0),
+}
+
 Side = Annotated[int, Field(gt=0, lt=100)]
 StepForm = Literal["adaptive", "scaled", "plain", "unit", "adam"]
-_NULL_IS_NONE = BeforeValidator(lambda value: "none" if value is None else value)
+_NULL_MEANS_NONE = BeforeValidator(lambda value: "none" if value is None else value)
+_NULL_MEANS_ZERO = BeforeValidator(lambda value: value or 0)
+_STEP_DESCRIPTION = "How the rule's update G and the learning rate give the change of the weights."
 
 
 class RuleChoice(SettingsModel):
-    """A rule with its options, and the facts about it that a report needs without loading it."""
+    """A rule's name and options, with the facts about it that a report needs without loading its code."""
 
-    name: str = "none"
-    options: dict[str, Any] = Field(default_factory=dict)
-    supervised: bool = False
-    #: It has a say in the forward pass, so its controls and saved models need it too.
-    responds: bool = False
-    views: int = 1
+    name: str = setting("none", "The name of a builtin, `file.py:NAME`, `package.module:NAME` or `python:NAME`.")
+    options: dict[str, Any] = Field(default_factory=dict, description="The options, with their defaults filled in.")
+    supervised: bool = setting(False, "Whether it learns from the labels.")
+    responds: bool = setting(False, "Whether it changes the forward pass, so that controls and saved models need it.")
+    views: int = setting(1, "The number of views of each image that it learns from.")
 
     def __hash__(self) -> int:
         return hash((self.name, json.dumps(self.options, sort_keys=True)))
 
+    @property  # SHIM
+    def own(self) -> Any:  # SHIM
+        return self.is_user_code  # SHIM
+
     @property
-    def own(self) -> bool:
-        return ":" in self.name
+    def is_user_code(self) -> bool:
+        """Whether it is the user's own, and not a builtin."""
+        return builtin_names.is_user_code(self.name)
 
 
 class LearnerChoice(RuleChoice):
-    """The same for a whole model, which always has a say in the forward pass."""
+    """A learner's name and options, with the facts about it that a report needs without loading its code."""
 
-    #: A model file cannot say otherwise, and so cannot have a module imported unasked.
-    responds: Literal[True] = True
-    #: In a `-none` control.
-    frozen: bool = False
+    # A model file must not be able to say False here, since its learner would then be imported without any check.
+    responds: Literal[True] = setting(True, "Always true, since a learner is the forward pass.")
+    frozen: bool = setting(False, "Whether its synapses keep their initial values, as in the `none` control.")
 
     def __hash__(self) -> int:
-        return super().__hash__()
+        return super().__hash__()  # Without this, pydantic would hash the fields, and `options` is a dict.
 
 
-class Cost(NamedTuple):
+class LayerCost(NamedTuple):
+    """The size of a layer, and of its work on one image."""
+
     weights: int
-    #: For one image: the positions at which the layer responds, the inputs of a unit, and all the responses.
+    #: The number of positions at which the layer responds.
     positions: int
-    patch: int
+    #: The number of inputs of one unit.
+    patch_size: int
+    #: The number of responses, over all units and positions.
     responses: int
 
+    @property  # SHIM
+    def patch(self) -> Any:  # SHIM
+        return self.patch_size  # SHIM
+
+    @property  # SHIM
+    def products(self) -> Any:  # SHIM
+        return self.multiplications  # SHIM
+
     @property
-    def products(self) -> int:
-        """Multiplications in one image's forward pass."""
-        return self.responses * self.patch
+    def multiplications(self) -> int:
+        """The number of multiplications in the forward pass of one image."""
+        return self.responses * self.patch_size
 
 
-class _Layer(SettingsModel):
-    channels: PositiveInt = Field(description="Units at each position; in a `dense` or `population` layer, all of them")
-    rule: RuleChoice = setting(RuleChoice(), "A name, or `{name: …}` with options. By default, the condition's `rule`")
-    rate: NonNegativeFloat = setting(0.01, "The learning rate η; 0 freezes the layer")
-    step: StepForm = setting("scaled", "How a rule's G moves the weights")
-    decay: Literal["none", "linear"] = setting("none", "Whether the rate falls to 0 while the layer learns")
+class _BaseLayerSettings(SettingsModel):
+    channels: PositiveInt = Field(
+        description="The number of units at each position, or in all for a `dense` or `population` layer."
+    )
+    rule: RuleChoice = setting(
+        RuleChoice(), "The learning rule, as a name or as `{name: …}` with options; by default the condition's `rule`."
+    )
+    rate: NonNegativeFloat = setting(0.01, "The learning rate η, where 0 freezes the layer.")
+    step: StepForm = setting("scaled", _STEP_DESCRIPTION)
+    decay: Literal["none", "linear"] = setting("none", "Whether the learning rate falls to 0 while the layer learns.")
 
     @property
     def learns(self) -> bool:
+        """Whether the layer has a rule and a learning rate above 0."""
         return self.rule.name != "none" and self.rate > 0
 
-    def rate_at(self, share: float) -> float:
-        """The rate once this share of the layer's updates is done."""
-        return self.rate * (1 - share) if self.decay == "linear" else self.rate
+    def rate_at(self, progress: float) -> float:
+        """Return the learning rate once this fraction of the layer's updates is done."""
+        return self.rate * (1 - progress) if self.decay == "linear" else self.rate
 
     def unused_fields(self) -> set[str]:
-        """Those that have no effect, given the others."""
+        """Return the fields that have no effect, given the values of the others."""
         return set()
 
     def frozen(self) -> Self:
-        """With learning off. What only learning reads is reset, so that equal controls are equal."""
+        """Return the layer with learning off. Fields that only learning reads are reset, so that controls are equal."""
         rule = self.rule if self.rule.responds else RuleChoice()
         return self.model_copy(update={"rule": rule, "rate": 0.0, "step": "scaled", "decay": "none"})
 
 
-class BlockSettings(_Layer):
-    """normalise → pad → respond → activate → pool → divide by the contrast."""
+class BlockSettings(_BaseLayerSettings):
+    """The settings of a `conv`, `local` or `dense` layer.
+
+    The layer normalises its input, pads it, computes its response, applies the activation, pools, and divides by the
+    contrast.
+    """
 
     kind: Literal["conv", "local", "dense"] = setting(
-        "conv", "One set of kernels for all positions, one set for each, or units that see everything"
+        "conv", "Whether all positions share their kernels, each position has its own, or each unit sees every input."
     )
-    kernel: Side = setting(3, "The side of a kernel")
-    stride: Side = setting(1, "The distance between two positions")
-    padding: Annotated[Literal["reflect", "zeros", "none"], _NULL_IS_NONE] = setting(
-        "reflect", "By half a kernel, with the mirrored image or with zeros; or not at all"
+    kernel: Side = setting(3, "The height and width of a kernel.")
+    stride: Side = setting(1, "The distance between neighbouring positions.")
+    padding: Annotated[Literal["reflect", "zeros", "none"], _NULL_MEANS_NONE] = setting(
+        "reflect", "Whether the input is padded by half a kernel with its mirror image, with zeros, or not at all."
     )
-    norm: Annotated[Literal["batch", "sample", "none"], _NULL_IS_NONE] = setting(
-        "batch", "Standardise the input by BatchNorm, or each image by its own mean and SD; neither has an affine part"
+    norm: Annotated[Literal["batch", "sample", "none"], _NULL_MEANS_NONE] = setting(
+        "batch", "Whether the input is standardised by BatchNorm or by each image's mean and SD, with no affine part."
     )
-    bias: bool = setting(False, "Give each unit a weight from one more input, which is always 1. It starts at 0")
-    whiten: bool = setting(False, "Whiten the patches, by their covariance when the layer starts to learn")
-    start: Literal["normal", "uniform"] = setting("uniform", "Initial weights: 25/√D × normal, or uniform in ±1/√D")
-    response: Literal["dot", "cosine"] = setting("dot", "SoftHebb's response or the modular one")
-    lateral: bool = setting(False, "Filter each channel of the response with a difference of Gaussians K")
-    lateral_size: Side = setting(5, "The side m of K")
-    excitation: PositiveFloat = setting(1.2, "σe of K")
-    inhibition: PositiveFloat = setting(1.4, "σi of K")
-    activation: Annotated[Literal["triangle", "relu", "abs", "none"], _NULL_IS_NONE] = setting(
-        "triangle", "Applied to the response"
+    bias: bool = setting(
+        False, "Whether each unit has a bias, which is the weight of a constant input and starts at 0."
     )
-    power: PositiveFloat = setting(1.0, "The activation is raised to this power q")
-    pool: Annotated[Literal["none", "max4", "avg4", "max2", "avg2"], _NULL_IS_NONE] = setting(
-        "none", "Maximum or average over 4×4 or 2×2, at stride 2"
+    whiten: bool = setting(False, "Whether patches are whitened by their covariance when the layer starts to learn.")
+    start: Literal["normal", "uniform"] = setting(
+        "uniform", "The initial weights for D inputs: normal with SD 25/√D, or uniform in ±1/√D."
+    )
+    response: Literal["dot", "cosine"] = setting(
+        "dot", "The response to a patch: SoftHebb's dot product, or the modular benchmark's cosine."
+    )
+    lateral: bool = setting(False, "Whether each channel of the response is filtered by a difference of Gaussians.")
+    lateral_size: Side = setting(5, "The height and width of the lateral filter.")
+    excitation: PositiveFloat = setting(1.2, "The SD σe of the lateral filter's excitatory Gaussian.")
+    inhibition: PositiveFloat = setting(1.4, "The SD σi of the lateral filter's inhibitory Gaussian.")
+    activation: Annotated[Literal["triangle", "relu", "abs", "none"], _NULL_MEANS_NONE] = setting(
+        "triangle", "The activation function that is applied to the response."
+    )
+    power: PositiveFloat = setting(1.0, "The power q to which the activation is raised.")
+    pool: Annotated[Literal["none", "max4", "avg4", "max2", "avg2"], _NULL_MEANS_NONE] = setting(
+        "none", "The pooling: a maximum or an average over 4×4 or 2×2 positions, at stride 2."
     )
     contrast: Annotated[float, Field(ge=0, le=1)] = setting(
-        0.0, "After pooling, divide each position's channels by their length to this power"
+        0.0, "After pooling, the channels at each position are divided by their norm raised to this power."
     )
-    tap: Annotated[NonNegativeInt, BeforeValidator(lambda value: value or 0)] = setting(
-        0, "Read this layer out, averaged to a grid of this side. With 0, only the last layer is read, whole"
+    tap: Annotated[NonNegativeInt, _NULL_MEANS_ZERO] = setting(
+        0, "The side of the grid that this layer is averaged to for the readout; if all are 0, it reads the last layer."
     )
-    whitening: Annotated[Literal["eigen", "learned", "none"], _NULL_IS_NONE] = setting(
-        "eigen", "Of the patches: by eigendecomposition, by an anti-Hebbian rule, or not at all"
+    whitening: Annotated[Literal["eigen", "learned", "none"], _NULL_MEANS_NONE] = setting(
+        "eigen", "How patches are whitened: by eigendecomposition, by an anti-Hebbian rule, or not at all."
     )
-    epsilon: PositiveFloat = setting(1.0, "ε of the whitening (C + ε)^−½")
+    epsilon: PositiveFloat = setting(1.0, "The ε in the whitening matrix (C + ε)^−½, where C is the covariance.")
     coupling: Annotated[float, Field(ge=0, lt=1)] = setting(
-        0.0, "While a `local` layer learns, this share of a response is its channel's mean over the 3×3 places around"
+        0.0, "While a `local` layer learns, this fraction of each response is its channel's mean over 3×3 positions."
     )
-    keep: Share = setting(1.0, "The share of its window's pixels that a unit keeps: after each step, the strongest")
+    keep: Share = setting(1.0, "The fraction of its window's pixels, the strongest, that a unit keeps after each step.")
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.kind == "dense":
             for name in ("kernel", "stride", "pool", "lateral"):
                 if getattr(self, name) != BlockSettings.model_fields[name].default:
                     raise ValueError(f"a dense layer has one position, and takes no {name}")
         if self.coupling and self.kind != "local":
-            raise ValueError("coupling joins the places of a local layer, and needs kind: local")
+            raise ValueError("coupling joins the positions of a local layer, and needs kind: local")
         if self.kernel % 2 == 0 and self.padding != "none":
             raise ValueError(f"a kernel of {self.kernel} should be odd, or have padding: none")
         if self.response == "cosine" and (self.bias or self.whiten):
@@ -154,6 +205,7 @@ class BlockSettings(_Layer):
         return self
 
     def unused_fields(self) -> set[str]:
+        """Return the fields that have no effect, given the values of the others."""
         unused = set()
         if not self.lateral:
             unused |= {"lateral_size", "excitation", "inhibition"}
@@ -164,81 +216,151 @@ class BlockSettings(_Layer):
         return unused
 
     def frozen(self) -> Self:
+        """Return the layer with learning off, and so without coupling."""
         return super().frozen().model_copy(update={"coupling": 0.0})
 
     @property
-    def normalises(self) -> bool:
-        """Whether it takes statistics from the images."""
+    def uses_data_statistics(self) -> bool:
+        """Whether the layer estimates statistics from the training images, for BatchNorm or for whitening."""
         return self.norm == "batch" or self.whiten
 
     @property
-    def pad(self) -> int:
-        return self.kernel // 2 if self.padding != "none" and self.kind != "dense" else 0
+    def padding_size(self) -> int:
+        """The number of pixels that are added on each side of the input."""
+        if self.padding == "none" or self.kind == "dense":
+            return 0
+        return self.kernel // 2
 
-    def window(self, shape: Shape) -> tuple[int, int]:
-        return shape[1:] if self.kind == "dense" else (self.kernel, self.kernel)
+    def window_size(self, input_shape: Shape) -> tuple[int, int]:
+        """Return the height and width of the part of the input that one unit sees."""
+        return input_shape[1:] if self.kind == "dense" else (self.kernel, self.kernel)
 
-    def places(self, shape: Shape) -> tuple[int, int]:
-        mirrored = self.pad if self.padding == "reflect" else 0
-        rows, columns = (
-            (side + 2 * self.pad - window) // self.stride + 1 if side > mirrored else 0
-            for side, window in zip(shape[1:], self.window(shape), strict=True)
+    @property  # SHIM
+    def normalises(self) -> Any:  # SHIM
+        return self.uses_data_statistics  # SHIM
+
+    @property  # SHIM
+    def pad(self) -> Any:  # SHIM
+        return self.padding_size  # SHIM
+
+    @property  # SHIM
+    def window(self) -> Any:  # SHIM
+        return self.window_size  # SHIM
+
+    @property  # SHIM
+    def places(self) -> Any:  # SHIM
+        return self.response_size  # SHIM
+
+    @property  # SHIM
+    def output(self) -> Any:  # SHIM
+        return self.output_shape  # SHIM
+
+    def _count_positions(self, side: int, window_side: int) -> int:
+        if self.padding == "reflect" and side <= self.padding_size:
+            return 0  # torch cannot reflect more pixels than the input has.
+        return (side + 2 * self.padding_size - window_side) // self.stride + 1
+
+    def response_size(self, input_shape: Shape) -> tuple[int, int]:
+        """Return the height and width of the response, before pooling."""
+        _, height, width = input_shape
+        window_height, window_width = self.window_size(input_shape)
+        return self._count_positions(height, window_height), self._count_positions(width, window_width)
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        """Return the shape C×H×W of the output. A side below 1 means that the input is too small."""
+        height, width = self.response_size(input_shape)
+        pool_stride = 1 if self.pool == "none" else POOLS[self.pool].stride
+        return self.channels, height // pool_stride, width // pool_stride
+
+    def cost(self, input_shape: Shape) -> LayerCost:
+        """Return the layer's size and its work on one input of this shape."""
+        positions = prod(self.response_size(input_shape))
+        patch_size = input_shape[0] * prod(self.window_size(input_shape))
+        kernel_sets = positions if self.kind == "local" else 1
+        return LayerCost(
+            weights=self.channels * patch_size * kernel_sets,
+            positions=positions,
+            patch_size=patch_size,
+            responses=positions * self.channels,
         )
-        return rows, columns
-
-    def output(self, shape: Shape) -> Shape:
-        """A side below 1 means that the input is too small."""
-        (rows, columns), shrink = self.places(shape), 1 if self.pool == "none" else 2
-        return self.channels, rows // shrink, columns // shrink
-
-    def cost(self, shape: Shape) -> Cost:
-        positions, patch = prod(self.places(shape)), shape[0] * prod(self.window(shape))
-        weights = self.channels * patch * (positions if self.kind == "local" else 1)
-        return Cost(weights, positions, patch, positions * self.channels)
 
 
-class PopulationSettings(_Layer):
-    """The paper's FC and LC layer: units at random places, each normalised by the others at its place."""
+class PopulationSettings(_BaseLayerSettings):
+    """The settings of the paper's fully connected (FC) or locally connected (LC) layer.
 
-    kind: Literal["population"] = setting("population", "The paper's fully or locally connected layer")
-    step: StepForm = setting("plain", "How a rule's G moves the weights")
-    kernel: PositiveInt = setting(5, "The side of a receptive field")
-    connectivity: Literal["local", "full"] = setting("local", "What each unit sees")
-    grid: Annotated[int, Field(gt=0, le=256)] = setting(18, "Places along each axis")
-    populations: Literal["places", "single"] = setting("places", "The units that normalise each other")
-    beta: PositiveFloat = setting(1e-3, "β of the divisive normalisation")
-    group: NonNegativeInt = setting(16, "Units to an energy-pooling group; 0 turns pooling off")
-    pool_epsilon: PositiveFloat = setting(1e-3, "ε of the layer norm over the pooled energies")
+    Its units sit at random places on a grid, and each is normalised by the other units at its place.
+    """
+
+    kind: Literal["population"] = setting("population", "Selects the paper's fully or locally connected layer.")
+    step: StepForm = setting("plain", _STEP_DESCRIPTION)
+    kernel: PositiveInt = setting(5, "The height and width of a receptive field.")
+    connectivity: Literal["local", "full"] = setting("local", "Whether a unit sees one receptive field or every input.")
+    grid: Annotated[int, Field(gt=0, le=256)] = setting(18, "The number of places for units along each axis.")
+    populations: Literal["places", "single"] = setting(
+        "places", "Whether the units at each place normalise each other, or all units form one population."
+    )
+    beta: PositiveFloat = setting(1e-3, "The constant β of the divisive normalisation.")
+    group: NonNegativeInt = setting(16, "The number of units per energy-pooling group, where 0 turns pooling off.")
+    pool_epsilon: PositiveFloat = setting(1e-3, "The ε of the layer norm over the pooled energies.")
+
+    @property  # SHIM
+    def normalises(self) -> Any:  # SHIM
+        return self.uses_data_statistics  # SHIM
+
+    @property  # SHIM
+    def output(self) -> Any:  # SHIM
+        return self.output_shape  # SHIM
+
+    # These properties let code treat both kinds of layer alike.
 
     @property
     def tap(self) -> int:
+        """Always 0, since the output has no positions to average."""
         return 0
 
     @property
     def bias(self) -> bool:
+        """Always False."""
         return False
 
     @property
     def whiten(self) -> bool:
+        """Always False."""
         return False
 
     @property
-    def normalises(self) -> bool:
+    def uses_data_statistics(self) -> bool:
+        """Always False."""
         return False
 
-    def output(self, shape: Shape) -> Shape:
-        side = int(min(shape[1:]) >= self.kernel)
-        return self.channels + (self.channels // self.group if self.group else 0), side, side
+    def output_shape(self, input_shape: Shape) -> Shape:
+        """Return the shape F×1×1 of the responses and pooled energies, or F×0×0 if the input is too small."""
+        pooled_energies = self.channels // self.group if self.group else 0
+        side = 1 if min(input_shape[1:]) >= self.kernel else 0
+        return self.channels + pooled_energies, side, side
 
-    def cost(self, shape: Shape) -> Cost:
-        patch = shape[0] * self.kernel**2 if self.connectivity == "local" else prod(shape)
-        return Cost(self.channels * patch, self.grid**2 if self.connectivity == "local" else 1, patch, self.channels)
+    def cost(self, input_shape: Shape) -> LayerCost:
+        """Return the layer's size and its work on one input of this shape."""
+        if self.connectivity == "local":
+            patch_size = input_shape[0] * self.kernel**2
+            positions = self.grid**2
+        else:
+            patch_size = prod(input_shape)
+            positions = 1
+        return LayerCost(
+            weights=self.channels * patch_size, positions=positions, patch_size=patch_size, responses=self.channels
+        )
 
 
-Layer = Annotated[BlockSettings | PopulationSettings, Field(discriminator="kind")]
-KINDS: dict[str, type[BlockSettings] | type[PopulationSettings]] = {
+#: The settings of a layer of any kind.
+LayerSettings = Annotated[BlockSettings | PopulationSettings, Field(discriminator="kind")]
+LAYER_KINDS: dict[str, type[BlockSettings] | type[PopulationSettings]] = {
     "conv": BlockSettings,
     "local": BlockSettings,
     "dense": BlockSettings,
     "population": PopulationSettings,
 }
+
+
+Cost = LayerCost  # SHIM
+Layer = LayerSettings  # SHIM

@@ -1,139 +1,204 @@
-"""A benchmark's preset and the changes to it → one ordered list of overrides, in which a later value wins."""
+"""The merging of a benchmark's preset with the changes to it, into one ordered list in which a later value wins.
+
+A preset (`presets/*.yaml`) holds a benchmark's settings. Its `cifar10` section is the base, and its other sections
+change that for another data set or for the quick scale. A recipe (`recipes.yaml`) is a rule that brings other
+settings with it.
+"""
 
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from hpca_mode.config import reader
-from hpca_mode.config.changes import Changes
-from hpca_mode.config.keys import ONE_LAYER
+from hpca_mode.config.changes import ChangeSet
+from hpca_mode.config.keys import NUMBERED_LAYER_KEY
+from hpca_mode.config.yaml_reader import read_yaml
 from hpca_mode.errors import HpcaError, unknown
 
-_HERE = Path(__file__).parent
-BENCHMARKS = tuple(sorted(path.stem for path in (_HERE / "presets").glob("*.yaml")))
-#: Key → each value that mirrors images, and the nearest one that does not.
+_PRESET_FOLDER = Path(__file__).parent / "presets"
+_RECIPE_FILE = Path(__file__).parent / "recipes.yaml"
+BENCHMARKS = tuple(sorted(path.stem for path in _PRESET_FOLDER.glob("*.yaml")))
+DEFAULT_BENCHMARK = "softhebb"
+#: The section of a preset that the others change.
+BASE_PROTOCOL = "cifar10"
+
+#: For each key, the values that mirror images, and the nearest values that do not.
 _WITHOUT_FLIPS = {
     "augmentation": {"flip": "none", "crop-flip": "crop", "fourfold": "threefold"},
     "network.mirror": {"true": "false"},
 }
+#: The augmentations that crop, and the nearest ones that do not.
 _WITHOUT_CROPS = {"crop-flip": "flip", "crop": "none"}
-#: In pixels a side. A crop moves an image by up to four, which takes too much out of a smaller one.
-SMALLEST_CROPPED = 28
-#: A preset; its section for the data set; a recipe's changes to it; a bundled study or recipe; the user.
-Source = Literal["preset", "protocol", "recipe", "bundled", "user"]
+#: The smallest image side that is cropped by default. A crop shifts by up to 4 pixels, too much for smaller images.
+MIN_SIDE_FOR_CROPS = 28
+
+OverrideSource = Literal[
+    "preset",  # A preset's base section, or its section for the quick scale.
+    "protocol",  # A preset's section for the data set.
+    "recipe",  # A recipe's changes to the preset.
+    "bundled",  # A bundled study, or a recipe's `needs` and `defaults`.
+    "user",
+]
 
 
 class Override(NamedTuple):
+    """One value for one key, and where it comes from."""
+
     key: str
     value: Any
     #: Where it was written, for messages.
     origin: str
-    source: Source
-    #: A recipe's default, which never replaces a value of the user's.
-    yields: bool = False
+    source: OverrideSource
+    #: Whether it is one of a recipe's `defaults`, which never replace a value that the user wrote.
+    is_recipe_default: bool = False
 
     @property
-    def ours(self) -> bool:
+    def is_bundled(self) -> bool:
+        """Whether the value ships with hpca-mode, and was not written by the user."""
         return self.source != "user"
 
     @property
     def in_preset(self) -> bool:
+        """Whether the value is part of the preset, or of a recipe's changes to the preset."""
         return self.source in ("preset", "protocol", "recipe")
 
+    @property  # SHIM
+    def ours(self) -> Any:  # SHIM
+        return self.is_bundled  # SHIM
+
     def replaces(self, earlier: "Override | None") -> bool:
-        return earlier is None or earlier.ours or not self.yields
+        """Return whether this value wins over an earlier one for the same key."""
+        return earlier is None or earlier.is_bundled or not self.is_recipe_default
 
 
-#: In order, with only the last of each key.
+#: The winning override of each key, from the earliest to the latest.
 Overrides = dict[str, Override]
 
 
 @cache
-def preset(benchmark: str) -> dict[str, Any]:
-    return dict(reader.read(_HERE / "presets" / f"{benchmark}.yaml"))
+def load_preset(benchmark: str) -> dict[str, Any]:
+    """Return the sections of a benchmark's preset."""
+    return dict(read_yaml(_PRESET_FOLDER / f"{benchmark}.yaml"))
 
 
 @cache
-def recipes() -> dict[str, Any]:
-    return dict(reader.read(_HERE / "recipes.yaml"))
+def load_recipes() -> dict[str, Any]:
+    """Return the recipes by their names."""
+    return dict(read_yaml(_RECIPE_FILE))
 
 
-def _from_wide_to_narrow(key: str) -> tuple[bool, bool, bool]:
-    """Of keys that are written together: all layers' before the list, before one layer's; a name before its options."""
-    return bool(ONE_LAYER.fullmatch(key)), key == "layers", not key.endswith(("rule", "learner"))
+def _precedence(key: str) -> tuple[bool, bool, bool]:
+    """Sort keys that were written together, so that the more specific ones come later and win.
+
+    The order is: `rule` and `learner`, their options and the keys for all layers, the list `layers`, numbered keys.
+    """
+    is_numbered = bool(NUMBERED_LAYER_KEY.fullmatch(key))
+    is_layer_list = key == "layers"
+    is_name = key.endswith(("rule", "learner"))
+    return is_numbered, is_layer_list, not is_name
 
 
-def _append(overrides: Overrides, values: dict[str, Any], origin: str, source: Source, yields: bool = False) -> None:
-    for key in sorted(values, key=_from_wide_to_narrow):
-        new, earlier = Override(key, values[key], origin, source, yields), overrides.get(key)
-        if key in ("rule", "learner") and earlier and earlier.value != new.value:
-            for option in [name for name in overrides if name.startswith(f"{key}.")]:
+def _append(
+    overrides: Overrides, values: dict[str, Any], origin: str, source: OverrideSource, is_recipe_default: bool = False
+) -> None:
+    for key in sorted(values, key=_precedence):
+        override = Override(key, values[key], origin, source, is_recipe_default)
+        earlier = overrides.get(key)
+        if key in ("rule", "learner") and earlier and earlier.value != override.value:
+            # The options of one rule or learner mean nothing to another.
+            earlier_options = [other_key for other_key in overrides if other_key.startswith(f"{key}.")]
+            for option in earlier_options:
                 del overrides[option]
-        if new.replaces(earlier):
-            overrides.pop(key, None)
-            overrides[key] = new
+        if override.replaces(earlier):
+            overrides.pop(key, None)  # Remove it first, so that the key moves to the end.
+            overrides[key] = override
+
+
+def _append_change_set(overrides: Overrides, change_set: ChangeSet) -> None:
+    """Append the changes. If their rule is a recipe, the recipe's settings go just before them."""
+    values = change_set.values
+    recipe = _named_recipe(change_set)
+    if recipe:
+        _append(overrides, recipe["defaults"], change_set.origin, "bundled", is_recipe_default=True)
+        _append(overrides, recipe["needs"], change_set.origin, "bundled")
+        values = values | {"rule": recipe["needs"]["rule"]}
+    _append(overrides, values, change_set.origin, "bundled" if change_set.bundled else "user")
+
+
+def _named_recipe(change_set: ChangeSet) -> dict[str, Any] | None:
+    return load_recipes().get(str(change_set.values.get("rule")))
 
 
 def _remove_flips(overrides: Overrides) -> None:
-    """Those that the user named stay, and so do those of the paper's protocol for this very data set."""
-    for key, instead in _WITHOUT_FLIPS.items():
+    """Turn mirroring off, unless the user asked for it or the paper uses it on this very data set."""
+    for key, replacements in _WITHOUT_FLIPS.items():
         override = overrides.get(key)
         if override and override.source not in ("user", "protocol"):
-            overrides[key] = override._replace(value=instead.get(override.value, override.value))
+            overrides[key] = override._replace(value=replacements.get(override.value, override.value))
 
 
 def without_crops(overrides: Overrides) -> Overrides:
-    """A crop that the user named stays."""
-    crop = overrides.get("augmentation")
-    if crop and crop.ours and crop.value in _WITHOUT_CROPS:
-        return overrides | {"augmentation": crop._replace(value=_WITHOUT_CROPS[crop.value])}
+    """Return the overrides with random crops turned off, unless the user asked for them."""
+    augmentation = overrides.get("augmentation")
+    if augmentation and augmentation.is_bundled and augmentation.value in _WITHOUT_CROPS:
+        return overrides | {"augmentation": augmentation._replace(value=_WITHOUT_CROPS[augmentation.value])}
     return overrides
 
 
-def _benchmark(amendments: list[Changes]) -> str:
-    for values, origin, _ in reversed(amendments):
-        if "benchmark" in values:
-            if values["benchmark"] not in BENCHMARKS:
-                raise HpcaError(f"{origin}: {unknown('benchmark', str(values['benchmark']), BENCHMARKS)}")
-            return str(values["benchmark"])
-    return "softhebb"
+def _choose_benchmark(change_sets: list[ChangeSet]) -> str:
+    for change_set in reversed(change_sets):
+        if "benchmark" not in change_set.values:
+            continue
+        benchmark = str(change_set.values["benchmark"])
+        if benchmark not in BENCHMARKS:
+            raise HpcaError(f"{change_set.origin}: {unknown('benchmark', benchmark, BENCHMARKS)}")
+        return benchmark
+    return DEFAULT_BENCHMARK
 
 
-def in_order(
-    amendments: list[Changes],
-    protocol: str = "cifar10",
+def merge_overrides(
+    change_sets: list[ChangeSet],
+    protocol: str = BASE_PROTOCOL,
     quick: bool = False,
-    flips: bool = True,
-    defaults: Changes | None = None,
+    allow_flips: bool = True,
+    defaults: ChangeSet | None = None,
 ) -> Overrides:
-    """The preset's sections, and then each amendment.
+    """Merge the sections of the benchmark's preset, and then each change set, into one ordered list.
 
     Args:
-        amendments: The changes to the preset, in order.
+        change_sets: The changes to the preset, from the earliest to the latest.
         protocol: The preset's section for the data set.
         quick: Whether the preset's section for the quick scale applies.
-        flips: Whether a mirrored image keeps its class.
-        defaults: Changes to the preset's first section, which its other sections override.
+        allow_flips: Whether a mirrored image keeps its class.
+        defaults: Changes to the preset's base section, which its other sections override.
     """
-    benchmark, overrides = _benchmark(amendments), Overrides()
-    sections, origin = preset(benchmark), f"the {benchmark} benchmark"
-    named_recipes = [recipes().get(str(amendment.values.get("rule"))) for amendment in amendments]
-    _append(overrides, sections["cifar10"], origin, "preset")
+    benchmark = _choose_benchmark(change_sets)
+    preset = load_preset(benchmark)
+    preset_origin = f"the {benchmark} benchmark"
+    overrides: Overrides = {}
+
+    _append(overrides, preset[BASE_PROTOCOL], preset_origin, "preset")
     if defaults:
         _append(overrides, defaults.values, defaults.origin, "bundled" if defaults.bundled else "user")
-    if protocol != "cifar10":
-        _append(overrides, sections[protocol], origin, "protocol")
+    if protocol != BASE_PROTOCOL:
+        _append(overrides, preset[protocol], preset_origin, "protocol")
     if quick:
-        _append(overrides, sections["quick"], origin, "preset")
-    for amendment, recipe in zip(amendments, named_recipes, strict=True):
+        _append(overrides, preset["quick"], preset_origin, "preset")
+    for change_set in change_sets:
+        recipe = _named_recipe(change_set)
         if recipe:
-            _append(overrides, recipe.get("preset", {}), amendment.origin, "recipe")
-    for (values, origin, bundled), recipe in zip(amendments, named_recipes, strict=True):
-        if recipe:
-            _append(overrides, recipe["defaults"], origin, "bundled", yields=True)
-            _append(overrides, recipe["needs"], origin, "bundled")
-            values = values | {"rule": recipe["needs"]["rule"]}
-        _append(overrides, values, origin, "bundled" if bundled else "user")
-    if not flips:
+            _append(overrides, recipe.get("preset", {}), change_set.origin, "recipe")
+
+    for change_set in change_sets:
+        _append_change_set(overrides, change_set)
+    if not allow_flips:
         _remove_flips(overrides)
     return overrides
+
+
+def keys_after(overrides: Overrides, key: str) -> list[str]:
+    """Return the keys that were set later than this one."""
+    keys = list(overrides)
+    return keys[keys.index(key) + 1 :]
+
+
+preset = load_preset  # SHIM

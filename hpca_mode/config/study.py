@@ -1,161 +1,286 @@
-"""A study: conditions, each stated as its difference from a reference, and what to measure, tune and compare."""
+"""A study: a set of conditions, and what to measure, tune and compare.
+
+A condition states only how it differs from its reference, which is another condition. A control is named after its
+condition with a suffix, as in `oja-matched`, and has that condition as its reference.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpca_mode.config.changes import Changes, changes
+from hpca_mode.config.changes import NO_CHANGES, ChangeSet, parse_changes
 from hpca_mode.config.evaluations import Evaluation
-from hpca_mode.config.overrides import SMALLEST_CROPPED, in_order, without_crops
+from hpca_mode.config.lookup import MethodLookup
+from hpca_mode.config.overrides import BASE_PROTOCOL, MIN_SIDE_FOR_CROPS, merge_overrides, without_crops
+from hpca_mode.config.resolve import ResolvedSettings, resolve_overrides
 from hpca_mode.config.settings import Settings
-from hpca_mode.config.tree import Resolved, build
-from hpca_mode.config.tuning import Space
+from hpca_mode.config.tuning import DEFAULT_TUNING_TRIALS, SearchSpace
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.plugins.registry import Registry
 
-CONTROLS = "none", "matched", "blind"
-#: The gain, in points, that `no-gain` rules out, unless the study states another.
+#: The controls that a study may list among its conditions.
+LISTABLE_CONTROLS = ("none", "matched", "blind")
+CONTROLS = (*LISTABLE_CONTROLS, "plain", "shuffled")
+#: The gain, in percentage points, that the verdict `no-gain` rules out, unless the study states another.
 USEFUL_GAIN = 1.0
-_NOTHING = Changes({}, "")
 
 
-class Context(NamedTuple):
-    """All that a condition's settings depend on, beside its study."""
+class ResolveContext(NamedTuple):
+    """Everything outside the study that a condition's settings depend on."""
 
-    #: The section of a preset that the data takes.
-    protocol: str = "cifar10"
+    #: The lookup of rules and learners.
+    registry: MethodLookup
+    #: The preset's section for the data set.
+    protocol: str = BASE_PROTOCOL
+    #: Whether the run is at the quick scale.
     quick: bool = False
-    flags: Changes = _NOTHING
+    #: The changes from `--set`.
+    flags: ChangeSet = NO_CHANGES
     #: Whether a mirrored image keeps its class.
-    flips: bool = True
-    #: By default, a rule's file is looked for beside the study.
-    library: Registry | None = None
+    allow_flips: bool = True
     #: The shorter side of the images as they are loaded, once that is known.
-    side: int | None = None
+    image_side: int | None = None
 
 
-class Entry(NamedTuple):
+class ConditionEntry(NamedTuple):
+    """What a study file says about one condition."""
+
     reference: str | None
-    changes: Changes
-    quick: Changes
-    #: Its name in a paper's tables.
+    changes: ChangeSet
+    #: Further changes that apply at the quick scale only.
+    quick: ChangeSet
+    #: The condition's name in plots and in a paper's tables.
     title: str | None = None
-    #: Changes to the benchmark's preset itself.
-    defaults: Changes | None = None
+    #: Changes to the benchmark's preset itself, which everything else overrides.
+    defaults: ChangeSet | None = None
+
+
+class QuickScale(NamedTuple):
+    """The number of seeds and the changes that the quick scale takes on one data set."""
+
+    seeds: int | None
+    changes: ChangeSet
 
 
 @dataclass
 class Study:
+    """A parsed study file, merged with the bundled study that it extends. `study_file.load_study` makes one."""
+
     name: str
+    #: The folder that the study's relative paths start from.
     folder: Path
-    #: The bundled study that this is, or extends.
-    root: str | None = None
-    #: A listed control has no entry of its own.
-    entries: dict[str, Entry | None] = field(default_factory=dict)
-    quick: list[str] = field(default_factory=list)
+    #: The name of the bundled study that this is, or that it extends.
+    bundled_name: str | None = None
+    #: The listed conditions by name. A listed control has None.
+    entries: dict[str, ConditionEntry | None] = field(default_factory=dict)
+    #: The conditions that the quick scale runs.
+    quick_conditions: list[str] = field(default_factory=list)
+    #: The pairs of conditions to compare, by family.
     compare: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
-    #: The `settings` of the bundled study, and the user's.
-    inherited: Changes = _NOTHING
-    settings: Changes = _NOTHING
+    #: The `settings` section of the bundled study.
+    bundled_settings: ChangeSet = NO_CHANGES
+    #: The `settings` section of the user's study.
+    settings: ChangeSet = NO_CHANGES
     seeds: int | None = None
     data: str | None = None
     useful_gain: float = USEFUL_GAIN
     evaluate: dict[str, Evaluation] = field(default_factory=dict)
-    trials: int = 12
-    #: Whether tuning drops trials that start badly, and whether its last trials go past the ends of the ranges.
+    #: The number of tuning trials for each tuned condition.
+    trials: int = DEFAULT_TUNING_TRIALS
+    #: Whether tuning drops trials that start badly.
     prune: bool = False
+    #: Whether the last tuning trials go beyond the ends of the ranges.
     widen: bool = False
-    spaces: dict[str, Space] = field(default_factory=dict)
-    other_space: Space | None = None
-    #: The folder in results/ whose rows need not run again.
+    #: The search space of each tuned condition.
+    spaces: dict[str, SearchSpace] = field(default_factory=dict)
+    #: The search space of the listed conditions that have none of their own.
+    other_space: SearchSpace | None = None
+    #: The folder in results/ whose conditions need not run again.
     recorded: str | None = None
-    #: A data set's name, or `any` → the seeds and the settings that the quick scale takes on it.
-    at_quick: dict[str, tuple[int | None, Changes]] = field(default_factory=dict)
+    #: What the quick scale changes, by the data set's name or `any`.
+    at_quick: dict[str, QuickScale] = field(default_factory=dict)
 
-    def quick_on(self, data: str) -> "Study":
-        seeds, more = self.at_quick.get(data) or self.at_quick.get("any") or (None, _NOTHING)
-        inherited = more._replace(values=self.inherited.values | more.values) if more.values else self.inherited
-        return replace(self, seeds=seeds or self.seeds, inherited=inherited)
+    def at_quick_scale(self, data: str) -> "Study":
+        """Return the study with the seeds and settings that its `at_quick` section gives for this data set."""
+        quick = self.at_quick.get(data) or self.at_quick.get("any") or QuickScale(None, NO_CHANGES)
+        bundled_settings = self.bundled_settings
+        if quick.changes.values:
+            bundled_settings = quick.changes._replace(values=bundled_settings.values | quick.changes.values)
+        return replace(self, seeds=quick.seeds or self.seeds, bundled_settings=bundled_settings)
+
+    @property  # SHIM
+    def quick_on(self) -> Any:  # SHIM
+        return self.at_quick_scale  # SHIM
+
+    @property  # SHIM
+    def check(self) -> Any:  # SHIM
+        return self.check_condition_name  # SHIM
+
+    @property  # SHIM
+    def control_of(self) -> Any:  # SHIM
+        return self.control_kind  # SHIM
+
+    @property  # SHIM
+    def inherits(self) -> Any:  # SHIM
+        return self.is_bundled_condition  # SHIM
+
+    @property  # SHIM
+    def space(self) -> Any:  # SHIM
+        return self.search_space  # SHIM
+
+    @property  # SHIM
+    def amendments(self) -> Any:  # SHIM
+        return self.change_sets  # SHIM
+
+    @property  # SHIM
+    def as_named(self) -> Any:  # SHIM
+        return self.apply_control  # SHIM
+
+    @property  # SHIM
+    def root(self) -> Any:  # SHIM
+        return self.bundled_name  # SHIM
+
+    @property  # SHIM
+    def quick(self) -> Any:  # SHIM
+        return self.quick_conditions  # SHIM
 
     def names(self) -> list[str]:
-        """The listed conditions, then the controls that are not listed."""
-        kinds = *CONTROLS, "plain", "shuffled"
-        controls = [f"{name}-{kind}" for kind in kinds for name, entry in self.entries.items() if entry]
+        """Return the names of the listed conditions, followed by those of their controls that are not listed."""
+        controls = [f"{name}-{kind}" for kind in CONTROLS for name, entry in self.entries.items() if entry]
         return list(dict.fromkeys([*self.entries, *controls]))
 
-    def check(self, name: str) -> None:
+    def check_condition_name(self, name: str) -> None:
+        """Raise HpcaError if the study has no condition or control of this name."""
         if name not in self.names():
             raise HpcaError(f"study {self.name}: {unknown('condition', name, self.names())}")
 
-    def control_of(self, name: str) -> str | None:
-        """`none`, `plain`, `matched`, `blind` or `shuffled`, if the name is a control's."""
+    def control_kind(self, name: str) -> str | None:
+        """Return the kind of control that a name stands for, or None if it is an ordinary condition."""
         return None if self.entries.get(name) else name.rpartition("-")[2]
 
     def reference(self, name: str) -> str | None:
+        """Return the condition that this one is derived from, if there is one."""
         entry = self.entries.get(name)
         return entry.reference if entry else name.rpartition("-")[0]
 
-    def inherits(self, name: str) -> bool:
-        """Whether the condition is a bundled study's own."""
+    def is_bundled_condition(self, name: str) -> bool:
+        """Return whether a bundled study defines the condition."""
         entry = self.entries.get(name)
-        return bool(entry and entry.changes.bundled)
+        return entry is not None and entry.changes.bundled
 
     def title(self, name: str) -> str | None:
+        """Return the condition's name for plots and tables, if the study gives one."""
         entry = self.entries.get(name)
         return entry.title if entry else None
 
     def lineage(self, name: str) -> list[str]:
-        """The condition, its reference, and so on."""
+        """Return the condition, its reference, that one's reference, and so on."""
         lineage = [name]
-        while reference := self.reference(lineage[-1]):
+        reference = self.reference(name)
+        while reference:
             if reference in lineage:
                 raise HpcaError(f"study {self.name}: the references of {name!r} go round in a circle")
             lineage.append(reference)
+            reference = self.reference(reference)
         return lineage
 
-    def space(self, name: str) -> Space | None:
-        return self.spaces.get(name, self.other_space if self.entries.get(name) else None)
-
-    def tuned_as(self, name: str) -> str | None:
-        """The nearest tuned condition in the lineage, whose chosen values this one takes."""
-        return next((ancestor for ancestor in self.lineage(name) if self.space(ancestor)), None)
+    def _lineage_entries(self, name: str) -> list[ConditionEntry]:
+        entries = [self.entries.get(ancestor) for ancestor in self.lineage(name)]
+        return [entry for entry in entries if entry]
 
     def has_own_layers(self, name: str) -> bool:
-        """Whether the condition has a list of layers in place of its benchmark's."""
-        return any(entry and "layers" in entry.changes.values for entry in map(self.entries.get, self.lineage(name)))
+        """Return whether the condition or one of its references replaces the benchmark's list of layers."""
+        return any("layers" in entry.changes.values for entry in self._lineage_entries(name))
 
-    def amendments(self, name: str, context: Context, chosen: dict[str, Any] | None = None) -> list[Changes]:
-        """The study's `settings`, each reference in turn, the condition, and the flags.
+    def search_space(self, name: str) -> SearchSpace | None:
+        """Return the values that tuning may try for this condition, or None if it is not tuned itself."""
+        if name in self.spaces:
+            return self.spaces[name]
+        return self.other_space if self.entries.get(name) else None
 
-        `chosen` are the values of `tuned_as(name)`. Without them, the first of each range stand in.
+    def tuned_as(self, name: str) -> str | None:
+        """Return the nearest tuned condition in the lineage. This condition takes the values chosen for that one."""
+        return next((ancestor for ancestor in self.lineage(name) if self.search_space(ancestor)), None)
+
+    def change_sets(
+        self, name: str, context: "ResolveContext | Context", chosen: dict[str, Any] | None = None
+    ) -> list[ChangeSet]:
+        """Return the changes that make a condition: the study's `settings`, its references, its own, and the flags.
+
+        Args:
+            name: The condition or control.
+            context: The scale and the flags.
+            chosen: The values that tuning chose for `tuned_as(name)`. By default, the first value of each range.
         """
-        amendments, tuned = [self.inherited, self.settings], self.tuned_as(name)
-        if chosen is None and tuned:
-            chosen = {key: span.values[0] for key, span in (self.space(tuned) or {}).items()}
+        tuned_name = self.tuned_as(name)
+        if chosen is None and tuned_name:
+            space = self.search_space(tuned_name) or {}
+            chosen = {key: search_range.values[0] for key, search_range in space.items()}
+
+        change_sets = [self.bundled_settings, self.settings]
         for ancestor in reversed(self.lineage(name)):
-            if entry := self.entries.get(ancestor):
-                amendments += [entry.changes, entry.quick] if context.quick else [entry.changes]
-            if chosen and ancestor == tuned:
-                amendments.append(changes(chosen, f"study {self.name}, tune, condition {ancestor}"))
-        return [amendment for amendment in [*amendments, context.flags] if amendment.values]
+            entry = self.entries.get(ancestor)
+            if entry:
+                change_sets.append(entry.changes)
+            if entry and context.quick:
+                change_sets.append(entry.quick)
+            if chosen and ancestor == tuned_name:
+                change_sets.append(parse_changes(chosen, f"study {self.name}, tune, condition {ancestor}"))
+        change_sets.append(context.flags)
+        return [change_set for change_set in change_sets if change_set.values]
 
-    def resolve(self, name: str, context: Context, chosen: dict[str, Any] | None = None) -> Resolved:
-        entries = filter(None, map(self.entries.get, self.lineage(name)))
-        defaults = next((entry.defaults for entry in entries if entry.defaults), None)
-        amendments = self.amendments(name, context, chosen)
-        overrides = in_order(amendments, context.protocol, context.quick, context.flips, defaults)
-        library = context.library or Registry(self.folder)
-        resolved = build(overrides, library)
-        side = resolved.settings.data.image_size or context.side
-        if side and side < SMALLEST_CROPPED and (uncropped := without_crops(overrides)) != overrides:
-            resolved = build(uncropped, library)
-        return resolved._replace(settings=self.as_named(name, resolved.settings))
+    def resolve(
+        self, name: str, context: "ResolveContext | Context", chosen: dict[str, Any] | None = None
+    ) -> ResolvedSettings:
+        """Return the validated settings of a condition or control. The arguments are those of `change_sets`."""
+        nearest_defaults = next((entry.defaults for entry in self._lineage_entries(name) if entry.defaults), None)
+        overrides = merge_overrides(
+            self.change_sets(name, context, chosen),
+            protocol=context.protocol,
+            quick=context.quick,
+            allow_flips=context.allow_flips,
+            defaults=nearest_defaults,
+        )
+        resolved = resolve_overrides(overrides, context.registry)
 
-    def as_named(self, name: str, settings: Settings) -> Settings:
-        """As the control that the name stands for, if it does."""
-        for kind in filter(None, map(self.control_of, reversed(self.lineage(name)))):
+        image_side = resolved.settings.data.image_size or context.image_side
+        if image_side and image_side < MIN_SIDE_FOR_CROPS:
+            uncropped = without_crops(overrides)
+            if uncropped != overrides:
+                resolved = resolve_overrides(uncropped, context.registry)
+        return resolved._replace(settings=self.apply_control(name, resolved.settings))
+
+    def apply_control(self, name: str, settings: Settings) -> Settings:
+        """Turn a condition's settings into the control that the name stands for. Other names leave them unchanged."""
+        for ancestor in reversed(self.lineage(name)):
+            kind = self.control_kind(ancestor)
+            if not kind:
+                continue
             if kind != "none" and not settings.has_rule:
                 raise HpcaError(f"{name}: a condition without a rule has no {kind} control")
-            if kind != "shuffled" or settings.by_class:  # Any other condition is shuffled already.
+            is_shuffled_already = kind == "shuffled" and not settings.by_class
+            if not is_shuffled_already:
                 settings = settings.as_control(kind)
         return settings
+
+
+class Context(NamedTuple):  # SHIM
+    protocol: str = "cifar10"
+    quick: bool = False
+    flags: ChangeSet = NO_CHANGES
+    flips: bool = True
+    library: Any = None
+    side: int | None = None
+
+    @property
+    def registry(self) -> Any:
+        from hpca_mode.plugins.registry import Registry
+
+        return self.library or Registry()
+
+    @property
+    def allow_flips(self) -> bool:
+        return self.flips
+
+    @property
+    def image_side(self) -> int | None:
+        return self.side

@@ -1,4 +1,4 @@
-"""A study file → a `Study`."""
+"""The reading and checking of study files."""
 
 import re
 from functools import cache
@@ -7,110 +7,209 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hpca_mode.config import reader
-from hpca_mode.config.base import explain
-from hpca_mode.config.changes import Changes, changes
-from hpca_mode.config.evaluations import MOST_POINTS, PROTOCOL, Evaluation
+from hpca_mode.config.base import setting
+from hpca_mode.config.changes import ChangeSet, parse_changes
+from hpca_mode.config.evaluations import MAX_MEASUREMENTS, PROTOCOL, Evaluation
 from hpca_mode.config.keys import CONDITION_KEYS
-from hpca_mode.config.study import CONTROLS, Entry, Study
-from hpca_mode.config.tuning import Tune, space_of
+from hpca_mode.config.study import LISTABLE_CONTROLS, USEFUL_GAIN, ConditionEntry, QuickScale, Study
+from hpca_mode.config.tuning import TuningSettings, parse_search_space
+from hpca_mode.config.validation import explain_validation_error
+from hpca_mode.config.yaml_reader import read_yaml
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.migrations import studies
+from hpca_mode.migrations.studies import upgrade_study
 from hpca_mode.support.files import ROOT
 
 FORMAT = 2
-MOST_SEEDS = 1000
-#: A name goes into paths, tables and spreadsheets as it is.
-NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
-_BESIDE_SETTINGS = "reference", "quick", "defaults", "title"
+MAX_SEEDS = 1000
+#: Names go into paths, tables and spreadsheets unescaped, so they are limited to safe characters.
+_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+#: The keys that a condition may have beside its settings, with their descriptions.
+ENTRY_KEYS = {
+    "reference": "The condition whose settings this one starts from.",
+    "quick": "Further settings that apply at the quick scale only.",
+    "defaults": "Changes to the benchmark's preset, which every other source of settings overrides.",
+    "title": "The condition's name in plots and LaTeX tables.",
+}
 
 
-class _File(BaseModel):
+class StudyFile(BaseModel):
+    """The top-level keys of a study file. The functions below check what is inside its sections."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    format: int = FORMAT
-    description: str = ""
-    extends: str | None = None
-    data: str | None = None
-    seeds: Annotated[int, Field(gt=0, le=MOST_SEEDS)] | None = None
-    useful_gain: Annotated[float, Field(gt=0, le=100)] | None = None
-    recorded: Annotated[str, Field(pattern=f"^{NAME}$")] | None = None
-    quick: list[str] = []
-    settings: dict[str, Any] = {}
-    at_quick: dict[str, dict[str, Any]] = {}
-    conditions: dict[str, dict[str, Any] | None] = {}
-    compare: dict[str, list[tuple[str, str]]] = {}
-    evaluate: dict[str, dict[str, Any] | None] = {}
-    tune: dict[str, Any] = {}
+    format: int = setting(FORMAT, "The version of the study format that the file is written in.")
+    description: str = setting("", "Free text about the study.")
+    extends: str | None = setting(
+        None,
+        "A bundled study whose conditions and comparisons are included; a condition of the same name replaces one.",
+    )
+    data: str | None = setting(None, "The data set, in place of the scale's, unless `--data` is given.")
+    seeds: Annotated[int, Field(gt=0, le=MAX_SEEDS)] | None = setting(
+        None, "The number of seeds, in place of the scale's, unless `--seeds` is given."
+    )
+    useful_gain: Annotated[float, Field(gt=0, le=100)] | None = setting(
+        None, f"The gain, in percentage points, that the verdict `no-gain` must rule out; by default {USEFUL_GAIN:g}."
+    )
+    recorded: Annotated[str, Field(pattern=f"^{_NAME_PATTERN}$")] | None = setting(
+        None, "The folder in results/ whose recorded conditions need not run again."
+    )
+    quick: list[str] = setting(
+        [], "The conditions that the quick scale runs; by default the extended study's and all that the file adds."
+    )
+    settings: dict[str, Any] = setting({}, "Settings that apply to every condition.")
+    at_quick: dict[str, dict[str, Any]] = setting(
+        {}, "For a data set's name, or for `any`, the `seeds` and the settings that the quick scale takes on it."
+    )
+    conditions: dict[str, dict[str, Any] | None] = setting(
+        {}, "Each condition's settings by its name; an empty `NAME-none`, `NAME-matched` or `NAME-blind` is a control."
+    )
+    compare: dict[str, list[tuple[str, str]]] = setting(
+        {}, "Named families of pairs of conditions to compare, with Holm's correction within each family."
+    )
+    evaluate: dict[str, dict[str, Any] | None] = setting({}, "Further measurements of every trial, by name.")
+    tune: dict[str, Any] = setting({}, "The settings to tune on validation data, and how to tune them.")
 
 
 @cache
-def bundled() -> dict[str, Path]:
+def bundled_studies() -> dict[str, Path]:
+    """Return the files of the studies that ship with hpca-mode, by name."""
     return {path.stem: path for path in sorted((ROOT / "runners").glob("*.yaml"))}
 
 
-def _checked(path: Path, content: Any) -> _File:
-    if not isinstance(content, dict):
-        raise HpcaError(f"{path} is not a study: it should be a mapping with `conditions`")
-    if str(content.get("format") or FORMAT) not in map(str, range(1, FORMAT + 1)):
-        raise HpcaError(f"{path} has format {content['format']}, and this hpca-mode reads up to {FORMAT}; upgrade it")
-    content = studies.upgraded(content)
-    try:
-        # A key with nothing after it says nothing.
-        return _File.model_validate({k: v for k, v in content.items() if v is not None or k not in _File.model_fields})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        if fault["type"] == "extra_forbidden":
-            raise HpcaError(f"{path}: {unknown('key', fault['loc'][0], _File.model_fields)}") from error
-        raise HpcaError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+def load_study(source: str | dict[str, Any]) -> Study:
+    """Load a study from the name of a bundled one, the path of a file, or a mapping with a file's content.
+
+    Raises:
+        HpcaError: If there is no such study, or it is invalid. The values of settings are only validated later, by
+            `Study.resolve`.
+    """
+    if isinstance(source, dict):
+        path = Path("study")
+        return _build_study(path, _validate_file(path, source))
+    path = bundled_studies().get(source, Path(source).expanduser())
+    if not path.is_file():
+        looks_like_a_path = path.suffix or len(path.parts) > 1
+        if looks_like_a_path:
+            raise HpcaError(f"the study file {source} does not exist")
+        raise HpcaError(unknown("study", source, bundled_studies()))
+    if _is_bundled(path):
+        return _build_study(path, _read_bundled(path))
+    return _build_study(path, _validate_file(path, read_yaml(path)))
+
+
+def _is_bundled(path: Path) -> bool:
+    return path in bundled_studies().values()
 
 
 @cache
-def _read_bundled(path: Path) -> _File:
-    return _checked(path, reader.read(path))
+def _read_bundled(path: Path) -> StudyFile:
+    return _validate_file(path, read_yaml(path))
 
 
-def _check_name(path: Path, kind: str, name: str) -> None:
-    if not re.fullmatch(NAME, name):
-        raise HpcaError(f"{path}: the {kind} name {name!r} must be up to 80 letters, digits, '.', '_' and '-'")
+def _validate_file(path: Path, content: Any) -> StudyFile:
+    if not isinstance(content, dict):
+        raise HpcaError(f"{path} is not a study: it should be a mapping with `conditions`")
+    readable_formats = [str(number) for number in range(1, FORMAT + 1)]
+    if str(content.get("format") or FORMAT) not in readable_formats:
+        raise HpcaError(f"{path} has format {content['format']}, and this hpca-mode reads up to {FORMAT}; upgrade it")
+
+    content = upgrade_study(content)
+    # A valid key with no value after it counts as absent.
+    content = {key: value for key, value in content.items() if value is not None or key not in StudyFile.model_fields}
+    try:
+        return StudyFile.model_validate(content)
+    except ValidationError as error:
+        details = error.errors()[0]
+        if details["type"] == "extra_forbidden":
+            raise HpcaError(f"{path}: {unknown('key', details['loc'][0], StudyFile.model_fields)}") from error
+        key = ".".join(str(part) for part in details["loc"])
+        raise HpcaError(f"{path}: {key}: {details['msg']}") from error
 
 
-def _entry(path: Path, name: str, values: dict[str, Any], ours: bool) -> Entry:
-    origin = f"{path}, condition {name}"
-    reference, title = values.get("reference"), values.get("title")
-    if not isinstance(reference, str | None) or not isinstance(title, str | None):
-        raise HpcaError(f"{origin}: `reference` takes a condition's name, and `title` some text")
+def _build_study(path: Path, file: StudyFile) -> Study:
+    """Start from the extended study, or from an empty one, and add what the file says."""
+    if file.extends is None:
+        study = Study(name="", folder=path.parent, bundled_name=path.stem if _is_bundled(path) else None)
+    elif file.extends in bundled_studies():
+        study = load_study(file.extends)
+    else:
+        raise HpcaError(f"{path}: {unknown('study', file.extends, bundled_studies())}")
+    study.name = re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study"
+    study.folder = path.resolve().parent
 
-    def part(key: str) -> Changes:
-        if not isinstance(written := values.get(key) or {}, dict):
-            raise HpcaError(f"{origin}: `{key}` takes a mapping of settings")
-        return changes(written, origin)._replace(bundled=ours)
+    _add_conditions(study, path, file)
+    _add_evaluations(study, path, file)
+    _add_tuning(study, path, file)
+    _add_quick_scale(study, path, file)
+    study.compare = study.compare | file.compare
+    study.seeds = file.seeds or study.seeds
+    study.data = file.data or study.data
+    study.useful_gain = file.useful_gain or study.useful_gain
+    study.recorded = file.recorded or study.recorded
+    if _is_bundled(path):
+        study.bundled_settings = parse_changes(file.settings, f"study {path.stem}")._replace(bundled=True)
+    else:
+        study.settings = parse_changes(file.settings, f"{path}, settings")
 
-    own = {key: value for key, value in values.items() if key not in _BESIDE_SETTINGS}
-    always, defaults = changes(own, origin, also=_BESIDE_SETTINGS)._replace(bundled=ours), part("defaults")
-    if stray := [key for key in defaults.values if key not in CONDITION_KEYS or key == "benchmark"]:
-        raise HpcaError(f"{origin}: `defaults` takes no {stray[0]}; write it beside the condition's other settings")
-    return Entry(reference, always, part("quick"), title, defaults if defaults.values else None)
+    _check_references(study, path)
+    _check_comparisons(study, path, file)
+    return study
 
 
-def _add_conditions(study: Study, path: Path, file: _File, ours: bool) -> None:
+def _check_name(path: Path, noun: str, name: str) -> None:
+    if not re.fullmatch(_NAME_PATTERN, name):
+        raise HpcaError(f"{path}: the {noun} name {name!r} must be up to 80 letters, digits, '.', '_' and '-'")
+
+
+def _add_conditions(study: Study, path: Path, file: StudyFile) -> None:
     for name, values in file.conditions.items():
         _check_name(path, "condition", name)
-        # The same name replaces a condition of the extended study. Another case would share its files.
-        if name not in study.entries and name.lower() in map(str.lower, study.entries):
+        # The same name replaces a condition of the extended study. One that differs in case would share its files.
+        lower_case_names = [existing.lower() for existing in study.entries]
+        if name not in study.entries and name.lower() in lower_case_names:
             raise HpcaError(f"{path}: there is already a condition called {name!r}")
-        parent, _, ending = name.rpartition("-")
-        if ending == "none" and values:
+
+        parent, _, suffix = name.rpartition("-")
+        if suffix == "none" and values:
             raise HpcaError(f"{path}: {name!r} names a control, which takes no settings; choose another name")
-        # With settings, a name that ends in -matched or -blind is an ordinary one.
+        # A name that ends in -matched or -blind is an ordinary condition if it has settings or no parent.
         has_parent = parent in study.entries or parent in file.conditions
-        is_control = ending == "none" or (ending in CONTROLS and has_parent and not values)
-        study.entries[name] = None if is_control else _entry(path, name, values or {}, ours)
+        is_control = suffix == "none" or (suffix in LISTABLE_CONTROLS and has_parent and not values)
+        study.entries[name] = None if is_control else _parse_entry(path, name, values or {})
     if not study.entries:
         raise HpcaError(f"{path} has no conditions")
 
 
-def _add_evaluations(study: Study, path: Path, file: _File) -> None:
+def _parse_entry(path: Path, name: str, values: dict[str, Any]) -> ConditionEntry:
+    origin = f"{path}, condition {name}"
+    bundled = _is_bundled(path)
+    reference = values.get("reference")
+    title = values.get("title")
+    if not isinstance(reference, str | None) or not isinstance(title, str | None):
+        raise HpcaError(f"{origin}: `reference` takes a condition's name, and `title` some text")
+
+    def parse_section(key: str) -> ChangeSet:
+        section = values.get(key) or {}
+        if not isinstance(section, dict):
+            raise HpcaError(f"{origin}: `{key}` takes a mapping of settings")
+        return parse_changes(section, origin)._replace(bundled=bundled)
+
+    settings = {key: value for key, value in values.items() if key not in ENTRY_KEYS}
+    changes = parse_changes(settings, origin, other_keys=tuple(ENTRY_KEYS))._replace(bundled=bundled)
+    defaults = parse_section("defaults")
+    for key in defaults.values:
+        if key not in CONDITION_KEYS or key == "benchmark":
+            raise HpcaError(f"{origin}: `defaults` takes no {key}; write it beside the condition's other settings")
+    return ConditionEntry(
+        reference=reference,
+        changes=changes,
+        quick=parse_section("quick"),
+        title=title,
+        defaults=defaults if defaults.values else None,
+    )
+
+
+def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
     for name, values in file.evaluate.items():
         _check_name(path, "evaluation", name)
         if name == PROTOCOL:
@@ -118,80 +217,70 @@ def _add_evaluations(study: Study, path: Path, file: _File) -> None:
         try:
             study.evaluate[name] = Evaluation.model_validate(values or {})
         except ValidationError as error:
-            raise HpcaError(f"{path}, evaluation {name}: {explain(error, Evaluation)}") from error
-    if (size := sum(one.size for one in study.evaluate.values())) > MOST_POINTS:
-        raise HpcaError(f"{path} asks for {size} measurements of each trial, and the limit is {MOST_POINTS}")
+            raise HpcaError(f"{path}, evaluation {name}: {explain_validation_error(error, Evaluation)}") from error
+    count = sum(evaluation.count_measurements() for evaluation in study.evaluate.values())
+    if count > MAX_MEASUREMENTS:
+        raise HpcaError(f"{path} asks for {count} measurements of each trial, and the limit is {MAX_MEASUREMENTS}")
 
 
-def _add_tuning(study: Study, path: Path, file: _File) -> None:
+def _add_tuning(study: Study, path: Path, file: StudyFile) -> None:
     try:
-        tune = Tune.model_validate(file.tune)
+        tuning = TuningSettings.model_validate(file.tune)
     except ValidationError as error:
-        raise HpcaError(f"{path}, tune: {explain(error, Tune)}") from error
-    for key, value in tune.model_dump(include={"trials", "prune", "widen"}, exclude_none=True).items():
-        setattr(study, key, value)
-    if tune.others:
-        study.other_space = space_of(tune.others, f"{path}, tune, others")
-    for name, written in tune.conditions.items():
-        if not study.entries.get(name):
-            listed = [name for name, entry in study.entries.items() if entry]
-            raise HpcaError(f"{path}, tune: {unknown('condition', name, listed)}")
-        study.spaces[name] = space_of(written, f"{path}, tune, condition {name}")
+        raise HpcaError(f"{path}, tune: {explain_validation_error(error, TuningSettings)}") from error
+    if tuning.trials is not None:
+        study.trials = tuning.trials
+    if tuning.prune is not None:
+        study.prune = tuning.prune
+    if tuning.widen is not None:
+        study.widen = tuning.widen
+    if tuning.others:
+        study.other_space = parse_search_space(tuning.others, f"{path}, tune, others")
+
+    tunable_names = [name for name, entry in study.entries.items() if entry]
+    for name, ranges in tuning.conditions.items():
+        if name not in tunable_names:
+            raise HpcaError(f"{path}, tune: {unknown('condition', name, tunable_names)}")
+        study.spaces[name] = parse_search_space(ranges, f"{path}, tune, condition {name}")
 
 
-def _add_quick_settings(study: Study, path: Path, file: _File, ours: bool) -> None:
-    if file.seeds:  # An extending study's own number stands.
-        study.at_quick = {data: (None, more) for data, (_, more) in study.at_quick.items()}
+def _add_quick_scale(study: Study, path: Path, file: StudyFile) -> None:
+    study.quick_conditions = file.quick or [*study.quick_conditions, *file.conditions]
+    if file.seeds:  # The file's own number of seeds wins over the extended study's at the quick scale too.
+        study.at_quick = {data: quick._replace(seeds=None) for data, quick in study.at_quick.items()}
     for data, values in file.at_quick.items():
-        origin, seeds = f"{path}, at_quick, {data}", str(values.get("seeds", ""))
-        if seeds and not (seeds.isdecimal() and 0 < int(seeds) <= MOST_SEEDS):
-            raise HpcaError(f"{origin}: seeds is {seeds!r}, and should be from 1 to {MOST_SEEDS}")
-        more = changes({key: value for key, value in values.items() if key != "seeds"}, origin, also=("seeds",))
-        study.at_quick[data] = int(seeds) if seeds else None, more._replace(bundled=ours)
+        origin = f"{path}, at_quick, {data}"
+        seeds = str(values.get("seeds", ""))
+        if seeds and not (seeds.isdecimal() and 0 < int(seeds) <= MAX_SEEDS):
+            raise HpcaError(f"{origin}: seeds is {seeds!r}, and should be from 1 to {MAX_SEEDS}")
+        settings = {key: value for key, value in values.items() if key != "seeds"}
+        changes = parse_changes(settings, origin, other_keys=("seeds",))._replace(bundled=_is_bundled(path))
+        study.at_quick[data] = QuickScale(int(seeds) if seeds else None, changes)
 
 
-def _check_references(study: Study, path: Path, file: _File) -> None:
-    named = [*study.quick, *filter(None, map(study.reference, study.entries))]
-    named += [evaluation.to for evaluation in study.evaluate.values() if evaluation.to]
-    # A comparison may reach into a bundled study; `hpca report` makes it when given both folders.
-    compared = [name for pairs in file.compare.values() for pair in pairs for name in pair]
-    elsewhere = [name for other in bundled().values() for name in _read_bundled(other).conditions] if compared else []
-    for names, valid in ((named, study.names()), (compared, study.names() + elsewhere)):
-        if strays := [name for name in names if name not in valid]:
-            raise HpcaError(f"{path}: {unknown('condition', strays[0], valid)}")
+def _check_condition_names(path: Path, names: list[str], valid_names: list[str]) -> None:
+    for name in names:
+        if name not in valid_names:
+            raise HpcaError(f"{path}: {unknown('condition', name, valid_names)}")
 
 
-def _load(path: Path, content: dict[str, Any] | None = None) -> Study:
-    ours = path in bundled().values()
-    file = _read_bundled(path) if ours else _checked(path, reader.read(path) if content is None else content)
-    study = Study("", path.parent, root=path.stem if ours else None)
-    if file.extends is not None:
-        if file.extends not in bundled():
-            raise HpcaError(f"{path}: {unknown('study', file.extends, bundled())}")
-        study = _load(bundled()[file.extends])
-    study.name, study.folder = re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study", path.resolve().parent
-    _add_conditions(study, path, file, ours)
-    _add_evaluations(study, path, file)
-    _add_tuning(study, path, file)
-    _add_quick_settings(study, path, file, ours)
-    study.quick, study.compare = file.quick or [*study.quick, *file.conditions], study.compare | file.compare
-    for key in ("seeds", "data", "useful_gain", "recorded"):
-        setattr(study, key, getattr(file, key) or getattr(study, key))
-    if ours:
-        study.inherited = changes(file.settings, f"study {path.stem}")._replace(bundled=True)
-    else:
-        study.settings = changes(file.settings, f"{path}, settings")
-    _check_references(study, path, file)
-    return study
+def _check_references(study: Study, path: Path) -> None:
+    references = [study.reference(name) for name in study.entries]
+    references += [evaluation.to for evaluation in study.evaluate.values()]
+    names = study.quick_conditions + [name for name in references if name]
+    _check_condition_names(path, names, study.names())
 
 
-def load_study(source: str | dict[str, Any]) -> Study:
-    """A bundled name, a file, or what a file would hold."""
-    if isinstance(source, dict):
-        return _load(Path("study"), source)
-    path = bundled().get(source, Path(source).expanduser())
-    if not path.is_file():
-        if path.suffix or len(path.parts) > 1:
-            raise HpcaError(f"the study file {source} does not exist")
-        raise HpcaError(unknown("study", source, bundled()))
-    return _load(path)
+def _check_comparisons(study: Study, path: Path, file: StudyFile) -> None:
+    names = [name for pairs in file.compare.values() for pair in pairs for name in pair]
+    if not names:
+        return
+    # A comparison may name a condition of any bundled study. `hpca report` makes it when it is given both folders.
+    valid_names = study.names()
+    for bundled_path in bundled_studies().values():
+        valid_names.extend(_read_bundled(bundled_path).conditions)
+    _check_condition_names(path, names, valid_names)
+
+
+bundled = bundled_studies  # SHIM
+MOST_SEEDS = MAX_SEEDS  # SHIM

@@ -1,4 +1,4 @@
-"""The settings of formats 1 and 2, which describe a network by parallel lists."""
+"""The upgrade of formats 1 and 2, whose settings describe a network by one list per key, with a value per layer."""
 
 from typing import Any
 
@@ -26,14 +26,19 @@ _DEFAULTS: dict[str, Any] = {
 }  # fmt: skip
 
 
-def _at(values: dict[str, Any], layer: int) -> dict[str, Any]:
-    """A list's last value serves the further layers."""
-    return {key: one[min(layer, len(one) - 1)] if isinstance(one, list) else one for key, one in values.items()}
+def _values_for_layer(section: dict[str, Any], layer: int) -> dict[str, Any]:
+    """Pick one layer's value from each list. The last value of a short list serves the further layers."""
+    values = {}
+    for key, value in section.items():
+        values[key] = value[min(layer, len(value) - 1)] if isinstance(value, list) else value
+    return values
 
 
-def _rule(settings: dict[str, Any], hebbian: dict[str, Any]) -> dict[str, Any]:
-    """With the options that it reads. A user's rule, `file.py:name`, was always a function."""
-    name, activity, options = settings["rule"], settings["activity"], {}
+def _convert_rule(settings: dict[str, Any], hebbian: dict[str, Any]) -> dict[str, Any]:
+    """Return the rule with only the options that it reads. A user's rule, `file.py:name`, was always a function."""
+    name = settings["rule"]
+    activity = settings["activity"]
+    options = {}
     if name == "hpca" and settings["benchmark"] == "local":
         name = "hpca-mean"
     if name == "hpca" or ":" in name:
@@ -51,9 +56,9 @@ def _rule(settings: dict[str, Any], hebbian: dict[str, Any]) -> dict[str, Any]:
     return format_3.RULE | {"name": name, "options": options}
 
 
-def _learning(settings: dict[str, Any], layer: int) -> dict[str, Any]:
-    hebbian = _at(settings["hebbian"], layer)
-    fields = {"rule": _rule(settings, hebbian), "rate": hebbian["rate"], "step": hebbian["step"]}
+def _learning_fields(settings: dict[str, Any], layer: int) -> dict[str, Any]:
+    hebbian = _values_for_layer(settings["hebbian"], layer)
+    fields = {"rule": _convert_rule(settings, hebbian), "rate": hebbian["rate"], "step": hebbian["step"]}
     if settings["rule"] == "none":
         return fields | {"rate": 0.0, "step": "scaled"}
     if hebbian["schedule"] == "patches":
@@ -61,9 +66,10 @@ def _learning(settings: dict[str, Any], layer: int) -> dict[str, Any]:
     return fields
 
 
-def _block(settings: dict[str, Any], layer: int) -> dict[str, Any]:
-    network, patches = _at(settings["network"], layer), _at(settings["patches"], layer)
-    block = format_3.BLOCK | _learning(settings, layer)
+def _convert_block(settings: dict[str, Any], layer: int) -> dict[str, Any]:
+    network = _values_for_layer(settings["network"], layer)
+    patches = _values_for_layer(settings["patches"], layer)
+    block = format_3.BLOCK | _learning_fields(settings, layer)
     block |= {key: network[key] for key in ("channels", "kernel", "power", "pool", "contrast", "response", "start")}
     block |= {"kind": "conv" if network["shared"] else "local", "tap": network["taps"] or 0}
     if network["lateral"] and block["rule"]["options"].get("activity") != "linear":
@@ -75,15 +81,17 @@ def _block(settings: dict[str, Any], layer: int) -> dict[str, Any]:
     return block
 
 
-def _population(settings: dict[str, Any]) -> dict[str, Any]:
+def _convert_population(settings: dict[str, Any]) -> dict[str, Any]:
     local = settings["local"]
     renamed = {"channels": local["units"], "kernel": local["field"], "group": local["pool"]}
-    same = {key: local[key] for key in ("connectivity", "grid", "populations", "beta")}
-    return format_3.POPULATION | _learning(settings, 0) | renamed | same
+    unchanged = {key: local[key] for key in ("connectivity", "grid", "populations", "beta")}
+    return format_3.POPULATION | _learning_fields(settings, 0) | renamed | unchanged
 
 
 def to_format_3(stored: dict[str, Any]) -> dict[str, Any]:
-    settings, upgraded = format_3.filled(stored, _DEFAULTS), {}
+    """Convert settings of format 1 or 2 to format 3, which has a list of layers."""
+    settings = format_3.with_defaults(stored, _DEFAULTS)
+    upgraded = {}
     for key, default in format_3.CONDITION.items():
         value = settings.get(key, default)
         if isinstance(default, dict):
@@ -91,21 +99,30 @@ def to_format_3(stored: dict[str, Any]) -> dict[str, Any]:
         upgraded[key] = value
     if settings["benchmark"] == "local":
         hebbian = upgraded["hebbian"] | {"drop_last": True}
-        return upgraded | {"layers": [_population(settings)], "stratified": True, "hebbian": hebbian}
-    return upgraded | {"layers": [_block(settings, layer) for layer in range(len(settings["network"]["channels"]))]}
+        return upgraded | {"layers": [_convert_population(settings)], "stratified": True, "hebbian": hebbian}
+    depth = len(settings["network"]["channels"])
+    return upgraded | {"layers": [_convert_block(settings, layer) for layer in range(depth)]}
 
 
-def of_features(stored: dict[str, Any]) -> dict[str, Any]:
-    """What these formats named a job's checkpoints by."""
+def feature_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that these formats hashed to name a job."""
     return format_3.without_defaults({key: stored[key] for key in _DEFAULTS if key in stored}, _DEFAULTS)
 
 
-def tensors_to_format_3(tensors: dict[str, Any], rules: list[str]) -> dict[str, Any]:
-    """A population layer was the whole network, and every convolution had a threshold, whatever its rule."""
+def tensors_to_format_3(tensors: dict[str, Any], rule_names: list[str]) -> dict[str, Any]:
+    """Rename a network's tensors as format 3 names them. `rule_names` holds the rule of each layer.
+
+    A population layer used to be the whole network, so its names had no prefix. Every convolution had a threshold,
+    which only BCM used.
+    """
     upgraded = {}
     for name, tensor in tensors.items():
-        if not name.endswith(".threshold"):
-            upgraded[name if name.startswith("layers.") else f"layers.0.{name}"] = tensor
-        elif rules[int(name.split(".")[1])] == "bcm":
-            upgraded[name.replace(".threshold", ".state.threshold")] = tensor
+        if name.endswith(".threshold"):
+            layer = int(name.split(".")[1])
+            if rule_names[layer] == "bcm":
+                upgraded[name.replace(".threshold", ".state.threshold")] = tensor
+        elif name.startswith("layers."):
+            upgraded[name] = tensor
+        else:
+            upgraded[f"layers.0.{name}"] = tensor
     return upgraded

@@ -1,7 +1,8 @@
-"""The settings of format 3."""
+"""The settings of format 3: their defaults, and their upgrade to format 4."""
 
 from typing import Any
 
+#: The defaults of a rule, of each kind of layer, and of the condition as a whole.
 RULE: dict[str, Any] = {"name": "none", "options": {}, "supervised": False, "responds": False, "views": 1}
 BLOCK: dict[str, Any] = {
     "rule": RULE, "rate": 0.01, "step": "scaled", "decay": "none", "kind": "conv", "kernel": 3, "stride": 1,
@@ -32,51 +33,66 @@ CONDITION: dict[str, Any] = {
         "sgd_rate": 0.01, "labels_per_class": None,
     },
 }  # fmt: skip
+#: The options that format 4 added to two rules, with the values that give their earlier behaviour.
 _ADDED_OPTIONS: dict[str, dict[str, Any]] = {"oja": {"competition": "none"}, "foldiak": {"warm_up": 0}}
 
 
-def filled(stored: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    sections = {key: filled(stored.get(key, {}), inner) for key, inner in defaults.items() if isinstance(inner, dict)}
-    return defaults | stored | sections
+def with_defaults(stored: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Return the stored settings with every missing key filled in, in nested sections too."""
+    filled = defaults | stored
+    for key, default in defaults.items():
+        if isinstance(default, dict):
+            filled[key] = with_defaults(stored.get(key, {}), default)
+    return filled
 
 
 def without_defaults(stored: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Return only the stored settings that differ from the defaults, in nested sections too."""
     changed = {}
     for key, value in stored.items():
         if isinstance(defaults.get(key), dict):
-            if section := without_defaults(value, defaults[key]):
+            section = without_defaults(value, defaults[key])
+            if section:
                 changed[key] = section
         elif key not in defaults or value != defaults[key]:
             changed[key] = value
     return changed
 
 
-def _defaults_of(layer: dict[str, Any]) -> dict[str, Any]:
+def _layer_defaults(layer: dict[str, Any]) -> dict[str, Any]:
     return POPULATION if layer["kind"] == "population" else BLOCK
 
 
+def _layer_to_format_4(stored: dict[str, Any]) -> dict[str, Any]:
+    layer = with_defaults(stored, _layer_defaults(stored))
+    if layer["kind"] == "population":
+        layer["pool_epsilon"] = 1e-5
+    rule = layer["rule"]
+    options = _ADDED_OPTIONS.get(rule["name"], {}) | rule["options"]
+    return layer | {"rule": rule | {"options": options}}
+
+
 def to_format_4(stored: dict[str, Any]) -> dict[str, Any]:
-    """Energy pooling had a fixed ε, the second view was always a shift, and `together` had SoftHebb's name.
+    """Convert settings of format 3 to format 4, giving each new setting the value that keeps the old behaviour.
 
-    Oja's rule had no competition, and Földiák's no warm-up. The classes were always shuffled. ZCA whitened
-    every direction, however few the images.
+    In format 3, energy pooling had a fixed ε, the second view was always a shift, and the schedule `together` had
+    SoftHebb's name. Oja's rule had no competition, and Földiák's no warm-up. The classes were always shuffled. ZCA
+    whitened every direction, however few the images.
     """
-    settings, layers = filled(stored, CONDITION), []
-    for layer in stored["layers"]:
-        added: dict[str, Any] = {"pool_epsilon": 1e-5} if layer["kind"] == "population" else {}
-        layer = filled(layer, _defaults_of(layer)) | added
-        options = _ADDED_OPTIONS.get(layer["rule"]["name"], {}) | layer["rule"]["options"]
-        layers.append(layer | {"rule": layer["rule"] | {"options": options}})
+    settings = with_defaults(stored, CONDITION)
+    settings["layers"] = [_layer_to_format_4(layer) for layer in stored["layers"]]
+    settings["learner"] = None
     schedule = settings["hebbian"]["schedule"].replace("consecutive", "together")
-    hebbian = settings["hebbian"] | {"schedule": schedule, "views": ["shift"], "order": "shuffled"}
-    zca = {"zca_images": 0} if settings["preprocessing"] == "zca" else {}
-    return settings | {"layers": layers, "learner": None, "hebbian": hebbian} | zca
+    settings["hebbian"] = settings["hebbian"] | {"schedule": schedule, "views": ["shift"], "order": "shuffled"}
+    if settings["preprocessing"] == "zca":
+        settings["zca_images"] = 0
+    return settings
 
 
-def of_features(stored: dict[str, Any]) -> dict[str, Any]:
-    """What this format named a job's checkpoints by. A matched control is filed under its condition."""
+def feature_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that this format hashed to name a job. A matched control shares its condition's job."""
     settings = {key: value for key, value in stored.items() if key != "readout"}
     if settings.get("control") == "matched":
         settings["control"] = None
-    layers = [without_defaults(layer, _defaults_of(layer)) for layer in stored["layers"]]
+    layers = [without_defaults(layer, _layer_defaults(layer)) for layer in stored["layers"]]
     return without_defaults(settings, CONDITION) | {"layers": layers}

@@ -1,4 +1,4 @@
-"""Run folders and models, which share their format number."""
+"""The upgrade of run folders and saved models. Up to format 4, the two shared their format numbers."""
 
 import hashlib
 import json
@@ -9,7 +9,8 @@ from typing import Any
 from hpca_mode.migrations import format_2, format_3, format_4
 
 
-def upgraded_settings(settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
+def upgrade_settings(settings: dict[str, Any], stored_format: int) -> dict[str, Any]:
+    """Convert one condition's stored settings to the current format."""
     if stored_format < 3:
         settings = format_2.to_format_3(settings)
     if stored_format < 4:
@@ -17,56 +18,73 @@ def upgraded_settings(settings: dict[str, Any], stored_format: int) -> dict[str,
     return settings
 
 
-def _tuned_as(manifest: dict[str, Any], name: str | None) -> str | None:
-    """The nearest tuned condition among this one and those that it refers to."""
-    for _ in range(len(manifest["conditions"]) + 1):
-        if name in manifest.get("tuning", {}):
+def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Convert one trial's record. It keeps its `format`, which tells a reader what it lacks."""
+    if record["format"] >= 3:
+        return record
+    environment = record["environment"]
+    hardware = re.sub(r"\b1 threads", "1 thread", environment["hardware"])
+    return record | {"environment": environment | {"hardware": hardware}}
+
+
+def _nearest_tuned_condition(run_spec: dict[str, Any], name: str | None) -> str | None:
+    """Return the first tuned condition among this one, its reference, and so on."""
+    for _ in range(len(run_spec["conditions"]) + 1):  # The limit guards against circular references.
+        if name in run_spec.get("tuning", {}):
             return name
-        name = manifest["conditions"].get(name, {}).get("reference")
+        name = run_spec["conditions"].get(name, {}).get("reference")
     return None
 
 
-def upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
-    """It keeps its `format`, which tells what it lacks."""
-    if record["format"] >= 3:
-        return record
-    hardware = re.sub(r"\b1 threads", "1 thread", record["environment"]["hardware"])
-    return record | {"environment": record["environment"] | {"hardware": hardware}}
-
-
-def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    """It keeps its `format`, which tells how its checkpoints are named."""
+def upgrade_run_spec(run_spec: dict[str, Any]) -> dict[str, Any]:
+    """Convert the content of run.json. It keeps its `format`, which tells how its checkpoints are named."""
     conditions = {}
-    for name, condition in manifest["conditions"].items():
-        settings = upgraded_settings(condition["settings"], manifest["format"])
+    for name, condition in run_spec["conditions"].items():
+        settings = upgrade_settings(condition["settings"], run_spec["format"])
         depth = len(settings["layers"])
-        added = {"depth": depth, "matrices": depth, "tuned_as": _tuned_as(manifest, name)}
-        conditions[name] = added | condition | {"settings": settings}
-    if manifest["format"] < 5:
-        conditions = {name: format_4.with_its_learners_views(one, conditions) for name, one in conditions.items()}
-    return manifest | {"conditions": conditions}
+        later_fields = {"depth": depth, "matrices": depth, "tuned_as": _nearest_tuned_condition(run_spec, name)}
+        conditions[name] = later_fields | condition | {"settings": settings}
+    if run_spec["format"] < 5:
+        conditions = {name: format_4.add_views_to_control(conditions[name], conditions) for name in conditions}
+    return run_spec | {"conditions": conditions}
 
 
-def upgraded_model(tensors: dict[str, Any], facts: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    settings = upgraded_settings(facts["settings"], facts["format"])
-    if facts["format"] < 3:
-        network = {name.removeprefix("network."): tensors[name] for name in tensors if name.startswith("network.")}
-        network = format_2.tensors_to_format_3(network, [layer["rule"]["name"] for layer in settings["layers"]])
-        others = {name: tensor for name, tensor in tensors.items() if not name.startswith("network.")}
-        tensors = others | {f"network.{name}": tensor for name, tensor in network.items()}
-        facts = facts | {"scale": {}, "rules": {}}
-    return tensors, facts | {"settings": settings}
+def upgrade_model(tensors: dict[str, Any], metadata: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a saved model's tensors and metadata in the current form."""
+    settings = upgrade_settings(metadata["settings"], metadata["format"])
+    metadata = metadata | {"settings": settings}
+    if metadata["format"] >= 3:
+        return tensors, metadata
+
+    upgraded = {}
+    network = {}
+    for name, tensor in tensors.items():
+        if name.startswith("network."):
+            network[name.removeprefix("network.")] = tensor
+        else:
+            upgraded[name] = tensor
+    rule_names = [layer["rule"]["name"] for layer in settings["layers"]]
+    for name, tensor in format_2.tensors_to_format_3(network, rule_names).items():
+        upgraded[f"network.{name}"] = tensor
+    return upgraded, metadata | {"scale": {}, "rules": {}}
 
 
-def job_keys(manifest: dict[str, Any]) -> dict[str, str]:
-    """Condition → the name under which a folder of formats 1 to 3 keeps its checkpoints."""
-    of_features, keys = format_2.of_features if manifest["format"] < 3 else format_3.of_features, {}
-    for name, condition in manifest["conditions"].items():
-        named_by = json.dumps([of_features(condition["settings"]), condition.get("code", "")], sort_keys=True)
-        keys[name] = hashlib.sha256(named_by.encode()).hexdigest()[:16]
+def earlier_job_keys(run_spec: dict[str, Any]) -> dict[str, str]:
+    """Return, for each condition, the key under which a run folder of formats 1 to 3 keeps its checkpoints."""
+    feature_settings = format_2.feature_settings if run_spec["format"] < 3 else format_3.feature_settings
+    keys = {}
+    for name, condition in run_spec["conditions"].items():
+        identity = json.dumps([feature_settings(condition["settings"]), condition.get("code", "")], sort_keys=True)
+        keys[name] = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return keys
 
 
-def whole_file_digest(source: Path) -> str:
-    """What format 2 kept of a user's rule."""
+def whole_file_digest(source: Path) -> str:  # SHIM
     return hashlib.sha256(source.read_bytes()).hexdigest()[:16]
+
+
+upgraded_settings = upgrade_settings  # SHIM
+upgraded_record = upgrade_record  # SHIM
+upgraded_manifest = upgrade_run_spec  # SHIM
+upgraded_model = upgrade_model  # SHIM
+job_keys = earlier_job_keys  # SHIM

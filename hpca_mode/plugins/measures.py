@@ -1,41 +1,57 @@
-"""From the name of a measure to its function, and to the arguments that the function asks for."""
+"""The lookup of a measure's function, and of the arguments that it asks for."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from hpca_mode import evaluation as measures
-from hpca_mode.config.evaluations import Evaluation, OwnEvaluation
+from hpca_mode.config import builtin_names
+from hpca_mode.config.evaluations import Evaluation, UserEvaluation
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.plugins.registry import Registry, builtin
+from hpca_mode.plugins.builtin import import_builtin
+from hpca_mode.plugins.registry import Registry
 
-#: The attributes of measures/layer.py's `Layer` that a function may name as its arguments.
-ARGUMENTS = "features", "labels", "images", "kernels", "responses", "shape", "other", "seed"
+#: The parameter names that a measure may use. Each is an attribute of `evaluation.metrics.arguments.MeasureArguments`.
+MEASURE_ARGUMENTS = ("features", "labels", "images", "kernels", "responses", "shape", "other", "seed")
 
 
-def find_measure(name: str, library: Registry) -> tuple[Callable[..., Any], dict[str, str]]:
-    """With what each of its parameters is given. A first parameter of any other name gets the features."""
-    function = builtin("evaluation", measures.BUILTIN[name]) if name in measures.BUILTIN else library.find(name)
+def find_measure(name: str, registry: Registry) -> tuple[Callable[..., Any], dict[str, str]]:
+    """Return a measure's function, and for each of its parameters the entry of `MEASURE_ARGUMENTS` that it gets.
+
+    A first parameter of any other name gets the features. Any further one must have a default.
+    """
+    if name in builtin_names.MEASURES:
+        function = import_builtin("evaluation", builtin_names.MEASURES[name])
+    else:
+        function = registry.find(name)
     if inspect.isclass(function) or not callable(function):
         raise HpcaError(f"the measure {name} must be a function that takes the features, and gives named numbers")
-    given = {}
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+
+    arguments = {}
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if parameter.name in ARGUMENTS or place == 0:
-            given[parameter.name] = parameter.name if parameter.name in ARGUMENTS else "features"
+        if parameter.name in MEASURE_ARGUMENTS:
+            arguments[parameter.name] = parameter.name
+        elif position == 0:
+            arguments[parameter.name] = "features"
         elif parameter.default is parameter.empty:
-            raise HpcaError(f"the measure {name}: {unknown('argument', parameter.name, ARGUMENTS)}")
-    return function, given
+            raise HpcaError(f"the measure {name}: {unknown('argument', parameter.name, MEASURE_ARGUMENTS)}")
+    return function, arguments
 
 
-def with_code(name: str, evaluation: Evaluation, library: Registry) -> Evaluation:
-    """Checks a measure of the user's, and adds its digest."""
-    if ":" not in evaluation.measure:
+def with_fingerprint(name: str, evaluation: Evaluation, registry: Registry) -> Evaluation:
+    """Check an evaluation's measure and add the fingerprint of its code. One with a builtin measure is unchanged."""
+    if not builtin_names.is_user_code(evaluation.measure):
         return evaluation
-    _, given = find_measure(evaluation.measure, library)
-    if ("other" in given.values()) != bool(evaluation.to):
+    _, arguments = find_measure(evaluation.measure, registry)
+    takes_other = "other" in arguments.values()
+    if takes_other != bool(evaluation.to):
         raise HpcaError(
             f"the evaluation {name}: a measure takes the argument `other` if its evaluation has `to`, and only then"
         )
-    return OwnEvaluation(**evaluation.model_dump(exclude_unset=True), code=library.code([evaluation.measure]))
+    fingerprint = registry.fingerprint([evaluation.measure])
+    return UserEvaluation(**evaluation.model_dump(exclude_unset=True), code=fingerprint)
+
+
+with_code = with_fingerprint  # SHIM
+ARGUMENTS = MEASURE_ARGUMENTS  # SHIM

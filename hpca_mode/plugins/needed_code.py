@@ -73,7 +73,7 @@ def found_again(model: Path, settings: Settings, stored: dict[str, Facts], folde
         if found := _imported(facts):
             library.given[name] = found
         elif "digest" in facts and (home := _home(in_file, facts, folder)):
-            library.elsewhere[name] = home
+            library.folder_overrides[name] = home
             if in_file != name:
                 library.given[name] = own_rules.load(in_file, home)
         else:

@@ -1,210 +1,296 @@
-"""From the name of a rule or a learner to its class: builtin, in a user's file, or handed over in Python."""
+"""The lookup of rules, learners, views and measures by name.
+
+A name is one of three things: a builtin, such as `oja`; the user's code in a file, as `file.py:NAME` or
+`package.module:NAME`; or `python:NAME` for a class or function that was passed to `hpca_mode.run`.
+"""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 from pydantic import BaseModel, ValidationError
 
-from hpca_mode import learners, rules
-from hpca_mode.config.base import explain
+from hpca_mode.config import builtin_names
 from hpca_mode.config.layers import LearnerChoice, RuleChoice
+from hpca_mode.config.lookup import RuleOptions
+from hpca_mode.config.settings import Settings
+from hpca_mode.config.validation import explain_validation_error
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.migrations.runs import whole_file_digest
 from hpca_mode.plugins import live_code, own_rules
+from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.support.files import fingerprint
 
 if TYPE_CHECKING:
-    from hpca_mode.config.settings import Settings
     from hpca_mode.learners.base import Network
+    from hpca_mode.learners.layer_list import LayerList
     from hpca_mode.learners.learner import Learner
     from hpca_mode.rules.base import Rule
 
+#: The start of the name of a class or function that was given as an object.
+OBJECT_PREFIX = "python:"
 
-def _is_rule_class(found: Any) -> bool:
+
+def _is_rule_class(value: Any) -> bool:
     from hpca_mode.rules.base import Rule
 
-    return inspect.isclass(found) and issubclass(found, Rule)
+    return inspect.isclass(value) and issubclass(value, Rule)
 
 
-def _is_function(found: Any) -> bool:
-    """Also one that `partial`, a decorator or TorchScript has wrapped."""
+def _is_function(value: Any) -> bool:
+    """Return whether it is a function, even one that `partial`, a decorator or TorchScript has wrapped."""
     from torch.jit import ScriptFunction
 
-    if isinstance(found, partial):
-        return _is_function(found.func)
-    return inspect.isroutine(inspect.unwrap(found)) or isinstance(found, ScriptFunction)
+    if isinstance(value, partial):
+        return _is_function(value.func)
+    return inspect.isroutine(inspect.unwrap(value)) or isinstance(value, ScriptFunction)
 
 
-def require_rule(name: str, found: Any) -> None:
-    """Refuses all but a subclass of `Rule` and a function."""
-    from torch.nn import Module
+def check_rule_type(name: str, value: Any) -> None:
+    """Raise HpcaError unless the value is a subclass of `Rule` or a function."""
+    from torch import nn
 
-    if _is_rule_class(found) or _is_function(found):
+    if _is_rule_class(value) or _is_function(value):
         return
-    kind = found if inspect.isclass(found) else type(found)
-    if found is not kind and _is_rule_class(kind):
+    value_class = value if inspect.isclass(value) else type(value)
+    if _is_rule_class(value_class):
         raise HpcaError(
-            f"the rule {name} is an instance of {kind.__name__}; name that class, and give its options beside the name"
+            f"the rule {name} is an instance of {value_class.__name__}; "
+            "name that class, and give its options beside the name"
         )
-    what = "a class that is no subclass of hpca_mode.Rule" if found is kind else f"an instance of {kind.__name__}"
-    if issubclass(kind, Module):
-        what = "a torch.nn.Module"
+    if issubclass(value_class, nn.Module):
+        description = "a torch.nn.Module"
+    elif inspect.isclass(value):
+        description = "a class that is not a subclass of hpca_mode.Rule"
+    else:
+        description = f"an instance of {value_class.__name__}"
     raise HpcaError(
-        f"{name} is {what}. A rule is a subclass of hpca_mode.Rule, or a function of (patches, activity, weight). "
+        f"{name} is {description}. A rule is a subclass of hpca_mode.Rule, or a function of "
+        "(patches, activity, weight). "
         "For a whole model with its own optimiser, subclass hpca_mode.Learner, and name it with `learner:`"
     )
 
 
-def builtin(package: str, place: str) -> Any:
-    """What `module:member` names in one of our packages."""
-    module, member = place.split(":")
-    return getattr(import_module(f"hpca_mode.{package}.{module}"), member)
+def _check_rule_signature(name: str, function: Any) -> None:
+    try:
+        inspect.signature(function).bind("patches", "activity", "weight")
+    except (TypeError, ValueError) as error:
+        raise HpcaError(
+            f"the rule {name} must take (patches, activity, weight), or subclass hpca_mode.Rule: {error}"
+        ) from error
+
+
+def _check_view_count(owner: str, views: object) -> None:
+    if not isinstance(views, int) or views < 1:
+        raise HpcaError(f"{owner} asks for {views!r} views, but needs a whole number of at least 1")
+
+
+def _check_learner_type(name: str, value: Any) -> None:
+    from hpca_mode.learners.learner import Learner
+
+    if inspect.isclass(value) and issubclass(value, Learner):
+        return
+    message = f"the learner {name} must be a subclass of hpca_mode.Learner"
+    if isinstance(value, Learner):
+        message += "; name its class, and give its options beside the name"
+    elif _is_rule_class(value):
+        message += "; name a rule with `rule:`"
+    raise HpcaError(message)
 
 
 @dataclass(frozen=True)
 class Registry:
-    #: Where a relative file is looked for, unless `elsewhere` has the name.
+    """Finds the code that a name stands for, and fingerprints the user's code. Each run has one, and workers a copy."""
+
+    #: The folder that the relative path of a user's file starts from.
     folder: Path = Path()
-    elsewhere: dict[str, Path] = field(default_factory=dict)
-    #: Functions and classes that were given as objects.
-    given: dict[str, Any] = field(default_factory=dict)
-    #: A digest of each of those, taken when it was first asked for, since a run may change what they reach.
-    digests: dict[str, str] = field(default_factory=dict)
-    #: What has been found out about each learner, since a run asks many times and every answer takes a copy of it.
+    #: The names whose paths start from another folder, such as those that were given with `--set`.
+    folder_overrides: dict[str, Path] = field(default_factory=dict)
+    #: The functions and classes that were given as objects, by their names.
+    objects: dict[str, Any] = field(default_factory=dict)
+    #: A cache of what inspecting each learner has shown, since every inspection has to copy the learner.
     inspections: dict[Any, Any] = field(default_factory=dict)
+    #: Each object is fingerprinted only once, since running it may change the global values that it reads.
+    _object_fingerprints: dict[str, str] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process cannot import what a notebook has defined, so it is sent whole."""
-        return _unpickled, (cloudpickle.dumps(vars(self)),)
+        """Pickle with cloudpickle, since a worker process cannot import what a notebook has defined."""
+        return _unpickle_registry, (cloudpickle.dumps(vars(self)),)
 
-    def enter(self, value: Any) -> Any:
-        """A class, a function or a `Rule`, as a study would write it. Other values pass through."""
+    # Code of any kind.
+
+    def register(self, value: Any) -> Any:
+        """Store a class, a function or a `Rule` instance, and return what a study file would write in its place.
+
+        That is a name, or a mapping of the name and the options for an instance. Other values are returned unchanged.
+        """
         if isinstance(value, BaseModel) and _is_rule_class(type(value)):
-            return {"name": self.enter(type(value)), **dict(value)}
+            return {"name": self.register(type(value)), **dict(value)}
         if not callable(value):
             return value
-        name = f"python:{getattr(value, '__name__', type(value).__name__)}"
-        while self.given.setdefault(name, value) is not value:
-            name += "'"
+        name = OBJECT_PREFIX + getattr(value, "__name__", type(value).__name__)
+        while name in self.objects and self.objects[name] is not value:
+            name += "'"  # Another object has the same name, as all lambdas do.
+        self.objects[name] = value
         return name
 
-    def enter_all(self, value: Any) -> Any:
-        """`enter`, at any depth of lists and mappings."""
+    def register_all(self, value: Any) -> Any:
+        """Apply `register` to every value within nested lists and dictionaries."""
         if isinstance(value, dict):
-            return {key: self.enter_all(item) for key, item in value.items()}
-        return list(map(self.enter_all, value)) if isinstance(value, list) else self.enter(value)
+            return {key: self.register_all(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.register_all(item) for item in value]
+        return self.register(value)
 
-    def home(self, name: str) -> Path:
-        return self.elsewhere.get(name, self.folder)
+    def folder_for(self, name: str) -> Path:
+        """Return the folder that the relative path in this name starts from."""
+        return self.folder_overrides.get(name, self.folder)
 
     def find(self, name: str) -> Any:
-        """What a name of the user's stands for."""
-        return self.given[name] if name in self.given else own_rules.load(name, self.home(name))
+        """Return the user's class or function of this name. One in a file is imported afresh on every call."""
+        if name in self.objects:
+            return self.objects[name]
+        return own_rules.load(name, self.folder_for(name))
+
+    # Rules.
 
     def find_rule(self, name: str) -> Any:
-        """The class or function."""
-        if name in self.given or ":" in name:
-            found = self.find(name)
-            require_rule(name.removeprefix("python:"), found)
-            return found
-        if name not in rules.BUILTIN:
-            raise HpcaError(unknown("rule", name, rules.BUILTIN))
-        return builtin("rules", rules.BUILTIN[name])
+        """Return the subclass of `Rule`, or the function, that a name stands for."""
+        if builtin_names.is_user_code(name):
+            rule = self.find(name)
+            check_rule_type(name.removeprefix(OBJECT_PREFIX), rule)
+            return rule
+        if name not in builtin_names.RULES:
+            raise HpcaError(unknown("rule", name, builtin_names.RULES))
+        return import_builtin("rules", builtin_names.RULES[name])
 
     def rule_class(self, name: str) -> type["Rule"]:
+        """Return the rule's class, which is `FunctionRule` for a rule that is written as a function."""
         from hpca_mode.rules.activity import FunctionRule
 
-        found = self.find_rule(name)
-        return found if _is_rule_class(found) else FunctionRule
+        definition = self.find_rule(name)
+        return definition if _is_rule_class(definition) else FunctionRule
+
+    def rule_options(self, name: str) -> RuleOptions:
+        """Return the names of the options that the rule takes."""
+        rule_class = self.rule_class(name)
+        return RuleOptions(names=frozenset(rule_class.model_fields), shared=frozenset(rule_class.shared_options))
 
     def make_rule(self, name: str, options: dict[str, Any]) -> "Rule":
+        """Create the rule with these options, or raise HpcaError if it or they are invalid."""
         from hpca_mode.rules.activity import FunctionRule
         from hpca_mode.rules.base import overrides
 
-        found = self.find_rule(name)
-        kind = found if _is_rule_class(found) else FunctionRule
-        if kind is FunctionRule:
-            try:
-                inspect.signature(found).bind("patches", "activity", "weight")
-            except (TypeError, ValueError) as error:
-                raise HpcaError(
-                    f"the rule {name} must take (patches, activity, weight), or subclass hpca_mode.Rule: {error}"
-                ) from error
+        definition = self.find_rule(name)
+        rule_class = definition if _is_rule_class(definition) else FunctionRule
+        rule: Rule
         try:
-            rule: Rule = FunctionRule.of(found, **options) if kind is FunctionRule else kind.model_validate(options)
+            if rule_class is FunctionRule:
+                _check_rule_signature(name, definition)
+                rule = FunctionRule.of(definition, **options)
+            else:
+                rule = rule_class.model_validate(options)
         except ValidationError as error:
-            raise HpcaError(f"the rule {name}: {explain(error, kind, kind='option')}") from error
-        if ":" in name and not overrides(rule, "update", "loss"):
+            raise HpcaError(f"the rule {name}: {explain_validation_error(error, rule_class, noun='option')}") from error
+        if builtin_names.is_user_code(name) and not overrides(rule, "update", "loss"):
             raise HpcaError(f"the rule {name} must define `update` or `loss`")
-        if not isinstance(rule.views, int) or rule.views < 1:
-            raise HpcaError(f"the rule {name} asks for {rule.views!r} views, and there is at least 1")
+        _check_view_count(f"the rule {name}", rule.views)
         return rule
 
     def choose_rule(self, name: str, options: dict[str, Any]) -> RuleChoice:
-        """Checks the options, and fills in their defaults."""
+        """Validate the rule's options, and return them with their defaults, in the form that the settings store."""
         from hpca_mode.rules.base import overrides
 
         rule = self.make_rule(name, options)
         try:
-            stored = rule.model_dump(mode="json", exclude=rule.unused_options())
+            stored_options = rule.model_dump(mode="json", exclude=rule.unused_options())
         except ValueError as error:
             raise HpcaError(f"the options of the rule {name} must be plain values that JSON can hold") from error
-        responds = overrides(rule, "respond", "kernels")
-        return RuleChoice(name=name, options=stored, supervised=rule.supervised, responds=responds, views=rule.views)
+        return RuleChoice(
+            name=name,
+            options=stored_options,
+            supervised=rule.supervised,
+            responds=overrides(rule, "respond", "kernels"),
+            views=rule.views,
+        )
 
-    def network_class(self, settings: "Settings") -> type["Network"]:
-        """Return the class that runs the condition's learner, or its list of layers."""
-        if settings.learner:
-            return builtin("learners", "adapter:LearnerAdapter")
-        return builtin("learners", learners.OF_LAYERS[settings.learner_name])
+    # Learners, and the networks that run them.
 
     def learner_class(self, name: str) -> type["Learner"]:
-        from hpca_mode.learners.learner import Learner
-
-        if name in learners.BUILTIN:
-            return builtin("learners", learners.BUILTIN[name])
-        if name in learners.OF_LAYERS:
+        """Return the subclass of `Learner` that a name stands for."""
+        if name in builtin_names.LEARNERS:
+            return import_builtin("learners", builtin_names.LEARNERS[name])
+        if name in builtin_names.LAYER_NETWORKS:
             raise HpcaError(f"the learner {name} trains a list of layers; choose it with `rule` or `hebbian.schedule`")
-        if ":" not in name:
+        if not builtin_names.is_user_code(name):
             raise HpcaError(f"unknown learner {name!r}; name a class of your own, as in mine.py:Greedy")
-        found = self.find(name)
-        if not (inspect.isclass(found) and issubclass(found, Learner)):
-            hint = "; name a rule with `rule:`" if _is_rule_class(found) else ""
-            if isinstance(found, Learner):
-                hint = "; name its class, and give its options beside the name"
-            raise HpcaError(f"the learner {name} must be a subclass of hpca_mode.Learner{hint}")
-        return found
+        learner_class = self.find(name)
+        _check_learner_type(name, learner_class)
+        return learner_class
 
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
-        """Checks the options, and fills in their defaults."""
+        """Validate the learner's options, and return them with their defaults, in the form that the settings store."""
         from hpca_mode.learners.learner import Learner
         from hpca_mode.learners.options import checked_options
 
-        kind = self.learner_class(str(name))
-        if not isinstance(kind.views, int) or kind.views < 1:
-            raise HpcaError(f"the learner {kind.__name__} asks for {kind.views!r} views, and there is at least 1")
+        learner_class = self.learner_class(str(name))
+        _check_view_count(f"the learner {learner_class.__name__}", learner_class.views)
         for method in ("build", "features", "learn"):
-            if getattr(kind, method) is getattr(Learner, method):
+            if getattr(learner_class, method) is getattr(Learner, method):
                 raise HpcaError(f"the learner {name} must define `{method}`")
-        stored = checked_options(kind, options).model_dump(mode="json")
-        return LearnerChoice(name=name, options=stored, supervised=kind.supervised, views=kind.views)
+        return LearnerChoice(
+            name=name,
+            options=checked_options(learner_class, options).model_dump(mode="json"),
+            supervised=learner_class.supervised,
+            views=learner_class.views,
+        )
 
-    def _digest(self, name: str, of_file: Callable[[str, Path], str]) -> str:
-        if name not in self.given:
-            return of_file(name, self.home(name))
-        if name not in self.digests:
-            self.digests[name] = live_code.digest(self.given[name])
-        return self.digests[name]
+    def layer_network_class(self, name: str) -> type["LayerList"]:
+        """Return the network with this name in `builtin_names.LAYER_NETWORKS`."""
+        return import_builtin("learners", builtin_names.LAYER_NETWORKS[name])
 
-    def code(self, names: list[str], of_file: Callable[[str, Path], str] = own_rules.digest) -> str:
-        """A digest of these rules, learners and views of the user's; empty if there are none."""
-        return fingerprint([self._digest(name, of_file) for name in names]) if names else ""
+    def network_class(self, settings: Settings) -> type["Network"]:
+        """Return the network that runs the condition's learner or its list of layers."""
+        if settings.learner:
+            return import_builtin("learners", "adapter:LearnerAdapter")
+        return self.layer_network_class(settings.learner_name)
+
+    # Fingerprints.
+
+    def fingerprint(self, names: list[str]) -> str:
+        """Return one fingerprint of the user's code with these names, or an empty string if there are no names."""
+        return self.code(names)
+
+    def earlier_fingerprints(self, names: list[str]) -> tuple[str, ...]:
+        """Return every fingerprint that an earlier release may have stored for this same code."""
+        if not names:
+            return ()
+        earlier = [self.code(names), self.code(names, own_rules.file_digest)]
+        if names[0] not in self.objects:
+            earlier.append(whole_file_digest(own_rules.source_of(names[0], self.folder_for(names[0]))))
+        return tuple(earlier)
+
+    # SHIM
+    def code(self, names: list[str], of_file: Any = own_rules.digest) -> str:
+        digests = []
+        for name in names:
+            if name in self.objects and name not in self._object_fingerprints:
+                self._object_fingerprints[name] = live_code.digest(self.objects[name])
+            digests.append(self._object_fingerprints.get(name) or of_file(name, self.folder_for(name)))
+        return fingerprint(digests) if names else ""
+
+    enter = register  # SHIM
+    enter_all = register_all  # SHIM
+    home = folder_for  # SHIM
+    given = property(lambda self: self.objects)  # SHIM
 
 
-def _unpickled(content: bytes) -> Registry:
+def _unpickle_registry(content: bytes) -> Registry:
     return Registry(**cloudpickle.loads(content))
+
+
+builtin = import_builtin  # SHIM
+require_rule = check_rule_type  # SHIM
