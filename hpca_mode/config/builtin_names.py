@@ -21,9 +21,9 @@ RULES = {
     "foldiak": "foldiak:Foldiak",
     "similarity-matching": "similarity:SimilarityMatching",
     "trace": "trace:Trace",
-    "forward-forward": "forward_forward:ForwardForward",
-    "backprop": "bounds:Backprop",
-    "none": "bounds:NoLearning",
+    "forward-forward": "forward_forward:ForwardForwardRule",
+    "backprop": "backprop:BackpropRule",
+    "none": "no_learning:NoLearning",
 }
 
 #: The subclasses of `Learner`, in `hpca_mode.learners`.
@@ -38,7 +38,7 @@ LEARNERS = {
 #: The networks that train a condition's `layers`, in `hpca_mode.learners`.
 LAYER_NETWORKS = {
     "layerwise": "layerwise:Layerwise",
-    "patches": "patch_schedule:OnPatches",
+    "patches": "patch_schedule:SampledPatchLayerwise",
     "backprop": "backprop:Backprop",
 }
 

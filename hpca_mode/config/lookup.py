@@ -21,7 +21,7 @@ class NetworkClass(Protocol):
     def unused_keys(self) -> tuple[str, ...]:
         """The condition keys that it ignores."""
 
-    def fault_in(self, settings: Settings) -> str | None:
+    def validate(self, settings: Settings) -> None:
         """Raise HpcaError if it cannot run with these settings."""
 
 

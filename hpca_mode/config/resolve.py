@@ -75,8 +75,10 @@ def resolve_overrides(overrides: Overrides, registry: MethodLookup) -> ResolvedS
     settings = _with_paper_dropout(settings, overrides)
 
     network_class = registry.network_class(settings)
-    if fault := network_class.fault_in(settings):
-        raise HpcaError(f"{latest.origin}: {fault}")
+    try:
+        network_class.validate(settings)
+    except HpcaError as error:
+        raise HpcaError(f"{latest.origin}: {error}") from error
 
     used_keys = network.used_keys | set(CONDITION_KEYS)
     used_keys -= _unused_condition_keys(settings)

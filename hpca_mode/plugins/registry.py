@@ -169,7 +169,7 @@ class Registry:
 
     def rule_class(self, name: str) -> type["Rule"]:
         """Return the rule's class, which is `FunctionRule` for a rule that is written as a function."""
-        from hpca_mode.rules.activity import FunctionRule
+        from hpca_mode.rules.function import FunctionRule
 
         definition = self.find_rule(name)
         return definition if _is_rule_class(definition) else FunctionRule
@@ -181,8 +181,8 @@ class Registry:
 
     def make_rule(self, name: str, options: dict[str, Any]) -> "Rule":
         """Create the rule with these options, or raise HpcaError if it or they are invalid."""
-        from hpca_mode.rules.activity import FunctionRule
         from hpca_mode.rules.base import overrides
+        from hpca_mode.rules.function import FunctionRule
 
         definition = self.find_rule(name)
         rule_class = definition if _is_rule_class(definition) else FunctionRule
@@ -190,7 +190,7 @@ class Registry:
         try:
             if rule_class is FunctionRule:
                 _check_rule_signature(name, definition)
-                rule = FunctionRule.of(definition, **options)
+                rule = FunctionRule.from_function(definition, **options)
             else:
                 rule = rule_class.model_validate(options)
         except ValidationError as error:
@@ -234,7 +234,7 @@ class Registry:
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
         """Validate the learner's options, and return them with their defaults, in the form that the settings store."""
         from hpca_mode.learners.learner import Learner
-        from hpca_mode.learners.options import checked_options
+        from hpca_mode.learners.options import validate_options
 
         learner_class = self.learner_class(str(name))
         _check_view_count(f"the learner {learner_class.__name__}", learner_class.views)
@@ -243,7 +243,7 @@ class Registry:
                 raise HpcaError(f"the learner {name} must define `{method}`")
         return LearnerChoice(
             name=name,
-            options=checked_options(learner_class, options).model_dump(mode="json"),
+            options=validate_options(learner_class, options).model_dump(mode="json"),
             supervised=learner_class.supervised,
             views=learner_class.views,
         )
