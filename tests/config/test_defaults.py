@@ -140,7 +140,7 @@ def test_a_lateral_filter_that_is_asked_for_stays_on_under_linear_hpca(key):
 
 def test_more_labels_than_a_class_has_are_refused(tiny_run):
     refusal = tiny_run("softhebb", "--set=readout.labels_per_class=21").refusal()
-    assert "asks for 21 labels a class" in refusal and "has 20 training images" in refusal
+    assert "asks for 21 labels per class" in refusal and "has 20 training images" in refusal
 
 
 @pytest.mark.parametrize("data", ["cifar10", "mnist", "stl10"])
