@@ -1,82 +1,149 @@
-"""`hpca data`"""
+"""`hpca data`: show how a data set is read, and write its manifest or a contact sheet of its images."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpca_mode.data import sources
-from hpca_mode.data.dataset import UNLABELLED, Dataset, Split
+from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.manifest import NoLabelsError
+from hpca_mode.data.readers.formats import read_final_manifest
+from hpca_mode.data.readers.python_objects import save_as_npz
+from hpca_mode.data.sources import NAMED_DATASETS, load_dataset, resolve_path
+from hpca_mode.data.split import UNLABELLED, Split
 from hpca_mode.errors import HpcaError
 from hpca_mode.support import console
 from hpca_mode.support.console import print_json, print_table
 from hpca_mode.support.files import write_atomically
 
-_SHOWN = 20
+_MAX_LEFT_OUT_SHOWN = 20
 
 
-def describe(data: Dataset) -> dict[str, Any]:
-    def counts(split: Split) -> dict[str, int]:
-        found = np.bincount(split.labels[split.labels != UNLABELLED], minlength=len(data.classes))
-        return {name: int(count) for name, count in zip(data.classes, found, strict=True) if count}
+def show_dataset(
+    source: str,
+    *,
+    image_size: int | None,
+    options: LoadOptions,
+    as_json: bool,
+    manifest_path: Path | None,
+    contact_sheet_path: Path | None,
+    force: bool,
+) -> None:
+    """Load a data set, write the files that were asked for, and print a summary. `force` replaces existing files."""
+    _check_output_path("--manifest", manifest_path, ".csv", force)
+    _check_output_path("--contact-sheet", contact_sheet_path, ".png", force)
+    with console.bars():
+        try:
+            data = load_dataset(source, image_size, options)
+        except NoLabelsError as error:
+            if not manifest_path:
+                raise
+            error.draft.write_csv(manifest_path)
+            console.note(
+                f"No labels were found. {manifest_path} lists the images: fill in their labels, and pass it to --data."
+            )
+            return
+        if manifest_path:
+            _write_manifest(source, data, image_size, options, manifest_path)
+    if contact_sheet_path:
+        from hpca_mode.runs.contact_sheet import contact_sheet
 
-    train, splits = data.train, {"train": data.train, "validation": data.validation, "test": data.test}
-    subjects = {role: split.subjects for role, split in splits.items() if split and split.subjects is not None}
-    total = sum(float(chunk.sum(dtype=np.float64)) for chunk in train.chunks())
+        write_atomically(contact_sheet_path, contact_sheet(data, image_size))
+        console.note(f"Wrote the contact sheet to {contact_sheet_path}")
+
+    summary = summarize_dataset(data, image_size)
+    if as_json:
+        for note in data.notes:
+            console.note(f"{data.name}: {note}.")
+        print_json(summary)
+    else:
+        _print_summary(summary)
+
+
+def summarize_dataset(data: Dataset, image_size: int | None = None) -> dict[str, Any]:
+    """Return what `hpca data --json` prints. With an `image_size`, the shape is the one that a run would resize to."""
+    channels, height, width = data.train.shape
+    group_counts = {}
+    for role, split in (("train", data.train), ("validation", data.validation), ("test", data.test)):
+        if split and split.subjects is not None:
+            group_counts[role] = len(np.unique(split.subjects[split.subjects >= 0]))
     return {
         "name": data.name,
         "protocol": data.protocol,
-        "shape": list(train.shape),
+        "shape": [channels, image_size or height, image_size or width],
         "classes": list(data.classes),
         "pixel_range": str(data.scale),
-        "mean": total / (len(train) * train.pixels) / (255 if train.stored.dtype == np.uint8 else 1),
-        "train": counts(train),
-        "test": counts(data.test),
-        "validation": counts(data.validation) if data.validation else {},
-        "unlabelled": int((train.labels == UNLABELLED).sum()),
-        "groups": {role: len(np.unique(numbers[numbers >= 0])) for role, numbers in subjects.items()},
+        "mean": _compute_mean_pixel(data.train),
+        "train": _count_per_class(data.train, data.classes),
+        "test": _count_per_class(data.test, data.classes),
+        "validation": _count_per_class(data.validation, data.classes) if data.validation else {},
+        "unlabelled": int((data.train.labels == UNLABELLED).sum()),
+        "groups": group_counts,
         "majority_rate": data.majority_rate,
-        "duplicates": data.duplicates,
+        "duplicates": data.num_duplicates,
         "notes": list(data.notes),
         "left_out": data.left_out,
     }
 
 
-def _write_manifest(source: str, side: int | None, reading: LoadOptions, path: Path) -> bool:
-    """False if the source gave no labels, so that the user has them to fill in."""
-    from hpca_mode.data.decoding import decode
-    from hpca_mode.data.manifest import NoLabels
-    from hpca_mode.data.readers.formats import reader_of
-    from hpca_mode.data.readers.listing import Unpacker
-    from hpca_mode.data.readers.objects import as_source
-
-    if source in sources.NAMED:  # Its rows need a file to refer to.
-        data = sources.load(source, side, reading)
-        splits = {"train": data.train, "test": data.test}
-        source = as_source({role: (one.images, one.labels) for role, one in splits.items()} | {"classes": data.classes})
-    with Unpacker() as unpacker:
-        name, _, read = reader_of(sources.path_of(source), reading, unpacker)
-        try:
-            manifest = read()
-        except NoLabels as error:
-            error.draft.write(path)
-            console.note(f"No labels were found. {path} lists the images: fill in their labels, and give it to --data.")
-            return False
-        decode(manifest, name, side, reading, unpacker)
-    manifest.write(path)
-    console.note(f"Wrote the manifest of {len(manifest.rows):,} images to {path}")
-    return True
+def _count_per_class(split: Split, classes: tuple[str, ...]) -> dict[str, int]:
+    counts = np.bincount(split.labels[split.labels != UNLABELLED], minlength=len(classes))
+    return {name: int(count) for name, count in zip(classes, counts, strict=True) if count}
 
 
-def _check_output(flag: str, path: Path | None, suffix: str, force: bool) -> None:
-    if path and path.suffix.lower() != suffix:
+def _compute_mean_pixel(split: Split) -> float:
+    total = sum(float(chunk.sum(dtype=np.float64)) for chunk in split.chunks())
+    white = 255 if split.stored.dtype == np.uint8 else 1
+    return total / (len(split) * split.values_per_image) / white
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    print(
+        f"{summary['name']}: images of {'×'.join(map(str, summary['shape']))} (C×H×W), "
+        f"pixels from {summary['pixel_range']}, mean {summary['mean']:.4f}, {summary['protocol']}'s protocol\n"
+    )
+    roles = [role for role in ("train", "validation", "test") if summary[role]]
+    rows = []
+    for name in summary["classes"]:
+        rows.append({"Class": name} | {role: str(summary[role].get(name, 0)) for role in roles})
+    print_table(rows)
+    print()
+
+    if summary["unlabelled"]:
+        print(f"{summary['unlabelled']} unlabelled images are used only in the Hebbian stage.")
+    print(f"Always predicting the most common class scores {summary['majority_rate']:.2f}%.")
+    if summary["duplicates"]:
+        print(f"{summary['duplicates']} test images are exact duplicates of training images.")
+    for note in summary["notes"]:
+        print(f"Note: {note}.")
+    left_out = list(summary["left_out"].items())
+    for name, reason in left_out[:_MAX_LEFT_OUT_SHOWN]:
+        print(f"Left out {name}: {reason}")
+    if len(left_out) > _MAX_LEFT_OUT_SHOWN:
+        print(f"{len(left_out) - _MAX_LEFT_OUT_SHOWN} more are left out; --json lists them all.")
+
+
+def _check_output_path(flag: str, path: Path | None, suffix: str, force: bool) -> None:
+    if not path:
+        return
+    if path.suffix.lower() != suffix:
         raise HpcaError(f"{flag} {path} must end in {suffix}")
-    if path and path.exists() and not force:
-        raise HpcaError(f"{path} exists; give another {flag}, or --force to replace it")
+    if path.exists() and not force:
+        raise HpcaError(f"{path} already exists; give {flag} another path, or use --force to replace it")
 
 
-def show(
+def _write_manifest(source: str, data: Dataset, image_size: int | None, options: LoadOptions, path: Path) -> None:
+    if source in NAMED_DATASETS:
+        # A manifest's rows must refer to a file.
+        splits = {"train": (data.train.images, data.train.labels), "test": (data.test.images, data.test.labels)}
+        source = save_as_npz({**splits, "classes": data.classes})
+    manifest = read_final_manifest(resolve_path(source), image_size, options)
+    manifest.write_csv(path)
+    console.note(f"Wrote the manifest of {len(manifest.rows):,} images to {path}")
+
+
+def show(  # SHIM
     source: str,
     side: int | None,
     reading: LoadOptions,
@@ -85,46 +152,12 @@ def show(
     sheet: Path | None,
     force: bool,
 ) -> None:
-    _check_output("--manifest", manifest, ".csv", force)
-    _check_output("--contact-sheet", sheet, ".png", force)
-    with console.bars():
-        try:
-            data = sources.load(source, side, reading)
-        except HpcaError:
-            if manifest and not _write_manifest(source, side, reading, manifest):
-                return
-            raise
-        if manifest:
-            _write_manifest(source, side, reading, manifest)
-    if sheet:
-        from hpca_mode.runs.contact_sheet import contact_sheet
-
-        write_atomically(sheet, contact_sheet(data, side))
-        console.note(f"Wrote the contact sheet to {sheet}")
-    facts = describe(data)
-    if side:
-        facts["shape"][1:] = side, side
-    if as_json:
-        for line in data.notes:
-            console.note(f"{data.name}: {line}.")
-        return print_json(facts)
-    print(
-        f"{facts['name']}: images of {'×'.join(map(str, facts['shape']))} (C×H×W), "
-        f"pixels from {facts['pixel_range']}, mean {facts['mean']:.4f}, {facts['protocol']}'s protocol\n"
+    show_dataset(
+        source,
+        image_size=side,
+        options=reading,
+        as_json=as_json,
+        manifest_path=manifest,
+        contact_sheet_path=sheet,
+        force=force,
     )
-    splits = [split for split in ("train", "validation", "test") if facts[split]]
-    print_table(
-        [{"Class": name} | {split: str(facts[split].get(name, 0)) for split in splits} for name in data.classes]
-    )
-    print()
-    if facts["unlabelled"]:
-        print(f"{facts['unlabelled']} unlabelled images serve the Hebbian stage.")
-    print(f"Always naming the commonest class scores {facts['majority_rate']:.2f}%.")
-    if facts["duplicates"]:
-        print(f"{facts['duplicates']} test images are exact duplicates of training images.")
-    for line in data.notes:
-        print(f"Note: {line}.")
-    for name, why in list(data.left_out.items())[:_SHOWN]:
-        print(f"Left out {name}: {why}")
-    if len(data.left_out) > _SHOWN:
-        print(f"{len(data.left_out) - _SHOWN} more are left out; --json lists them all.")

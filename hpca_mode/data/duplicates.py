@@ -1,211 +1,257 @@
-"""Which images are copies of one another.
+"""Finding the images that are copies of one another.
 
-Each image may carry noise of two grey levels, or of a sixteenth of its contrast if that is less. Two images are copies
-if, at every pixel, they differ by no more than their two noises together. Copies of copies are in one group.
+Each image has a tolerance of two grey levels, or of a sixteenth of its contrast if that is less. Two images are copies
+if, at every pixel, they differ by no more than the sum of their tolerances. Copies of copies are in one group.
 
-Comparing every pair would take quadratic time. Identical images are therefore set aside by their hashes, and the rest
-are cut in two by the value of a pixel, again and again, as in a k-d tree. An image that its noise could carry across a
-cut goes to both sides, so a cut never parts two copies. Pairs are compared only within the small sets that remain.
+Comparing every pair would take quadratic time. Identical images are therefore found by their hashes, and the rest are
+cut in two by the value of a pixel, again and again, as in a k-d tree. An image that is within its tolerance of a cut
+goes to both sides, so a cut never separates two copies. Pairs are compared only within the small sets that remain.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import ceil, prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hpca_mode.data.pixels import unit_range
-from hpca_mode.data.store import spans
+from hpca_mode.data.allocation import chunk_slices
+from hpca_mode.data.pixels import to_unit_range
 
 if TYPE_CHECKING:
-    from hpca_mode.data.dataset import Split
+    from hpca_mode.data.split import Split
 
-_MOST_NOISE = 2 / 255
+_MAX_TOLERANCE = 2 / 255
 #: Without this limit, all dark or faint images would be copies of one another.
-_NOISE_PER_CONTRAST = 1 / 16
+_TOLERANCE_PER_CONTRAST = 1 / 16
 _ROUNDING_SLACK = 1.001
-#: Among fewer images than this, a pixel that never varies is no sign of a frame.
-_FEWEST_FOR_A_FRAME = 16
-#: A set of this many images is not cut any further.
-_LEAF = 256
-#: Of images that no cut separates, up to this many are still compared pair by pair, two blocks at a time.
-_MOST_UNCUT = 8192
-_BLOCK = 1024
-#: A cut is chosen on a sample of this many images, among the pixels that tell this many of its pairs apart.
-_SAMPLE = 512
+#: Among fewer images than this, a pixel that never varies is no sign of a border.
+_MIN_IMAGES_TO_FIND_A_BORDER = 16
+#: A set of up to this many images is not cut any further.
+_LEAF_SIZE = 256
+#: A set that no cut separates is still compared pair by pair if it has up to this many images, two blocks at a time.
+_MAX_UNCUT_SIZE = 8192
+_BLOCK_SIZE = 1024
+#: A cut is chosen on a sample of this many images, from among the pixels that tell this many of its pairs apart.
+_SAMPLE_SIZE = 512
 _SAMPLE_PAIRS = 32
-#: A cut must lower the sum of the sets' sizes to this power. That bounds how many images may go to both sides.
+#: The number of those pixels that are also tried on their own.
+_SINGLE_PIXEL_CUTS = 6
+#: A cut must lower the sum of the sets' sizes raised to this power. That limits how many images go to both sides.
 _COST_POWER = 1.5
 
 
-def _as_bands(splits: Sequence["Split"]) -> Iterator[np.ndarray]:
-    """Chunks of images × bands × positions."""
-    return (chunk.reshape(len(chunk), prod(chunk.shape[1:2]), -1) for split in splits for chunk in split.chunks())
-
-
-def _varying(splits: Sequence["Split"]) -> np.ndarray:
-    """Bands × positions: False where all images agree, as they do on a frame, a caption or a dead pixel."""
-    first = unit_range(next(_as_bands(splits))[0])
-    if sum(map(len, splits)) < _FEWEST_FOR_A_FRAME:
-        return np.ones(first.shape, bool)
-    varying = np.zeros(first.shape, bool)
-    for chunk in _as_bands(splits):
-        varying |= (unit_range(chunk.min(0)) != first) | (unit_range(chunk.max(0)) != first)
-        if varying.all():
-            break
-    return varying
-
-
-def _noise(splits: Sequence["Split"]) -> np.ndarray:
-    """What each image may carry. Its contrast is the widest range of values in one band, over the varying pixels."""
-    varying = _varying(splits)
-    contrasts = []
-    for chunk in _as_bands(splits):
-        ranges = [np.zeros(len(chunk), chunk.dtype)]
-        for band, counted in enumerate(varying):
-            if counted.all():
-                ranges.append(np.ptp(chunk[:, band], axis=1))
-            elif counted.any():
-                ranges.append(np.ptp(chunk[:, band, counted], axis=1))
-        contrasts.append(unit_range(np.max(ranges, axis=0)))
-    noise = np.minimum(np.concatenate(contrasts) * _NOISE_PER_CONTRAST, _MOST_NOISE)
-    return (noise * _ROUNDING_SLACK).astype(np.float32)
-
-
-class _Images:
-    """Several splits as one run of rows. Values are on 0–1, and are read only when asked for."""
-
-    def __init__(self, splits: Sequence["Split"]) -> None:
-        self.pixels = splits[0].pixels
-        self._arrays = [np.asarray(split.stored).reshape(len(split.stored), self.pixels) for split in splits]
-        self._array_of_row = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
-        self._place_of_row = np.concatenate([split.places for split in splits])
-        self.noise = _noise(splits)
-
-    def read(self, rows: np.ndarray, pixels: np.ndarray | None = None) -> np.ndarray:
-        """A line for each row, of these pixels or of all."""
-        values = np.empty((len(rows), self.pixels if pixels is None else len(pixels)), np.float32)
-        for number, array in enumerate(self._arrays):
-            here = self._array_of_row[rows] == number
-            places = self._place_of_row[rows[here]]
-            values[here] = unit_range(array[places] if pixels is None else array[np.ix_(places, pixels)])
-        return values
-
-    def compare(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each pair of rows, whether they are copies, and the pixel at which they differ most."""
-        largest = np.empty(len(first), np.float32)
-        pixels = np.empty(len(first), np.int64)
-        for span in spans(len(first), 16 * self.pixels):  # Short spans stay in the processor's cache.
-            differences = np.abs(self.read(first[span]) - self.read(second[span]))
-            largest[span] = differences.max(1)
-            pixels[span] = differences.argmax(1)
-        return largest <= self.noise[first] + self.noise[second], pixels
-
-
-def _first_connected(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each of `count` items, the lowest item that these links connect it to."""
-    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    _, components = connected_components(links, directed=False)
-    return np.unique(components, return_index=True)[1][components]
-
-
-def _originals(images: _Images, rows: np.ndarray) -> np.ndarray:
-    """For each of a few rows, the first row of its group. No pair is overlooked, but few are compared in full."""
-    own = np.arange(len(rows))
-    originals = own
-    noise = images.noise[rows]
-    first, second = np.triu_indices(len(rows), 1)
-    most_pairs = _SAMPLE_PAIRS
-    while len(first):
-        tried = np.flatnonzero(np.diff(first, prepend=-1))[:most_pairs]  # One open pair for each image.
-        most_pairs = len(rows)
-        same, pixels = images.compare(rows[first[tried]], rows[second[tried]])
-        if same.any():
-            joined = tried[same]
-            originals = _first_connected(len(rows), np.r_[own, first[joined]], np.r_[originals, second[joined]])
-            still_open = originals[first] != originals[second]
-            first, second = first[still_open], second[still_open]
-        # A pixel that tells one pair apart tells most of the others apart too.
-        for values in images.read(rows, np.unique(pixels[~same])).T:
-            still_open = np.abs(values[first] - values[second]) <= noise[first] + noise[second]
-            first, second = first[still_open], second[still_open]
-    return rows[originals]
-
-
-def _best_threshold(values: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
-    """The cost of the best cut through these values, and where it lies."""
-    lows, highs = np.sort(values - noise), np.sort(values + noise)
-    below = np.searchsorted(lows, highs, "right")
-    above = len(values) - np.searchsorted(highs, highs, "right")
-    costs = below**_COST_POWER + above**_COST_POWER
-    return float(costs.min()), float(highs[costs.argmin()])
-
-
-def _best_cut(images: _Images, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, float]:
-    """A value for each row, on which copies differ by no more than their noise, and a threshold for it."""
-    sample = random.choice(rows, min(len(rows), _SAMPLE), replace=False)
-    _, pixels = images.compare(sample[:_SAMPLE_PAIRS], sample[-_SAMPLE_PAIRS:])
-    # In sparse images one pixel parts only a few from the rest, and the extreme of many pixels does better.
-    measures = [(pixels, np.max), (pixels, np.min), *((pixel[None], np.max) for pixel in pixels[:6])]
-    cuts = [_best_threshold(extreme(images.read(sample, some), 1), images.noise[sample]) for some, extreme in measures]
-    best = cuts.index(min(cuts))
-    some, extreme = measures[best]
-    values = [extreme(images.read(rows[span], some), 1) for span in spans(len(rows), len(some))]
-    return np.concatenate(values), cuts[best][1]
-
-
-def _links(images: _Images, distinct: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows, and for each a row of the same group. Together, these links connect every group."""
-    random = np.random.default_rng(0)
-    waiting = [distinct]
-    while waiting:
-        rows = waiting.pop()
-        if len(rows) <= _LEAF:
-            yield rows, _originals(images, rows)
-            continue
-        values, threshold = _best_cut(images, rows, random)
-        below = rows[values - images.noise[rows] <= threshold]
-        above = rows[values + images.noise[rows] > threshold]
-        if len(below) ** _COST_POWER + len(above) ** _COST_POWER < len(rows) ** _COST_POWER:
-            waiting += sorted((below, above), key=len, reverse=True)  # The smaller first, so that few sets wait.
-        elif len(rows) <= _MOST_UNCUT:
-            for blocks in combinations(np.array_split(rows, max(2, ceil(len(rows) / _BLOCK))), 2):
-                both = np.concatenate(blocks)
-                yield both, _originals(images, both)
-        else:
-            # Thousands of images are all but the same. Only here can a pair of copies be missed.
-            shuffled = random.permutation(rows)
-            leaves = np.array_split(shuffled, ceil(len(rows) / _LEAF))
-            originals = np.concatenate([_originals(images, leaf) for leaf in leaves])
-            yield shuffled, originals
-            remaining = np.unique(originals)
-            if len(remaining) <= 0.9 * len(rows):  # They are copies of a few images, and one can stand for each.
-                waiting.append(remaining)
-            else:  # They are frames of a still scene, say. Only a cut without overlap keeps the time linear.
-                waiting += np.array_split(rows[values.argsort(kind="stable")], 2)
-
-
 def find_groups(splits: Sequence["Split"], by_subject: bool = True) -> list[np.ndarray]:
-    """For each split, a number for each image. Copies share theirs, across the splits too, and so may a subject's.
+    """Return, for each split, a group number for each of its images. All the images must have one shape.
 
-    The groups are numbered from 0 in the order of their first images. All images must have one shape.
+    Copies share a number, even if they are in different splits. With `by_subject`, so do the images of one subject.
+    The groups are numbered from 0, in the order of their first images.
     """
     hashes = np.concatenate([split.hashes for split in splits])
     if not len(hashes):
         return [np.empty(0, np.int64) for _ in splits]
-    _, distinct, twin_of = np.unique(hashes, return_index=True, return_inverse=True)
-    first, second = [np.arange(len(hashes))], [distinct[twin_of]]
-    for rows, originals in _links(_Images(splits), np.sort(distinct)):
-        first.append(rows[rows != originals])
-        second.append(originals[rows != originals])
+
+    # The groups are the connected components of a graph, whose edges run from `sources` to `targets`.
+    _, distinct_rows, hash_numbers = np.unique(hashes, return_index=True, return_inverse=True)
+    sources = [np.arange(len(hashes))]
+    targets = [distinct_rows[hash_numbers]]
+    for rows, representatives in _link_near_copies(_ImageRows(splits), np.sort(distinct_rows)):
+        is_copy = rows != representatives
+        sources.append(rows[is_copy])
+        targets.append(representatives[is_copy])
     if by_subject:
-        subjects = np.concatenate([np.full(len(one), -1) if one.subjects is None else one.subjects for one in splits])
-        _, firsts, subject_of = np.unique(subjects, return_index=True, return_inverse=True)
-        first.append(np.flatnonzero(subjects >= 0))
-        second.append(firsts[subject_of[subjects >= 0]])
-    originals = _first_connected(len(hashes), np.concatenate(first), np.concatenate(second))
-    groups = np.unique(originals, return_inverse=True)[1].astype(np.int64)
-    return np.split(groups, np.cumsum([len(split) for split in splits])[:-1])
+        subjects = np.concatenate([_get_subjects(split) for split in splits])
+        _, first_rows, subject_numbers = np.unique(subjects, return_index=True, return_inverse=True)
+        has_subject = subjects >= 0
+        sources.append(np.flatnonzero(has_subject))
+        targets.append(first_rows[subject_numbers[has_subject]])
+
+    representatives = _find_lowest_connected(len(hashes), np.concatenate(sources), np.concatenate(targets))
+    _, groups = np.unique(representatives, return_inverse=True)
+    split_ends = np.cumsum([len(split) for split in splits])
+    return np.split(groups.astype(np.int64), split_ends[:-1])
+
+
+def _get_subjects(split: "Split") -> np.ndarray:
+    return np.full(len(split), -1) if split.subjects is None else split.subjects
+
+
+def _find_lowest_connected(count: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return, for each of `count` nodes, the lowest node to which these edges connect it."""
+    edges = coo_array((np.ones(len(sources), bool), (sources, targets)), shape=(count, count))
+    _, components = connected_components(edges, directed=False)
+    _, lowest_nodes = np.unique(components, return_index=True)
+    return lowest_nodes[components]
+
+
+def _iter_chunks(splits: Sequence["Split"]) -> Iterator[np.ndarray]:
+    """Yield the images of all the splits, in chunks of N×C×(H·W)."""
+    for split in splits:
+        for chunk in split.chunks():
+            yield chunk.reshape(len(chunk), prod(chunk.shape[1:2]), -1)
+
+
+def _find_varying_pixels(splits: Sequence["Split"]) -> np.ndarray:
+    """Return a C×(H·W) mask that is false where all images agree, as they do on a border, a caption or a dead pixel."""
+    first_image = to_unit_range(next(_iter_chunks(splits))[0])
+    if sum(map(len, splits)) < _MIN_IMAGES_TO_FIND_A_BORDER:
+        return np.ones(first_image.shape, bool)
+    varies = np.zeros(first_image.shape, bool)
+    for chunk in _iter_chunks(splits):
+        varies |= to_unit_range(chunk.min(0)) != first_image
+        varies |= to_unit_range(chunk.max(0)) != first_image
+        if varies.all():
+            break
+    return varies
+
+
+def _compute_tolerances(splits: Sequence["Split"]) -> np.ndarray:
+    """Return each image's tolerance. Its contrast is its widest range in one channel, over the varying pixels."""
+    varying_pixels = _find_varying_pixels(splits)
+    contrasts = []
+    for chunk in _iter_chunks(splits):
+        ranges = [np.zeros(len(chunk), chunk.dtype)]
+        for channel, varies in enumerate(varying_pixels):
+            if varies.all():
+                ranges.append(np.ptp(chunk[:, channel], axis=1))  # This is faster than indexing with the mask.
+            elif varies.any():
+                ranges.append(np.ptp(chunk[:, channel, varies], axis=1))
+        contrasts.append(to_unit_range(np.max(ranges, axis=0)))
+    tolerances = np.minimum(np.concatenate(contrasts) * _TOLERANCE_PER_CONTRAST, _MAX_TOLERANCE)
+    return (tolerances * _ROUNDING_SLACK).astype(np.float32)
+
+
+class _ImageRows:
+    """The flattened images of several splits as the rows of one matrix, which is read only where it is needed."""
+
+    def __init__(self, splits: Sequence["Split"]) -> None:
+        self.num_pixels = splits[0].values_per_image
+        self.tolerances = _compute_tolerances(splits)
+        self._arrays = [np.asarray(split.stored).reshape(len(split.stored), self.num_pixels) for split in splits]
+        self._array_numbers = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
+        self._stored_rows = np.concatenate([split.stored_rows for split in splits])
+
+    def read(self, rows: np.ndarray, pixels: np.ndarray | None = None) -> np.ndarray:
+        """Return these rows in the range 0–1, with only the columns `pixels` if those are given."""
+        values = np.empty((len(rows), self.num_pixels if pixels is None else len(pixels)), np.float32)
+        for number, array in enumerate(self._arrays):
+            in_array = self._array_numbers[rows] == number
+            stored_rows = self._stored_rows[rows[in_array]]
+            stored = array[stored_rows] if pixels is None else array[np.ix_(stored_rows, pixels)]
+            values[in_array] = to_unit_range(stored)
+        return values
+
+    def compare(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for each pair of rows, whether they are copies, and the pixel at which they differ most."""
+        max_differences = np.empty(len(first), np.float32)
+        pixels = np.empty(len(first), np.int64)
+        for pairs in chunk_slices(len(first), 16 * self.num_pixels):  # Small chunks stay in the CPU's cache.
+            differences = np.abs(self.read(first[pairs]) - self.read(second[pairs]))
+            max_differences[pairs] = differences.max(1)
+            pixels[pairs] = differences.argmax(1)
+        return max_differences <= self.tolerances[first] + self.tolerances[second], pixels
+
+
+def _find_representatives(images: _ImageRows, rows: np.ndarray) -> np.ndarray:
+    """Return, for each of a small set of rows, the first row of its group.
+
+    Every pair starts out undecided, so none is overlooked. But most are decided without comparing them in full.
+    """
+    positions = np.arange(len(rows))
+    representatives = positions
+    tolerances = images.tolerances[rows]
+    first, second = np.triu_indices(len(rows), 1)  # The undecided pairs, as positions in `rows`.
+    max_pairs = _SAMPLE_PAIRS  # The first round compares only a few pairs, which is often enough.
+    while len(first):
+        # Compare in full the first undecided pair of each image.
+        tried = np.flatnonzero(np.diff(first, prepend=-1))[:max_pairs]
+        max_pairs = len(rows)
+        are_copies, telling_pixels = images.compare(rows[first[tried]], rows[second[tried]])
+
+        # Merge the groups of the copies, and drop the pairs that are now within one group.
+        if are_copies.any():
+            copy_pairs = tried[are_copies]
+            sources = np.concatenate([positions, first[copy_pairs]])
+            targets = np.concatenate([representatives, second[copy_pairs]])
+            representatives = _find_lowest_connected(len(rows), sources, targets)
+            is_undecided = representatives[first] != representatives[second]
+            first = first[is_undecided]
+            second = second[is_undecided]
+
+        # A pixel that tells one pair apart usually tells most of the others apart too.
+        for values in images.read(rows, np.unique(telling_pixels[~are_copies])).T:
+            is_undecided = np.abs(values[first] - values[second]) <= tolerances[first] + tolerances[second]
+            first = first[is_undecided]
+            second = second[is_undecided]
+    return rows[representatives]
+
+
+class _Cut(NamedTuple):
+    cost: float
+    threshold: float
+
+
+def _find_best_threshold(values: np.ndarray, tolerances: np.ndarray) -> _Cut:
+    lows = np.sort(values - tolerances)
+    highs = np.sort(values + tolerances)
+    num_below = np.searchsorted(lows, highs, "right")
+    num_above = len(values) - np.searchsorted(highs, highs, "right")
+    costs = num_below**_COST_POWER + num_above**_COST_POWER
+    return _Cut(float(costs.min()), float(highs[costs.argmin()]))
+
+
+def _choose_cut(images: _ImageRows, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Return a value for each row, on which copies differ by no more than their tolerances, and a threshold for it."""
+    sample = random.choice(rows, min(len(rows), _SAMPLE_SIZE), replace=False)
+    _, telling_pixels = images.compare(sample[:_SAMPLE_PAIRS], sample[-_SAMPLE_PAIRS:])
+
+    # A candidate value is the maximum or minimum of some pixels. In sparse images, a single pixel separates only a
+    # few images from the rest, and the extreme of many pixels does better.
+    candidates = [(telling_pixels, np.max), (telling_pixels, np.min)]
+    candidates += [(pixel[None], np.max) for pixel in telling_pixels[:_SINGLE_PIXEL_CUTS]]
+    cuts = []
+    for pixels, reduce in candidates:
+        sample_values = reduce(images.read(sample, pixels), axis=1)
+        cuts.append(_find_best_threshold(sample_values, images.tolerances[sample]))
+
+    best_cut = min(cuts)
+    pixels, reduce = candidates[cuts.index(best_cut)]
+    values = [reduce(images.read(rows[chunk], pixels), axis=1) for chunk in chunk_slices(len(rows), len(pixels))]
+    return np.concatenate(values), best_cut.threshold
+
+
+def _link_near_copies(images: _ImageRows, distinct_rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield sets of rows, with a row of the same group for each. Together, these links connect every group."""
+    random = np.random.default_rng(0)
+    stack = [distinct_rows]
+    while stack:
+        rows = stack.pop()
+        if len(rows) <= _LEAF_SIZE:
+            yield rows, _find_representatives(images, rows)
+            continue
+        values, threshold = _choose_cut(images, rows, random)
+        below = rows[values - images.tolerances[rows] <= threshold]
+        above = rows[values + images.tolerances[rows] > threshold]
+        if len(below) ** _COST_POWER + len(above) ** _COST_POWER < len(rows) ** _COST_POWER:
+            # The smaller side is handled first, which keeps the stack short.
+            stack += sorted((below, above), key=len, reverse=True)
+        elif len(rows) <= _MAX_UNCUT_SIZE:
+            blocks = np.array_split(rows, max(2, ceil(len(rows) / _BLOCK_SIZE)))
+            for two_blocks in combinations(blocks, 2):
+                block_rows = np.concatenate(two_blocks)
+                yield block_rows, _find_representatives(images, block_rows)
+        else:
+            # Thousands of images are almost the same. This is the only case in which a pair of copies can be missed.
+            shuffled = random.permutation(rows)
+            leaves = np.array_split(shuffled, ceil(len(rows) / _LEAF_SIZE))
+            representatives = np.concatenate([_find_representatives(images, leaf) for leaf in leaves])
+            yield shuffled, representatives
+            remaining = np.unique(representatives)
+            if len(remaining) <= 0.9 * len(rows):
+                # They are copies of a few images, so one can stand for each group.
+                stack.append(remaining)
+            else:
+                # They are, say, frames of a still scene. Only a cut without overlap keeps the time linear.
+                stack += np.array_split(rows[values.argsort(kind="stable")], 2)

@@ -1,4 +1,4 @@
-"""Image files → pixel arrays."""
+"""Decoding image files into arrays of pixels, with Pillow."""
 
 import io
 import os
@@ -15,32 +15,34 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
-from hpca_mode.data.pixels import joined, over_white, resize, to_pixels, unit_range, with_channels
-from hpca_mode.data.scale import Extent, Scale, extent_of
-from hpca_mode.data.store import allocate
+from hpca_mode.data.allocation import allocate
+from hpca_mode.data.pixels import concatenate_images, convert_shape, remove_alpha, to_stored_pixels, to_unit_range
+from hpca_mode.data.scale import PixelScale, ValueRange, measure_range
 from hpca_mode.errors import HpcaError
 from hpca_mode.support import console
 
 T = TypeVar("T")
-#: A name for messages, and a file's path or its content.
-Item = tuple[str, str | bytes]
-#: EPS would start Ghostscript. Pillow recognises the others, and cannot decode them.
-_NEVER = {"EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
+
+#: Opening an EPS file would start Ghostscript. Pillow recognises the other formats, but cannot decode them.
+_EXCLUDED_FORMATS = {"EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
-_UPRIGHT = dict(
-    enumerate(
-        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
-    )
-)
-#: Pillow's name for a file's layout, where that has 16 bits for each colour.
-_DEEP_COLOUR = re.compile(r"\b(RGB.?|LA|CMYK);16([BLN])")
-#: Seconds for a file, past which threads pay. Pillow decodes outside the interpreter's lock, but small files mostly
-#: wait for it, and threads are then slower than one.
-_SLOW = 5e-4
-# What Pillow raises on a damaged or oversized file.
-_UNREADABLE = (
+#: The transpose that makes an image upright, for each value of its EXIF orientation tag.
+_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TRANSPOSES_THAT_SWAP_SIDES = {_TRANSPOSES[orientation] for orientation in (5, 6, 7, 8)}
+#: Pillow's raw modes with 16 bits for each of several channels, such as `RGB;16B`. The last letter is the byte order.
+_16_BIT_COLOUR = re.compile(r"\b(?P<channels>RGB.?|LA|CMYK);16(?P<byte_order>[BLN])")
+#: What Pillow raises for a damaged or oversized file.
+_READ_ERRORS = (
     OSError,
     ValueError,
     SyntaxError,
@@ -51,154 +53,268 @@ _UNREADABLE = (
     Image.DecompressionBombError,
 )
 
+#: Threads are used only if a file takes longer than this. Pillow releases the GIL while it decodes, but with small
+#: files the threads mostly wait for it, and are slower than a single one.
+_MIN_SECONDS_FOR_THREADS = 5e-4
+_MAX_THREADS = 16
+_FILES_TO_TIME = 4
+_FILES_PER_THREAD = 32
+
+
+class EncodedImage(NamedTuple):
+    """An image file that has not been decoded yet."""
+
+    #: Its name in messages.
+    name: str
+    #: Its path, or its content.
+    source: str | bytes
+
+
+class ImageInfo(NamedTuple):
+    """What must be known about an image file before a data set's shape and scale can be chosen."""
+
+    #: The (C, H, W) of the upright image.
+    shape: tuple[int, int, int]
+    #: The range of its values, if it has more than 8 bits per channel.
+    value_range: ValueRange | None
+
+
+class DecodedImages(NamedTuple):
+    """The result of decoding many image files."""
+
+    #: The readable images, in order, N×C×H×W.
+    images: np.ndarray
+    #: For each file, whether it is among the images.
+    was_read: np.ndarray
+    #: The reason for each file that could not be read, by its name.
+    failed: dict[str, str]
+    scale: PixelScale
+    notes: tuple[str, ...] = ()
+
+
+class _OpenImage(NamedTuple):
+    image: Image.Image
+    #: The transpose that makes it upright, if it needs one.
+    transpose: Image.Transpose | None
+    is_16_bit_colour: bool
+
+    def upright(self) -> Image.Image:
+        return self.image if self.transpose is None else self.image.transpose(self.transpose)
+
+
+class _Unreadable(NamedTuple):
+    reason: str
+
+
+def has_image_suffix(name: str) -> bool:
+    """Return whether a file name ends in the suffix of a format that the installed Pillow can decode."""
+    return name[name.rfind(".") :].lower() in _get_formats_by_suffix()
+
 
 @cache
-def suffixes() -> dict[str, str]:
-    """Suffix → format, of all that the installed Pillow reads."""
-    known = Image.registered_extensions()
-    found = {suffix: kind for suffix, kind in known.items() if kind in Image.OPEN and kind not in _NEVER}
-    return found | {".pnm": "PPM", ".mpo": "JPEG"}
+def _get_formats_by_suffix() -> dict[str, str]:
+
+    registered = Image.registered_extensions()  # This also fills Image.OPEN.
+    readable = set(Image.OPEN) - _EXCLUDED_FORMATS
+    return {suffix: name for suffix, name in registered.items() if name in readable} | {".pnm": "PPM", ".mpo": "JPEG"}
 
 
 @cache
-def _formats() -> list[str]:
-    return list(dict.fromkeys(["PNG", "JPEG", *suffixes().values()]))
+def _get_formats_to_try() -> list[str]:
+    return list(dict.fromkeys(["PNG", "JPEG", *_get_formats_by_suffix().values()]))
 
 
 @contextmanager
-def _opened(source: str | bytes, low: bool = False) -> Iterator[tuple[Image.Image, Image.Transpose | None, bool]]:
-    """With the turn that makes it upright, and whether it has 16-bit colour, of which Pillow keeps the high bytes.
+def _open_image(source: str | bytes, low_bytes: bool = False) -> Iterator[_OpenImage]:
+    """Open an image without decoding it.
 
-    Told the opposite byte order, it keeps the `low` ones. It gets no path, since it would map some TIFFs unturned.
+    Of 16-bit colour, Pillow keeps only the high byte of each value. With `low_bytes`, it keeps the low byte instead.
     """
+    # Pillow is given a file object. Given a path, it would memory-map some TIFF files without turning them upright.
     with (
         io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
-        Image.open(file, formats=_formats()) as image,
+        Image.open(file, formats=_get_formats_to_try()) as image,
     ):
-        deep = _DEEP_COLOUR.search(str(image.tile[:1]))
-        if deep and deep[1] not in ("RGB", "RGBA", "RGBX"):
-            raise ValueError(f"16-bit {deep[1]} would lose its low bits; save it as grey, RGB or RGBA")
-        if deep and low:
-            swapped = f"{deep[1]};16{'L' if deep[2] == 'B' else 'B'}"
-            image.tile = [
-                tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-                for tile in image.tile
-            ]
-        # Pillow's TIFF reader does the turning itself.
-        turn = None if image.format == "TIFF" else _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        yield image, Image.Transpose[turn] if turn else None, bool(deep)
+        raw_mode = _16_BIT_COLOUR.search(str(image.tile[:1]))
+        if raw_mode and raw_mode["channels"] not in ("RGB", "RGBA", "RGBX"):
+            raise ValueError(f"16-bit {raw_mode['channels']} would lose its low bits; save it as grey, RGB or RGBA")
+        if raw_mode and low_bytes:
+            opposite_order = "L" if raw_mode["byte_order"] == "B" else "B"
+            _set_raw_mode(image, f"{raw_mode['channels']};16{opposite_order}")
+        transpose = None
+        if image.format != "TIFF":  # Pillow's TIFF reader turns the image upright by itself.
+            transpose = _TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        yield _OpenImage(image, transpose, is_16_bit_colour=bool(raw_mode))
 
 
-def look_at(item: Item) -> tuple[tuple[int, int, int], Extent | None]:
-    """C, H, W of the upright image, from its header where that will do; and the extent of pixels over 8 bits."""
-    with _opened(item[1]) as (image, turn, deep):
-        turned = turn is not None and turn.name in ("TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
-        extent = extent_of(np.asarray(image), item[0], from_file=True) if image.mode[0] in "IF" else None
-        if deep:
-            extent = Extent(item[0], "integer", 0, 65535, fractional=False, deep=2)
-        height, width = image.size if turned else image.size[::-1]
-        return (1 if image.mode in _GREY_MODES else 3, height, width), extent
+def _set_raw_mode(image: ImageFile.ImageFile, raw_mode: str) -> None:
+    """Tell Pillow's decoder that the file's bytes are laid out as `raw_mode` says."""
+    tiles = []
+    for tile in image.tile:
+        arguments = (raw_mode, *tile.args[1:]) if isinstance(tile.args, tuple) else raw_mode
+        tiles.append(tile._replace(args=arguments))
+    image.tile = tiles
 
 
-def read_image(item: Item, scale: Scale) -> np.ndarray:
-    """1×C×H×W, upright, grey or RGB."""
-    with _opened(item[1]) as (file, turn, deep):
-        image = file if turn is None else file.transpose(turn)
-        if deep:
-            with _opened(item[1], low=True) as (low, _, _):
-                values = np.asarray(image, np.uint16) << 8 | np.asarray(low if turn is None else low.transpose(turn))
-            return over_white(to_pixels(values.transpose(2, 0, 1)[None], scale.given or (0, 65535)))
-        if image.mode[0] in "IF":
+def _is_wide_grey(image: Image.Image) -> bool:
+    """Return whether the image is grey with more than 8 bits, as integers or as floats."""
+    return image.mode[0] in "IF"
+
+
+def inspect_image(file: EncodedImage) -> ImageInfo:
+    """Return an image's shape and range of values. Only a grey image of more than 8 bits has to be decoded for this."""
+    with _open_image(file.source) as (image, transpose, is_16_bit_colour):
+        value_range = None
+        if is_16_bit_colour:
+            value_range = ValueRange(file.name, "integer", low=0, high=65535, is_16_bit_file=True)
+        elif _is_wide_grey(image):
+            value_range = measure_range(np.asarray(image), file.name, from_file=True)
+        channels = 1 if image.mode in _GREY_MODES else 3
+        width, height = image.size
+        if transpose in _TRANSPOSES_THAT_SWAP_SIDES:
+            return ImageInfo((channels, width, height), value_range)
+        return ImageInfo((channels, height, width), value_range)
+
+
+def read_image(file: EncodedImage, scale: PixelScale) -> np.ndarray:
+    """Decode one image to 1×C×H×W: upright, grey or RGB, and over white where it is transparent."""
+    with _open_image(file.source) as opened:
+        image = opened.upright()
+        if opened.is_16_bit_colour:
+            with _open_image(file.source, low_bytes=True) as low_bytes:
+                values = np.asarray(image, np.uint16) << 8 | np.asarray(low_bytes.upright())
+            return remove_alpha(to_stored_pixels(values.transpose(2, 0, 1)[None], scale.given or (0, 65535)))
+        if _is_wide_grey(image):
             values = np.asarray(image)[None, None]
-            return to_pixels(values, scale.ends_of_one(extent_of(values, item[0], from_file=True)))
+            value_range = measure_range(values, file.name, from_file=True)
+            return to_stored_pixels(values, scale.find_or_infer_limits(value_range))
         mode = "L" if image.mode in _GREY_MODES else "RGB"
         if image.has_transparency_data:
             mode += "A"
-        pixels = over_white(np.atleast_3d(np.asarray(image.convert(mode))).transpose(2, 0, 1)[None])
-        return to_pixels(pixels, scale.given) if scale.given else pixels
+        values = np.atleast_3d(np.asarray(image.convert(mode)))
+        pixels = remove_alpha(values.transpose(2, 0, 1)[None])
+        return to_stored_pixels(pixels, scale.given) if scale.given else pixels
 
 
-def _in_parallel(
-    what: str, work: Callable[[Item], T], items: Iterable[Item], count: int
-) -> Iterator[tuple[str, T | str]]:
-    """Each item's name, with its result or why there is none."""
+def _map_files(
+    function: Callable[[EncodedImage], T], files: Iterable[EncodedImage], count: int, description: str
+) -> Iterator[tuple[str, T | _Unreadable]]:
+    """Yield each file's name with the function's result, in order, under a progress bar.
 
-    def attempt(item: Item) -> tuple[str, T | str]:
+    The files are taken in rounds. Each round times its first few files, and uses threads for the rest if they are slow.
+    """
+
+    def try_file(file: EncodedImage) -> T | _Unreadable:
         try:
-            return item[0], work(item)
-        except _UNREADABLE as error:
-            cause = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
-            return item[0], f"not a readable image{cause}"
+            return function(file)
+        except Image.UnidentifiedImageError:
+            return _Unreadable("not a readable image")
+        except _READ_ERRORS as error:
+            return _Unreadable(f"not a readable image ({error})")
 
-    def of_batch(batch: list[Item]) -> list[tuple[str, T | str]]:
-        return list(map(attempt, batch))
+    def try_batch(batch: list[EncodedImage]) -> list[tuple[str, T | _Unreadable]]:
+        return [(file.name, try_file(file)) for file in batch]
 
-    workers, waiting = min(16, os.cpu_count() or 1), iter(items)
+    num_threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    remaining = iter(files)
     with (
-        console.task(what, count) as advance,
-        ThreadPoolExecutor(workers) as pool,
+        console.task(description, count) as advance,
+        ThreadPoolExecutor(num_threads) as pool,
         warnings.catch_warnings(action="ignore"),
     ):
-        while first := list(islice(waiting, 4)):
-            began, probed = time.perf_counter(), of_batch(first)
-            is_slow = time.perf_counter() - began > _SLOW * len(first)
-            batches = [list(islice(waiting, 32)) for _ in range(workers)]
-            for results in (probed, *(pool.map if is_slow else map)(of_batch, batches)):
+        while True:
+            timed_batch = list(islice(remaining, _FILES_TO_TIME))
+            if not timed_batch:
+                return
+            start = time.perf_counter()
+            timed_results = try_batch(timed_batch)
+            seconds_per_file = (time.perf_counter() - start) / len(timed_batch)
+            map_batches = pool.map if seconds_per_file > _MIN_SECONDS_FOR_THREADS else map
+            batches = [list(islice(remaining, _FILES_PER_THREAD)) for _ in range(num_threads)]
+            for results in (timed_results, *map_batches(try_batch, batches)):
                 yield from results
                 advance(len(results))
 
 
-class Decoded(NamedTuple):
-    images: np.ndarray
-    #: For each item, whether it is among the images.
-    read: np.ndarray
-    failed: dict[str, str]
-    scale: Scale
-    notes: tuple[str, ...] = ()
+def read_images(
+    files: Iterable[EncodedImage], count: int, shape: tuple[int, int, int], scale: PixelScale
+) -> DecodedImages:
+    """Decode `count` files, and convert each image to `shape`, which is (C, H, W). Unreadable files are skipped."""
 
+    def decode(file: EncodedImage) -> np.ndarray:
+        return convert_shape(read_image(file, scale), shape)
 
-def read_images(items: Iterable[Item], count: int, shape: tuple[int, int, int], scale: Scale) -> Decoded:
-    """The readable images, in order and brought to `shape`."""
-
-    def decode(item: Item) -> np.ndarray:
-        return with_channels(resize(read_image(item, scale), *shape[1:]), shape[0])
-
-    images, read, failed, filled = allocate((count, *shape), np.uint8), np.ones(count, bool), {}, 0
-    for number, (name, image) in enumerate(_in_parallel("Reading images", decode, items, count)):
-        if isinstance(image, str):
-            read[number], failed[name] = False, image
+    images = allocate((count, *shape), np.uint8)
+    was_read = np.ones(count, bool)
+    failed = {}
+    num_read = 0
+    for index, (name, image) in enumerate(_map_files(decode, files, count, "Reading images")):
+        if isinstance(image, _Unreadable):
+            was_read[index] = False
+            failed[name] = image.reason
             continue
-        if image.dtype == np.float32 and images.dtype == np.uint8:  # A deeper file: from here on, all are float32.
-            images = joined([images, image])
-        images[filled] = (image if images.dtype == np.uint8 else unit_range(image))[0]
-        filled += 1
-    return Decoded(images[:filled], read, failed, scale)
+        if image.dtype == np.float32 and images.dtype == np.uint8:
+            # This image does not fit 8 bits. Concatenating it converts all to float32, and adds one spare row.
+            images = concatenate_images([images, image])
+        images[num_read] = image[0] if images.dtype == np.uint8 else to_unit_range(image[0])
+        num_read += 1
+    return DecodedImages(images[:num_read], was_read, failed, scale)
 
 
-def decode_all(
-    items: Callable[[], Iterable[Item]], training: np.ndarray, side: int | None, given: tuple[float, float] | None
-) -> Decoded:
-    """The `training` images choose the size and the colour mode. All the images share one scale."""
-    sizes, seen, extents, fault = Counter[tuple[int, int]](), Counter[tuple[int, int, int]](), [], ""
-    for trains, (name, found) in zip(
-        training, _in_parallel("Looking at images", look_at, items(), len(training)), strict=True
-    ):
-        if isinstance(found, str):
-            fault = fault or f"; {name} is {found}"
+def decode_dataset_images(
+    list_files: Callable[[], Iterable[EncodedImage]],
+    is_training: np.ndarray,
+    image_size: int | None,
+    pixel_range: tuple[float, float] | None,
+) -> DecodedImages:
+    """Decode all the images of a data set to one shape and one scale.
+
+    The images are RGB if any training image is, and otherwise grey.
+
+    Args:
+        list_files: A function that lists the files. It is called twice: to inspect them, and then to decode them.
+        is_training: For each file, whether it is a training image.
+        image_size: The side to resize to. By default the size is the most common one among the training images.
+        pixel_range: The values of black and white. By default they are inferred from all the images.
+
+    Raises:
+        HpcaError: If no training image can be read, or the scale cannot be inferred.
+    """
+    count = len(is_training)
+    all_sizes: Counter[tuple[int, int]] = Counter()
+    training_sizes: Counter[tuple[int, int]] = Counter()
+    channels = 1
+    ranges = []
+    first_failure = ""
+    inspections = _map_files(inspect_image, list_files(), count, "Inspecting images")
+    for is_training_image, (name, info) in zip(is_training, inspections, strict=True):
+        if isinstance(info, _Unreadable):
+            first_failure = first_failure or f"; {name} is {info.reason}"
             continue
-        sizes[found[0][1:]] += 1
-        seen[found[0]] += int(trains)
-        extents += [found[1]] if found[1] else []
-    if not +seen:
-        raise HpcaError(f"no training image can be read{fault}")
-    common = Counter[tuple[int, int]]()
-    for shape, count in (+seen).items():
-        common[shape[1:]] += count
-    height, width = (side, side) if side else min(common, key=lambda size: (-common[size], size[0] * size[1], size))
-    shape = max(+seen)[0], height, width
-    decoded, notes = read_images(items(), len(training), shape, Scale.settle(extents, given)), []
-    if not side and (others := sizes.total() - sizes[height, width]):
-        notes.append(f"{others} images are resized to {height}×{width}, the commonest size; --image-size sets another")
+        all_sizes[info.shape[1:]] += 1
+        if is_training_image:
+            training_sizes[info.shape[1:]] += 1
+            channels = max(channels, info.shape[0])
+        if info.value_range:
+            ranges.append(info.value_range)
+    if not training_sizes:
+        raise HpcaError(f"no training image can be read{first_failure}")
+
+    height, width = (image_size, image_size) if image_size else _find_most_common_size(training_sizes)
+    decoded = read_images(list_files(), count, (channels, height, width), PixelScale.infer(ranges, pixel_range))
+
+    notes = []
+    num_resized = all_sizes.total() - all_sizes[height, width]
+    if num_resized and not image_size:
+        notes.append(
+            f"{num_resized} images are resized to {height}×{width}, the most common size; "
+            "use --image-size to choose another"
+        )
     if decoded.failed:
-        notes.append(f"{len(decoded.failed)} image files cannot be read, and are left out; `hpca data` names them")
+        notes.append(f"{len(decoded.failed)} image files cannot be read, and are left out; `hpca data` lists them")
     return decoded._replace(notes=tuple(notes))
+
+
+def _find_most_common_size(counts: Counter[tuple[int, int]]) -> tuple[int, int]:
+    """Return the most common (height, width). A tie goes to the smallest area."""
+    return min(counts, key=lambda size: (-counts[size], size[0] * size[1], size))

@@ -1,84 +1,156 @@
-"""What a pixel's value means. It is settled once for a data set, and stored with every model trained on it."""
+"""Which pixel values mean black and white.
+
+The scale is inferred once for a data set, and is stored with every model that is trained on it.
+"""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from hpca_mode.config.base import SettingsModel
-from hpca_mode.data.store import spans
+from hpca_mode.data.allocation import chunk_slices
 from hpca_mode.errors import HpcaError
 
-#: Fractional values that end between 1 and this are as likely 0–1 with overshoot as a dark 0–255.
+NumberType = Literal["uint8", "integer", "float"]
+
+#: Fractional values whose maximum lies between 1 and this could be 0–1 with overshoot, or a dark 0–255.
 _AMBIGUOUS_BELOW = 8
+#: How far rounding may carry a value below 0 or above 1.
+_TOLERANCE = 1e-6
 _FLAG = "--pixel-range LOW:HIGH"
 
 
-class Extent(NamedTuple):
+class ValueRange(NamedTuple):
+    """The lowest and highest values in an array or an image file, and the type of its numbers."""
+
+    #: The name of the array or file, for messages.
     name: str
-    #: uint8, integer or float.
-    kind: str
+    number_type: NumberType
     low: float
     high: float
-    fractional: bool
-    #: 16-bit data: an array of uint16, or (2) an image file, whose header says that it uses all 16 bits.
-    deep: int = 0
+    has_fractions: bool = False
+    #: True for an array of uint16, which may hold either 8-bit or 16-bit pixels.
+    is_uint16: bool = False
+    #: True for an image file whose header says that it uses all 16 bits.
+    is_16_bit_file: bool = False
 
 
-def extent_of(values: np.ndarray, name: str, from_file: bool = False) -> Extent:
-    if values.dtype.kind not in "buif":
-        raise HpcaError(f"{name} must hold numbers, not {values.dtype}")
-    kind = "uint8" if values.dtype == np.uint8 else "integer" if values.dtype.kind in "ui" else "float"
-    low, high, fractional = np.inf, -np.inf, False
-    for part in (values[span] for span in spans(len(values), values[0].size)):
-        least, most = float(part.min()), float(part.max())
-        if not np.isfinite(least + most):
+def _get_number_type(dtype: np.dtype) -> NumberType:
+    if dtype == np.uint8:
+        return "uint8"
+    return "integer" if dtype.kind in "ui" else "float"
+
+
+def measure_range(images: np.ndarray, name: str, from_file: bool = False) -> ValueRange:
+    """Return the range of the values in an array, which is read in chunks along its first axis.
+
+    Raises:
+        HpcaError: If the array holds anything but finite numbers.
+    """
+    if images.dtype.kind not in "buif":
+        raise HpcaError(f"{name} must hold numbers, not {images.dtype}")
+    low = np.inf
+    high = -np.inf
+    has_fractions = False
+    for rows in chunk_slices(len(images), images[0].size):
+        chunk = images[rows]
+        chunk_low = float(chunk.min())
+        chunk_high = float(chunk.max())
+        if not np.isfinite(chunk_low + chunk_high):
             raise HpcaError(f"{name} has NaN or infinite pixels")
-        low, high = min(low, least), max(high, most)
-        fractional = fractional or (part.dtype.kind == "f" and bool((part != part.round()).any()))
-    deep = 2 if from_file and kind == "integer" else int(values.dtype.kind == "u" and values.itemsize == 2)
-    return Extent(name, kind, low, high, fractional, deep)
+        low = min(low, chunk_low)
+        high = max(high, chunk_high)
+        if chunk.dtype.kind == "f" and not has_fractions:
+            has_fractions = bool((chunk != chunk.round()).any())
+    number_type = _get_number_type(images.dtype)
+    return ValueRange(
+        name,
+        number_type,
+        low,
+        high,
+        has_fractions=has_fractions,
+        is_uint16=images.dtype.kind == "u" and images.itemsize == 2,
+        is_16_bit_file=from_file and number_type == "integer",
+    )
 
 
-def _white(extents: list[Extent]) -> float:
-    """1, 255 or 65535, for values of one kind."""
-    darkest, brightest = min(extents, key=lambda one: one.low), max(extents, key=lambda one: one.high)
-    low, high, deep = darkest.low, brightest.high, max(one.deep for one in extents)
-    if low < -1e-6 or high > (65535 if deep else 255.001):
+def _infer_white(ranges: list[ValueRange]) -> float:
+    """Return the value of white (1, 255 or 65535) for ranges that all have the same number type."""
+    darkest = min(ranges, key=lambda value_range: value_range.low)
+    brightest = max(ranges, key=lambda value_range: value_range.high)
+    high = brightest.high
+    has_16_bit_file = any(value_range.is_16_bit_file for value_range in ranges)
+    allows_16_bits = has_16_bit_file or any(value_range.is_uint16 for value_range in ranges)
+
+    is_negative = darkest.low < -_TOLERANCE
+    if is_negative or high > (65535 if allows_16_bits else 255.001):
+        name = darkest.name if is_negative else brightest.name
         raise HpcaError(
-            f"{(darkest if low < -1e-6 else brightest).name} runs from {low:g} to {high:g}; give raw pixels on 0–1 or "
-            f"0–255, not standardised ones, or name the values of black and white with {_FLAG}"
+            f"{name} has values from {darkest.low:g} to {high:g}; give raw pixels in the range 0–1 or 0–255 rather "
+            f"than standardised ones, or state the values of black and white with {_FLAG}"
         )
-    if brightest.kind != "float":
-        return 65535 if high > 255 or deep == 2 else 255
-    if 1 + 1e-6 < high < _AMBIGUOUS_BELOW and any(one.fractional for one in extents):
-        raise HpcaError(f"{brightest.name} runs up to {high:g}, which may mean 0–1 or 0–255; say which with {_FLAG}")
-    return 1 if high <= 1 + 1e-6 else 255
+    if brightest.number_type != "float":
+        return 65535 if high > 255 or has_16_bit_file else 255
+    if high <= 1 + _TOLERANCE:
+        return 1
+    if high < _AMBIGUOUS_BELOW and any(value_range.has_fractions for value_range in ranges):
+        raise HpcaError(
+            f"{brightest.name} has values up to {high:g}, which may mean 0–1 or 0–255; state the range with {_FLAG}"
+        )
+    return 255
 
 
-class Scale(SettingsModel):
-    #: Kind of number → the value of white. Black is 0.
+class PixelScale(SettingsModel):
+    """The values of black and white in a data set. The field names are stored in models and in the cache."""
+
+    #: The value of white for each `NumberType` in the data. Black is 0.
     whites: dict[str, float] = {}  # noqa: RUF012
-    #: The user's black and white, for numbers of every kind. Values beyond them are clipped.
+    #: Black and white as given by `--pixel-range`, for every number type. Values beyond them are clipped.
     given: tuple[float, float] | None = None
 
     @classmethod
-    def settle(cls, extents: Iterable[Extent], given: tuple[float, float] | None = None) -> Self:
-        by_kind: dict[str, list[Extent]] = {}
-        for extent in [] if given else extents:
-            by_kind.setdefault(extent.kind, []).append(extent)
-        return cls(whites={kind: _white(found) for kind, found in by_kind.items()}, given=given)
+    def infer(cls, ranges: Iterable[ValueRange], pixel_range: tuple[float, float] | None = None) -> Self:
+        """Return the scale of a data set with these ranges of values, unless the user's `pixel_range` states it.
 
-    def ends(self, extent: Extent) -> tuple[float, float] | None:
-        """None for numbers that are not on this scale: those of another kind, or beyond its ends."""
-        white = self.whites.get(extent.kind, 255 if extent.kind == "uint8" else None)
-        fits = white is not None and extent.low >= -1e-6 and extent.high <= white * (1 + 4e-6)
-        return self.given or ((0, white) if white and fits else None)
+        Raises:
+            HpcaError: If the values fit none of the usual scales, or more than one.
+        """
+        if pixel_range:
+            return cls(whites={}, given=pixel_range)
+        ranges_by_type: dict[str, list[ValueRange]] = {}
+        for value_range in ranges:
+            ranges_by_type.setdefault(value_range.number_type, []).append(value_range)
+        whites = {number_type: _infer_white(same_type) for number_type, same_type in ranges_by_type.items()}
+        return cls(whites=whites, given=None)
 
-    def ends_of_one(self, extent: Extent) -> tuple[float, float]:
-        """An image that is not on this scale is judged by itself, so that no other image can change its reading."""
-        return self.ends(extent) or (0, _white([extent]))
+    def find_limits(self, value_range: ValueRange) -> tuple[float, float] | None:
+        """Return black and white for these values, or None if their type or their range does not fit this scale."""
+        if self.given:
+            return self.given
+        default_white = 255 if value_range.number_type == "uint8" else None
+        white = self.whites.get(value_range.number_type, default_white)
+        if white and value_range.low >= -_TOLERANCE and value_range.high <= white * (1 + 4e-6):
+            return 0, white
+        return None
+
+    def find_or_infer_limits(self, value_range: ValueRange) -> tuple[float, float]:
+        """Return black and white for one image or array.
+
+        If it does not fit this scale, they are inferred from its own values, so that no other image affects them.
+        """
+        return self.find_limits(value_range) or (0, _infer_white([value_range]))
 
     def __str__(self) -> str:
-        ends = [self.given] if self.given else sorted({(0, white) for white in self.whites.values()}) or [(0, 255)]
-        return " and ".join(f"{low:g} to {high:g}" for low, high in ends)
+        if self.given:
+            return f"{self.given[0]:g} to {self.given[1]:g}"
+        whites = sorted(set(self.whites.values())) or [255]
+        return " and ".join(f"0 to {white:g}" for white in whites)
+
+    @classmethod  # SHIM
+    def settle(cls, ranges: Iterable[ValueRange], given: tuple[float, float] | None = None) -> Self:
+        return cls.infer(ranges, given)
+
+
+Scale = PixelScale  # SHIM
+extent_of = measure_range  # SHIM

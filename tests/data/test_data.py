@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import savemat
 
-from hpca_mode.cli.data import describe
+from hpca_mode.cli.data import summarize_dataset as describe
 from hpca_mode.config.settings import DataSettings
-from hpca_mode.data import decoding, sources, store
+from hpca_mode.data import allocation, decoding, sources
 from hpca_mode.data import images as files
 from hpca_mode.data.dataset import Dataset, Split
 from hpca_mode.data.pixels import channels_first, on_scale, resize, unit_range
@@ -78,7 +78,7 @@ def test_labels_need_not_start_at_zero_and_may_be_missing(tmp_path):
         ({"x_train": PIXELS / 255, "x_test": PIXELS[:30] * 1.0}, "one scale"),
         ({"x_train": PIXELS[:, :3]}, "axes 1 and 3"),
         ({"x_train": PIXELS[:0]}, "x_train is empty"),
-        ({"x_test": PIXELS[:30, :8]}, "test images are"),
+        ({"x_test": PIXELS[:30, :8]}, "the test images are"),
         ({"y_train": np.arange(60) % 4}, "label 3 is not among"),
         ({"y_train": np.arange(60) % 2}, "'diagonal' has no training images"),
         ({"y_train": np.arange(60) / 7}, "whole numbers"),
@@ -101,7 +101,7 @@ def test_only_a_whole_copy_earns_a_public_name(tmp_path, monkeypatch):
     path = save_npz(tmp_path / "cifar10.npz")
     data = load(path)
     assert (data.name, data.protocol) == ("cifar10-other", "cifar10")
-    monkeypatch.setattr(sources, "_WHOLE", {((3, 12, 12), 60, 30): ("mnist", sources.signature(data))})
+    monkeypatch.setattr(sources, "_KNOWN_COPIES", {((3, 12, 12), 60, 30): ("mnist", sources.compute_signature(data))})
     assert (load(path).name, load(path).protocol) == ("mnist", "mnist")
     assert load(path).select(DataSettings(train_images=30)).name == "mnist-subset"
     order, (images, labels) = np.random.RandomState(0).permutation(60), stripes(60)
@@ -221,7 +221,7 @@ def test_a_photo_is_upright(suffix, tmp_path):
     pixels, exif = np.zeros((16, 32, 3), np.uint8), Image.Exif()
     pixels[:, :16], exif[0x0112] = 255, 6
     path = save_image(tmp_path / f"a.{suffix}", pixels, exif=exif)
-    assert read_image(path).shape[1:] == files.look_at(("", str(path)))[0] == (3, 32, 16)
+    assert read_image(path).shape[1:] == files.inspect_image(files.EncodedImage("", str(path)))[0] == (3, 32, 16)
     assert read_image(path)[0, 0, [4, 28], 8].tolist() == pytest.approx([255, 0], abs=10)
 
 
@@ -229,7 +229,7 @@ def test_the_cache_is_used_until_a_file_changes(tmp_path, monkeypatch):
     root = fill(tmp_path / "x", "train/a/1.bmp", "train/b/1.bmp", "test/a/1.bmp")
     first = load(root).digest
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "decode_all", pytest.fail)
+        patch.setattr(decoding, "decode_dataset_images", pytest.fail)
         assert load(root).digest == first
     before = (root / "train/a/1.bmp").stat()
     os.utime(save_image(root / "train/a/1.bmp", PIXELS[5]), ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -365,7 +365,7 @@ def test_cifar10_5k_is_the_same_sample_of_any_copy():
             "x", (), *(Split(one.view(np.uint8).reshape(-1, 1, 1, 2), one.astype(int) % 10) for one in orders)
         )
 
-    first, second = named.cifar10_5k(copy(0)), named.cifar10_5k(copy(1))
+    first, second = named.sample_cifar10_5k(copy(0)), named.sample_cifar10_5k(copy(1))
     assert first.digest == second.digest and (len(first.train), len(first.test)) == (5000, 2000)
 
 
@@ -374,7 +374,7 @@ def test_mapped_images_give_the_same_digest_and_run_as_those_in_memory(dtype, ti
     path = save_npz("a.npz", x_train=(PIXELS * 0.999).astype(dtype), x_unlabelled=PIXELS[:5])
     flags, digest = ("softhebb", "--only=softhebb-common", "--data", path, "--image-size=10"), load(path).digest
     tiny_run(*flags, "--out=memory")
-    monkeypatch.setattr(store, "MAPPED", 100)
+    monkeypatch.setattr(allocation, "MAX_IN_MEMORY_BYTES", 100)
     assert isinstance(load(path).train.stored, np.memmap) and load(path).digest == digest
     tiny_run(*flags)
     first, second = (RunFolder(Path(out)).record("softhebb-common", 0) for out in ("memory", "out"))

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from hpca_mode.config.settings import DataSettings
 from hpca_mode.data import cache, sources
 from hpca_mode.data import duplicates as copies
-from hpca_mode.data.dataset import UNLABELLED, Dataset, Split, assemble
+from hpca_mode.data.dataset import UNLABELLED, Dataset, Split, assemble_dataset
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import tuning
 from hpca_mode.runs.folder import RunFolder
@@ -45,13 +45,13 @@ def originals(part):
 @pytest.fixture
 def comparisons(monkeypatch):
     """The number of pairs in each set that is compared pair by pair."""
-    counts, real = [], copies._originals
+    counts, real = [], copies._find_representatives
 
     def counting(images, rows):
         counts.append(len(rows) * (len(rows) - 1) // 2)
         return real(images, rows)
 
-    monkeypatch.setattr(copies, "_originals", counting)
+    monkeypatch.setattr(copies, "_find_representatives", counting)
     return counts
 
 
@@ -105,7 +105,7 @@ def test_crowds_of_blank_and_of_alike_images_are_not_compared_pair_by_pair(compa
 
 
 def test_frames_of_a_still_scene_take_linear_time(comparisons, monkeypatch):
-    monkeypatch.setattr(copies, "_MOST_UNCUT", 256)
+    monkeypatch.setattr(copies, "_MAX_UNCUT_SIZE", 256)
     frames = noisy(POOL.images[:1].repeat(4000, 0), levels=4)
     assert groups_of(frames) == [*range(4000)]
     assert sum(comparisons) < 800 * len(frames)
@@ -130,7 +130,7 @@ def test_no_image_falls_on_both_sides_whatever_its_labels(entries, share):
 def test_a_fifth_of_the_distinct_images_is_held_out_and_the_copies_are_counted():
     whole = drawn(*[range(150)] * 4)
     whole.labels[450:] = UNLABELLED
-    data = assemble("photos", CLASSES, {"train": whole})
+    data = assemble_dataset("photos", CLASSES, {"train": whole})
     assert (len(data.train), np.bincount(data.test.labels).tolist()) == (480, [30, 30, 30])
     assert data.notes[1].startswith("450 of 600 images are copies")
     assert data.notes[2].startswith("30 unlabelled images are copies of held-out test images")
@@ -145,17 +145,17 @@ def test_an_image_with_very_many_copies_never_fills_the_test_split():
 
 
 def test_a_class_of_one_distinct_image_stays_in_training():
-    data = assemble("photos", CLASSES, {"train": drawn([0] * 5, [1] * 5, [2, 5])})
+    data = assemble_dataset("photos", CLASSES, {"train": drawn([0] * 5, [1] * 5, [2, 5])})
     assert data.test.labels.tolist() == [2] and "2 of the classes had too few distinct images" in data.notes[-1]
     with pytest.raises(HpcaError, match="no class has two that are not copies"):
-        assemble("photos", CLASSES, {"train": drawn([0] * 5, [1] * 5)})
+        assemble_dataset("photos", CLASSES, {"train": drawn([0] * 5, [1] * 5)})
 
 
 def test_a_split_cached_before_copies_were_kept_together_is_made_again(monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(cache, "_FORMAT", 2)
-        cache.cached("source", "stamp", lambda: dataset(train=30))
-    assert len(cache.cached("source", "stamp", lambda: dataset(train=60)).train) == 60
+        cache.load_or_decode("source", "stamp", lambda: dataset(train=30))
+    assert len(cache.load_or_decode("source", "stamp", lambda: dataset(train=60)).train) == 60
 
 
 @pytest.mark.parametrize("order", ["given", "content"])

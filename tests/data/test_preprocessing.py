@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from hpca_mode.config.settings import Settings
 from hpca_mode.data import augmentation
 from hpca_mode.data.dataset import Split
-from hpca_mode.data.preprocessing import damping, make_preprocessing, zca_matrix
+from hpca_mode.data.preprocessing import compute_damping, compute_zca_matrix, make_preprocessing
 from hpca_mode.errors import HpcaError
 from tests.helpers.samples import randn, split
 
@@ -24,9 +24,9 @@ def fitted(kind, images, **settings):
 
 def test_zca_by_hand():
     rows = torch.tensor([[1.0, 1], [-1, -1]], dtype=torch.float64)
-    assert_close(rows.float() @ zca_matrix([rows], 2, 2, 0.1, math.inf), 0.493865 * rows.float())
+    assert_close(rows.float() @ compute_zca_matrix([rows], 2, 2, 0.1, math.inf), 0.493865 * rows.float())
     # The one variance is 4, and 4/(4 + δ) is a quarter at δ = 12.
-    assert_close(rows.float() @ zca_matrix([rows], 2, 2, 0.1, 0.25), rows.float() / 4)
+    assert_close(rows.float() @ compute_zca_matrix([rows], 2, 2, 0.1, 0.25), rows.float() / 4)
 
 
 @given(st.integers(2, 40), st.sampled_from([0, 10]))
@@ -35,14 +35,14 @@ def test_zca_is_its_formula_with_fewer_or_more_images_than_pixels(count, zca_ima
     rows = images.flatten(1).double() / 255
     rows = (rows - rows.mean(0)) / (rows.std(0) + 1e-3).clamp_min(count**-0.5 if zca_images else 0)
     values, vectors = torch.linalg.eigh(rows.T.cov())
-    delta = damping(values.clamp_min(0), 1e-3, count / zca_images) if zca_images else 1e-3
+    delta = compute_damping(values.clamp_min(0), 1e-3, count / zca_images) if zca_images else 1e-3
     wanted = rows @ vectors @ (values + delta).rsqrt().diag() @ vectors.T
     assert_close(fitted("zca", images, zca_images=zca_images)(images).flatten(1), wanted.float(), atol=2e-3, rtol=0)
 
 
 @given(st.lists(st.floats(0, 1e4), min_size=1, max_size=30), st.floats(0.1, 40))
 def test_the_damping_is_the_least_that_keeps_to_the_directions(variances, directions):
-    delta = damping(torch.tensor(variances, dtype=torch.float64), 1e-3, directions)
+    delta = compute_damping(torch.tensor(variances, dtype=torch.float64), 1e-3, directions)
     whitened = sum(variance / (variance + delta) for variance in variances)
     assert whitened <= directions if delta == 1e-3 else delta > 1e-3 and whitened == pytest.approx(directions)
 

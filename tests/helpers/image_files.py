@@ -14,7 +14,7 @@ def load(path, side=None):
 
 
 def read_image(path):
-    return files.read_image((str(path), str(path)), Scale())
+    return files.read_image(files.EncodedImage(str(path), str(path)), Scale())
 
 
 def fill(root, *names):

@@ -1,4 +1,4 @@
-"""Named arrays: `x_train`, `y_train` and the like, or MedMNIST's `train_images` and `train_labels`."""
+"""The reader of .npz files, with keys such as `x_train` and `y_train`, or MedMNIST's `train_images`."""
 
 import re
 import shutil
@@ -6,147 +6,236 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
 
-from hpca_mode.data import store
-from hpca_mode.data.dataset import UNLABELLED
+from hpca_mode.data import allocation
+from hpca_mode.data.groups import ID_SUFFIX_PATTERN, SUBJECT_PATTERN
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.manifest import ID, OTHER, SUBJECT, Manifest, as_cells, missing_values, some
+from hpca_mode.data.manifest import EXTRA_PREFIX, Manifest
 from hpca_mode.data.pixels import channels_first
-from hpca_mode.data.readers.listing import ZIP_FAULTS, cut_off
-from hpca_mode.data.readers.split_names import check_names, settle_roles
+from hpca_mode.data.readers.archives import ZIP_ERRORS, make_damaged_file_error
+from hpca_mode.data.readers.split_names import assign_roles, check_split_flags
+from hpca_mode.data.split import UNLABELLED
+from hpca_mode.data.text import find_missing_markers, format_list, to_text_cells
 from hpca_mode.errors import HpcaError
 
-_AXES = {"x": "x|images?|imgs?|data", "y": "y|labels?|targets?"}
+#: Regular expressions for the words in a key that mean images ("x") and labels ("y").
+_KEY_WORDS = {"x": "x|images?|imgs?|data", "y": "y|labels?|targets?"}
 
 
-class Npz:
-    """Reads an array only when it is asked for, and unpickles nothing. A large array is unpacked and mapped."""
+class NpzFile:
+    """An .npz file whose arrays are read on demand. Unlike `numpy.load`, it memory-maps large arrays."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             with zipfile.ZipFile(path) as archive:
-                self.members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        except ZIP_FAULTS as error:
-            raise cut_off(path, error) from error
+                self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        except ZIP_ERRORS as error:
+            raise make_damaged_file_error(path, error) from error
+        self.keys = list(self._members)
 
     def read(self, key: str) -> np.ndarray:
-        member = self.members[key]
+        """Return an array. Raise HpcaError if it is damaged, or holds pickled objects."""
+        member = self._members[key]
         try:
             with zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
-                if member.file_size <= store.MAPPED:
+                if member.file_size <= allocation.MAX_IN_MEMORY_BYTES:
                     return np.lib.format.read_array(file, allow_pickle=False)
-                folder = store.room_for(member.file_size, f"{self.path}: {key}")
-                with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
-                    with Path(scratch, "array.npy").open("wb") as unpacked:
-                        shutil.copyfileobj(file, unpacked, 2**22)
-                    return np.load(unpacked.name, mmap_mode="r", allow_pickle=False)
-        except ZIP_FAULTS as error:
-            raise cut_off(self.path, error) from error
+                return _unpack_and_map(file, member.file_size, f"{self.path}: {key}")
+        except ZIP_ERRORS as error:
+            raise make_damaged_file_error(self.path, error) from error
         except HpcaError:
-            raise
+            raise  # It is a ValueError too, which the next clause would reword.
         except (ValueError, MemoryError) as error:
-            pickled = "pickle" in str(error) or "Python objects" in str(error)
-            cause = "holds pickled objects, which are never loaded" if pickled else f"is damaged ({error})"
+            is_pickled = "pickle" in str(error) or "Python objects" in str(error)
+            cause = "holds pickled objects, which are never loaded" if is_pickled else f"is damaged ({error})"
             raise HpcaError(f"{self.path}: {key} {cause}; save it again as a plain numeric or string array") from error
 
 
-def read_labels(values: np.ndarray, name: str, count: int) -> np.ndarray:
-    """Whole numbers or strings, from N, N×1 or one-hot N×K."""
+def _unpack_and_map(file: IO[bytes], num_bytes: int, name: str) -> np.ndarray:
+    """Copy an .npy file out of its archive, and map it. The mapping stays valid after the copy is deleted."""
+    parent = allocation.find_scratch_folder(num_bytes, name)
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "array.npy")
+        with path.open("wb") as unpacked:
+            shutil.copyfileobj(file, unpacked, length=2**22)
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+
+
+def parse_labels(values: np.ndarray, name: str, num_images: int) -> np.ndarray:
+    """Return a vector of int64 or of strings, from labels that are N, N×1 or one-hot N×K. NaN becomes UNLABELLED.
+
+    Raises:
+        HpcaError: If there is not one label per image, or a label is neither a name nor a valid class number.
+    """
+    is_numeric = values.dtype.kind in "buif"
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
-    elif values.ndim == 2 and values.dtype.kind in "buif" and np.isin(values, (0, 1)).all() and all(values.sum(1) == 1):
+    elif values.ndim == 2 and is_numeric and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         values = values.argmax(1)
-    if values.shape != (count,):
-        raise HpcaError(f"{name} has shape {values.shape}, for {count} images; give one label an image")
+    if values.shape != (num_images,):
+        raise HpcaError(f"{name} has shape {values.shape}, for {num_images} images; give one label per image")
     if values.dtype.kind in "US":
-        return _text(values)
-    numbers = np.nan_to_num(values.astype(np.float64), nan=UNLABELLED) if values.dtype.kind in "buif" else None
-    if numbers is None or (numbers % 1 != 0).any() or ((numbers < -1) | (numbers > 2**63)).any():
-        raise HpcaError(f"{name} must hold names, or whole numbers from 0 (−1 for an unlabelled image)")
-    return (numbers if values.dtype.kind == "f" else values).astype(np.int64)
+        return _to_strings(values)
+
+    message = f"{name} must hold class names, or whole numbers from 0 (with −1 for an unlabelled image)"
+    if not is_numeric:
+        raise HpcaError(message)
+    numbers = np.nan_to_num(values.astype(np.float64), nan=UNLABELLED)
+    if (numbers % 1 != 0).any() or (numbers < -1).any() or (numbers > 2**63).any():
+        raise HpcaError(message)
+    if values.dtype.kind == "f":
+        return numbers.astype(np.int64)
+    return values.astype(np.int64)  # Large integers would lose digits in float64.
 
 
-def _text(values: np.ndarray) -> np.ndarray:
+def _to_strings(values: np.ndarray) -> np.ndarray:
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
 
 
-def name_labels(manifest: Manifest, labels: list[np.ndarray], given: Sequence[str] | None, where: object) -> None:
-    """Gives the manifest's rows these labels, by name. `given` names the numbers, and sets the order of the classes."""
-    found = {label for values in labels for label in np.unique(values).tolist()} - {UNLABELLED}
-    if len(set(map(type, found))) > 1:
-        raise HpcaError(f"{where}: some splits have names as labels, and others numbers")
-    names = {label: str(label) for label in sorted(found)}
-    if given is not None:
-        if len(set(given)) < len(given):
-            raise HpcaError(f"{where}: classes names a class twice")
-        blanks = missing_values(names.values())
-        names = dict(enumerate(given)) | {name: name for name in (*given, *blanks)}
-        if strays := sorted(found - names.keys()):
-            raise HpcaError(f"{where}: the label {strays[0]!r} is not among the {len(given)} entries of classes")
-        manifest.classes, manifest.certain = tuple(given), set(given)
-    elif all(isinstance(label, int) for label in found):
-        manifest.classes = tuple(names.values())
-    manifest.rows["label"] = [names.get(label, "") for values in labels for label in values.tolist()]
+def set_labels(manifest: Manifest, labels: list[np.ndarray], class_names: Sequence[str] | None, location: Path) -> None:
+    """Fill in the manifest's `label` column with class names, and set the order of its classes.
 
+    Args:
+        manifest: A manifest that has its rows.
+        labels: The result of `parse_labels` for each file, in the order of the rows.
+        class_names: The name of each class number, if the source has a list. Otherwise a number is its own name.
+        location: The source's path, for messages.
+    """
+    distinct_labels = {label for values in labels for label in np.unique(values).tolist()} - {UNLABELLED}
+    if len(set(map(type, distinct_labels))) > 1:
+        raise HpcaError(f"{location}: the labels are names in some splits, but numbers in others")
 
-def keys_by_split(keys: Iterable[str]) -> dict[str, dict[str, str]]:
-    """`X_valid` and `valid_labels` → {"valid": {"x": "X_valid", "y": "valid_labels"}}. A bare `x` is for training."""
-    found: dict[str, dict[str, str]] = {}
-    for key in keys:
-        for axis, words in _AXES.items():
-            if match := re.fullmatch(rf"(?:{words})(?:[_-](.+))?|(.+)[_-](?:{words})", key.lower()):
-                found.setdefault(match[1] or match[2] or "train", {}).setdefault(axis, key)
-                break
-    return found
-
-
-def _groups_name(key: str, split: str, reading: LoadOptions) -> str | None:
-    """`patient_id`, of `patient_id_train` or `train_patient_id`. As with `x`, a bare name is for training."""
-    name = re.sub(rf"^{re.escape(split)}[_-]|[_-]{re.escape(split)}$", "", key, flags=re.IGNORECASE)
-    wanted = name == reading.group_column or re.fullmatch(f"{SUBJECT}({ID})?", name.lower())
-    return name if wanted and (name != key or split == "train") else None
-
-
-def read_npz(path: Path, reading: LoadOptions) -> Manifest:
-    archive, manifest = Npz(path), Manifest(path.parent, [])
-    keys, named = list(archive.members), keys_by_split(archive.members)
-    check_names(reading, named, path)
-    roles = {split: role for split, role in settle_roles(named, dict(reading.splits), path).items() if role != "skip"}
-    needed = [(axis, split) for split, role in roles.items() for axis in ("x" if role == "unlabelled" else "xy")]
-    for axis, split in needed if "train" in roles.values() else [("x", "train")]:
-        if split not in roles or axis not in named[split]:
-            raise HpcaError(f"{path} has no {axis}_{split}; it holds {', '.join(keys) or 'nothing'}")
-    classes = next((key for key in keys if key.lower() == "classes"), None)
-    used, parts, labels = {classes, *(named[split][axis] for axis, split in needed)}, [], []
-    for number, split in enumerate(sorted(roles, key=lambda split: roles[split] == "unlabelled")):
-        x, y = named[split]["x"], named[split].get("y")
-        manifest.files.append(f"{path.name}/{x}")
-        manifest.arrays[number] = channels_first(archive.read(x), f"{path}: {x}", reading.channels)
-        count = len(manifest.arrays[number])
-        parts.append(pd.DataFrame({"file": number, "row": range(count), "split": roles[split]}))
-        values = archive.read(y) if y and y in used else np.full(count, UNLABELLED)
-        labels.append(read_labels(values, f"{path}: {y}", count))
-        if roles[split] in ("test", "validation") and 0 < np.sum(values == UNLABELLED) < count:
+    if class_names is None:
+        name_by_label = {label: str(label) for label in sorted(distinct_labels)}
+        if all(isinstance(label, int) for label in distinct_labels):
+            manifest.classes = tuple(name_by_label.values())  # In numeric order, so that 2 comes before 10.
+    else:
+        if len(set(class_names)) < len(class_names):
+            raise HpcaError(f"{location}: `classes` has the same name twice")
+        valid_names = {*class_names, *find_missing_markers(map(str, distinct_labels))}
+        name_by_label = dict(enumerate(class_names)) | {name: name for name in valid_names}
+        unknown_labels = distinct_labels - name_by_label.keys()
+        if unknown_labels:
             raise HpcaError(
-                f"{path}: {split} images must all have labels (the label −1 marks an unlabelled image; if it is a "
-                "class, number the classes from 0)"
+                f"{location}: the label {min(unknown_labels)!r} is not among the {len(class_names)} entries of "
+                "`classes`"
             )
-        for key in keys:
-            if name := _groups_name(key, split, reading):
-                if (values := archive.read(key)).size != count:
-                    raise HpcaError(f"{path}: {key} has {values.size} entries, for {count} images; give one an image")
-                parts[-1][OTHER + name] = as_cells(values.ravel().tolist())
-                manifest.group_column = name if name == "groups" else manifest.group_column
-                used.add(key)
-    manifest.rows = pd.concat(parts, ignore_index=True)
-    name_labels(manifest, labels, _text(archive.read(classes)).ravel().tolist() if classes else None, path)
-    manifest.left_out = {key: "not a key that is read" for key in keys if key not in used}
+        manifest.classes = tuple(class_names)
+        manifest.literal_labels = set(class_names)
+    manifest.rows["label"] = [name_by_label.get(label, "") for values in labels for label in values.tolist()]
+
+
+def group_keys_by_split(keys: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Return the keys of each split's images ("x") and labels ("y"). A key without a split's name is for training.
+
+    For example, `X_valid` and `valid_labels` give `{"valid": {"x": "X_valid", "y": "valid_labels"}}`.
+    """
+    keys_by_split: dict[str, dict[str, str]] = {}
+    for key in keys:
+        for content, words in _KEY_WORDS.items():
+            match = re.fullmatch(rf"(?:{words})(?:[_-](?P<after>.+))?|(?P<before>.+)[_-](?:{words})", key.lower())
+            if match:
+                split = match["after"] or match["before"] or "train"
+                keys_by_split.setdefault(split, {}).setdefault(content, key)
+                break
+    return keys_by_split
+
+
+def read_npz(path: Path, options: LoadOptions) -> Manifest:
+    """Read an .npz file into a manifest, which holds its image arrays open."""
+    archive = NpzFile(path)
+    keys_by_split = group_keys_by_split(archive.keys)
+    check_split_flags(options, keys_by_split, path)
+    roles = assign_roles(keys_by_split, dict(options.splits), path)
+    roles = {split: role for split, role in roles.items() if role != "skip"}
+    used_keys = _find_required_keys(archive, keys_by_split, roles)
+
+    manifest = Manifest(path.parent, files=[])
+    tables = []
+    labels = []
+    unlabelled_last = sorted(roles, key=lambda split: roles[split] == "unlabelled")
+    for file, split in enumerate(unlabelled_last):
+        image_key = keys_by_split[split]["x"]
+        images = channels_first(archive.read(image_key), f"{path}: {image_key}", options.channels)
+        manifest.files.append(f"{path.name}/{image_key}")
+        manifest.arrays[file] = images
+        labels.append(_read_split_labels(archive, keys_by_split[split], split, roles[split], len(images)))
+
+        table = pd.DataFrame({"file": file, "row": range(len(images)), "split": roles[split]})
+        for key, column in _find_group_keys(archive.keys, split, options.group_column).items():
+            table[EXTRA_PREFIX + column] = _read_groups(archive, key, len(images))
+            used_keys.add(key)
+            if column == "groups":
+                manifest.group_column = column
+        tables.append(table)
+    manifest.rows = pd.concat(tables, ignore_index=True)
+
+    class_names = None
+    classes_key = next((key for key in archive.keys if key.lower() == "classes"), None)
+    if classes_key:
+        class_names = _to_strings(archive.read(classes_key)).ravel().tolist()
+        used_keys.add(classes_key)
+    set_labels(manifest, labels, class_names, path)
+
+    manifest.left_out = {key: "not a key that is read" for key in archive.keys if key not in used_keys}
     if manifest.left_out:
         manifest.notes.append(
-            f"not used: {some(manifest.left_out)}; --split NAME=ROLE takes x_NAME, and --group-column any other key"
+            f"not used: {format_list(manifest.left_out)}; use --split NAME=ROLE to read x_NAME as a split, or "
+            "--group-column to read another key as the groups"
         )
     return manifest
+
+
+def _find_required_keys(archive: NpzFile, keys_by_split: dict[str, dict[str, str]], roles: dict[str, str]) -> set[str]:
+    """Return the keys of the images and labels that these roles need. Raise HpcaError if one is missing."""
+    required = [] if "train" in roles.values() else [("x", "train")]
+    for split, role in roles.items():
+        required.append(("x", split))
+        if role != "unlabelled":
+            required.append(("y", split))
+    for content, split in required:
+        if split not in roles or content not in keys_by_split[split]:
+            raise HpcaError(f"{archive.path} has no {content}_{split}; it holds {', '.join(archive.keys) or 'nothing'}")
+    return {keys_by_split[split][content] for content, split in required}
+
+
+def _read_split_labels(archive: NpzFile, keys: dict[str, str], split: str, role: str, num_images: int) -> np.ndarray:
+    if role == "unlabelled":
+        return np.full(num_images, UNLABELLED, np.int64)
+    values = archive.read(keys["y"])
+    labels = parse_labels(values, f"{archive.path}: {keys['y']}", num_images)
+    is_partly_labelled = 0 < np.sum(values == UNLABELLED) < num_images
+    if role in ("test", "validation") and is_partly_labelled:
+        raise HpcaError(
+            f"{archive.path}: {split} images must all have labels (the label −1 marks an unlabelled image; if it is a "
+            "class, number the classes from 0)"
+        )
+    return labels
+
+
+def _find_group_keys(keys: list[str], split: str, group_column: str | None) -> dict[str, str]:
+    """Return the keys that may hold a split's groups, each with its name as a column.
+
+    For example, both `patient_id_train` and `train_patient_id` are the column `patient_id`. As with `x`, a key without
+    a split's name is for training.
+    """
+    columns = {}
+    for key in keys:
+        column = re.sub(rf"^{re.escape(split)}[_-]|[_-]{re.escape(split)}$", "", key, flags=re.IGNORECASE)
+        is_for_split = column != key or split == "train"
+        names_subjects = re.fullmatch(f"{SUBJECT_PATTERN}({ID_SUFFIX_PATTERN})?", column.lower())
+        if column and is_for_split and (column == group_column or names_subjects):
+            columns[key] = column
+    return columns
+
+
+def _read_groups(archive: NpzFile, key: str, num_images: int) -> list[str]:
+    values = archive.read(key)
+    if values.size != num_images:
+        raise HpcaError(f"{archive.path}: {key} has {values.size} entries, for {num_images} images; give one per image")
+    return to_text_cells(values.ravel().tolist())

@@ -1,169 +1,354 @@
-"""A listing of image files, with whatever their folders, tables and lists say of them → a manifest."""
+"""The reader of a folder of image files, whose labels come from class folders, from tables, or from both.
+
+Two tables of rows appear here, each indexed by the images' positions in the listing. `folder_rows` is what the folder
+names say (see `layout`), and `table_rows` is what the tables say (see `merge_tables`).
+"""
 
 import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from hpca_mode.data.load_options import TABLES, LoadOptions
-from hpca_mode.data.manifest import OTHER, WAY_IN, Manifest, NoLabels, as_text, missing_values, one_to_one, some
-from hpca_mode.data.readers.layout import LEVEL, SHARD, by_folders, check_levels
-from hpca_mode.data.readers.listing import Listing
-from hpca_mode.data.readers.merge_tables import by_tables, folders_of, prepared, take_rows
-from hpca_mode.data.readers.split_names import check_names, exact_role, role_in
-from hpca_mode.data.readers.tables import Finder, Table, read_table
+from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.manifest import EXTRA_PREFIX, MANIFEST_HINT, NO_ROW, Manifest, NoLabelsError, is_one_to_one
+from hpca_mode.data.readers.layout import (
+    ANNOTATION_ROLE,
+    LEVEL_COLUMN,
+    SHARD_FOLDER,
+    UNKNOWN_ROLE,
+    check_class_level_is_clear,
+    factorize_folders,
+    interpret_folders,
+)
+from hpca_mode.data.readers.listing import FileListing
+from hpca_mode.data.readers.lookup import PartialPathLookup
+from hpca_mode.data.readers.merge_tables import merge_tables, prepare_table, set_rows_from_tables
+from hpca_mode.data.readers.split_names import check_split_flags, guess_role, match_role
+from hpca_mode.data.readers.tables import TABLE_SUFFIXES, ImageTable, read_table
+from hpca_mode.data.text import find_missing_markers, format_list, normalize_unicode
 from hpca_mode.errors import HpcaError
 
-#: Files that may hold labels, splits or groups.
-_RECORDS = *TABLES, ".json", ".xlsx", ".xls", ".ods", ".mat", ".xml", ".parquet", ".npy", ".npz", ".pkl", ".h5"
+#: Files that may hold labels, splits or groups. A note names those that are not used.
+_METADATA_SUFFIXES = (
+    *TABLE_SUFFIXES,
+    *(".json", ".xlsx", ".xls", ".ods", ".mat", ".xml", ".parquet", ".npy", ".npz", ".pkl", ".h5"),
+)
+#: The values of a column with fewer distinct ones than this can be named in `--split`.
+_MAX_SPLIT_VALUES = 100
 
 
-def _find_tables(listing: Listing, names: list[str], find: Finder, reading: LoadOptions, lenient: bool) -> list[Table]:
-    """Those that name images. A text file beside each image, such as a caption, is no list."""
-    tables, roles = [], dict(reading.splits)
-    given = {name: roles.get(name) or roles.get(name.rpartition("/")[2]) for name in names}
-    taken = set(given.values())
+class _FolderLayout(NamedTuple):
+    """What the folder names say about the images."""
+
+    #: The distinct folders that hold images.
+    folders: list[str]
+    #: A row for each image, with the columns of `interpret_folders`.
+    rows: pd.DataFrame
+    #: The labels of the training images.
+    classes: set[str]
+    notes: list[str]
+    #: Why the folders could not be interpreted. This matters only if no table has the labels.
+    error: HpcaError | None = None
+
+
+def read_folder(listing: FileListing, location: Path, options: LoadOptions, only_table: str | None = None) -> Manifest:
+    """Read a folder of images into a manifest.
+
+    The labels come from the class folders if there are any, and otherwise from the tables in the folder. If the user
+    gave a table rather than a folder, `only_table` is its name, and the labels come from that table alone.
+
+    Raises:
+        NoLabelsError: If neither the folders nor a table give labels.
+        HpcaError: If there are no images, or the folder can be read in several ways.
+    """
+    if not listing.images:
+        raise _make_no_images_error(listing, location)
+    manifest = Manifest(location, listing.images, left_out=dict(listing.left_out))
+    lookup = PartialPathLookup(listing.images)
+    layout = _read_layout(listing.images, options, location)
+
+    user_chose_level = bool(LEVEL_COLUMN.fullmatch(options.label_column or ""))
+    user_chose_table = bool(only_table) or (bool(options.label_column) and not user_chose_level)
+    use_class_folders = len(layout.classes) > 1 and not user_chose_table
+
+    table_names = [only_table] if only_table else listing.find_by_suffix(*TABLE_SUFFIXES)
+    tables = _read_tables(listing.root, table_names, lookup, options, are_optional=use_class_folders)
+    if options.splits:
+        check_split_flags(options, _list_split_names(listing, layout.folders, tables), location)
+    for table in tables:
+        prepare_table(table, manifest, options)
+
+    folders_are_shards = not user_chose_level and all(map(SHARD_FOLDER.fullmatch, layout.classes))
+    if folders_are_shards and any(table.cells.shape[1] for table in tables):
+        use_class_folders = False
+
+    table_rows = None
+    if use_class_folders and tables:
+        table_rows = _merge_optional_tables(manifest, tables, lookup, options, layout.classes)
+        if table_rows is None:
+            tables = []  # A note will name them as not used.
+        elif _metadata_overrides_folders(layout.rows, table_rows):
+            use_class_folders = False
+
+    if use_class_folders:
+        _label_by_folders(manifest, layout, table_rows, options)
+    else:
+        table_rows = merge_tables(manifest, tables, lookup, options, folder_classes=set()) if tables else None
+        if table_rows is None or table_rows.label.eq("").all():
+            raise _make_no_labels_error(manifest, listing, layout, options, only_table)
+        _label_by_tables(manifest, layout.rows, table_rows, options)
+
+    _leave_out_images_without_split(manifest, tables)
+    _note_unused_files(manifest, listing, tables)
+    return manifest
+
+
+def _read_layout(images: list[str], options: LoadOptions, location: Path) -> _FolderLayout:
+    folder_numbers, folders = factorize_folders(images)
+    try:
+        row_per_folder, notes = interpret_folders(folders, options, location)
+    except HpcaError as error:
+        empty_rows = pd.DataFrame("", index=range(len(images)), columns=["label", "split", "top"])
+        return _FolderLayout(folders, empty_rows, classes=set(), notes=[], error=error)
+    rows = row_per_folder.iloc[folder_numbers].reset_index(drop=True)
+    classes = set(rows.label[rows.split.isin(("train", ""))].unique()) - {""}
+    return _FolderLayout(folders, rows, classes, notes)
+
+
+def _read_tables(
+    root: Path, names: list[str], lookup: PartialPathLookup, options: LoadOptions, are_optional: bool
+) -> list[ImageTable]:
+    """Read those of the files that are tables of images.
+
+    A file that cannot be read is skipped if it is a .txt file or the tables `are_optional`, unless it is named after a
+    split.
+    """
+    flags = dict(options.splits)
+    user_roles = {name: flags.get(name) or flags.get(name.rpartition("/")[2]) for name in names}
+    roles_taken_by_user = set(user_roles.values())
+    tables = []
     for name in names:
         *folders, stem = name.rpartition(".")[0].split("/")
-        role, is_text = (
-            given[name] or next(filter(None, map(role_in, (stem, *folders[::-1]))), ""),
-            name.endswith("txt"),
-        )
-        is_sample = "submission" in stem.lower()  # Kaggle's holds made-up labels.
-        if not given[name] and (role in taken or is_sample or (is_text and not exact_role(stem) and find(stem))):
+        is_text_file = name.endswith("txt")
+        role = user_roles[name]
+        if not role:
+            guesses = map(guess_role, (stem, *reversed(folders)))
+            role = next((guess for guess in guesses if guess), "")
+            is_submission = "submission" in stem.lower()  # Kaggle's sample submission holds made-up labels.
+            is_caption = is_text_file and not match_role(stem) and bool(lookup.find(stem))  # It is named as an image.
+            if role in roles_taken_by_user or is_submission or is_caption:
+                continue
+        if role == "skip":
             continue
         try:
-            if role != "skip" and (table := read_table(listing.root / name, name, role, find, reading)):
-                tables.append(table)
+            table = read_table(root / name, name, role, lookup, options)
         except HpcaError:
-            if role_in(stem) or not (lenient or is_text):
-                raise
+            if (are_optional or is_text_file) and not guess_role(stem):
+                continue
+            raise
+        if table:
+            tables.append(table)
     return tables
 
 
-def _beside_folders(manifest: Manifest, placed: pd.DataFrame, listed: pd.DataFrame) -> pd.DataFrame | None:
-    """Class folders, with what tables add: splits, groups and more labels. None if the tables' labels hold instead."""
-    listed = listed.reindex(placed.index, fill_value="")
-    rows = placed.assign(**listed.filter(like=OTHER))
+def _list_split_names(listing: FileListing, folders: list[str], tables: list[ImageTable]) -> list[str]:
+    """Return every name that `--split` could refer to: folders, tables, and the values in the tables' columns."""
+    names = set()
+    for path in (*folders, *listing.find_by_suffix(*TABLE_SUFFIXES)):
+        names.add(path)
+        names.update(normalize_unicode(path).split("/"))
+    for table in tables:
+        for _, cells in table.cells.items():
+            if cells.nunique() < _MAX_SPLIT_VALUES:
+                names.update(cells)
+    return sorted(names)
+
+
+def _merge_optional_tables(
+    manifest: Manifest, tables: list[ImageTable], lookup: PartialPathLookup, options: LoadOptions, classes: set[str]
+) -> pd.DataFrame | None:
+    """Merge the tables that are beside class folders, into a row for every image.
+
+    If they cannot be merged, return None. But tables that state splits must not be ignored, so their error is raised.
+    """
+    try:
+        table_rows = merge_tables(manifest, tables, lookup, options, folder_classes=classes)
+    except HpcaError:
+        if any(table.splits.ne("").any() for table in tables):
+            raise
+        return None
+    return table_rows.reindex(range(len(lookup.images)), fill_value="")
+
+
+class _LabelComparison(NamedTuple):
+    """A column of the tables' labels, compared with the class folders."""
+
+    #: The column, with missing values made empty.
+    labels: pd.Series
+    #: For each image, whether both a table and a class folder give it a label.
+    has_both: pd.Series
+    #: Whether the two divide those images into the same classes, under whatever names.
+    agrees: bool
+
+
+def _compare_labels(folder_rows: pd.DataFrame, table_labels: pd.Series) -> _LabelComparison:
+    labels = table_labels.mask(table_labels.isin(find_missing_markers(table_labels) | {"-1"}), "")
+    has_both = (labels != "") & (folder_rows.label != "") & (folder_rows.split != UNKNOWN_ROLE)
+    return _LabelComparison(labels, has_both, agrees=is_one_to_one(labels[has_both], folder_rows.label[has_both]))
+
+
+def _metadata_overrides_folders(folder_rows: pd.DataFrame, table_rows: pd.DataFrame) -> bool:
+    """Return whether a table called `metadata` disagrees with the folders. Hugging Face's ImageFolder follows it."""
+    comparison = _compare_labels(folder_rows, table_rows.label)
+    return not comparison.agrees and Path(table_rows.table[comparison.has_both.idxmax()]).stem == "metadata"
+
+
+def _label_by_folders(
+    manifest: Manifest, layout: _FolderLayout, table_rows: pd.DataFrame | None, options: LoadOptions
+) -> None:
+    """Fill in the manifest's rows from the class folders, with the splits, groups and labels that any tables add."""
+    rows = layout.rows
+    if table_rows is not None:
+        rows = rows.assign(**table_rows.filter(like=EXTRA_PREFIX))
+        rows["label"] = _combine_labels(layout.rows, table_rows, manifest.root)
+        rows["split"] = _combine_splits(layout.rows, table_rows, manifest)
+    tables_confirm_classes = table_rows is not None and table_rows.label.ne("").any()
+    if not tables_confirm_classes:
+        check_class_level_is_clear(layout.rows, options, manifest.root)
+    manifest.notes += layout.notes
+    manifest.literal_labels |= layout.classes
+    manifest.rows = rows.assign(file=rows.index, row=NO_ROW)
+    _leave_out_unclassified_images(manifest)
+
+
+def _combine_labels(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, location: Path) -> pd.Series:
+    """Return the folders' labels, with the tables' labels for the images that are in no class folder."""
+    combined = folder_rows.label
     for column in ("label", "guess"):
-        labels = listed[column].mask(listed[column].isin(missing_values(listed[column]) | {"-1"}), "")
-        both = (labels != "") & (placed.label != "") & (placed.split != "unknown")
-        first = listed.loc[both.idxmax()]
-        if one_to_one(labels[both], placed.label[both]):
-            names = dict(zip(labels[both], placed.label[both], strict=True))
-            labels = labels.map({label: names.get(label, label) for label in labels.unique()})
-            rows["label"] = rows.label.mask(
-                (rows.label == "") & (labels.isin(placed.label) | (column == "label")), labels
-            )
-        elif column == "label" and Path(first.table).stem == "metadata":  # As Hugging Face's ImageFolder has it.
-            return None
+        labels, has_both, agrees = _compare_labels(folder_rows, table_rows[column])
+        if agrees:
+            # The tables may have other names for the classes, such as numbers.
+            folder_by_label = dict(zip(labels[has_both], folder_rows.label[has_both], strict=True))
+            labels = labels.map({label: folder_by_label.get(label, label) for label in labels.unique()})
+            can_fill = combined == ""
+            if column == "guess":
+                can_fill &= labels.isin(folder_rows.label)  # A guess never adds a class.
+            combined = combined.mask(can_fill, labels)
         elif column == "label":
+            example = table_rows.loc[has_both.idxmax()]
+            folder_names = format_list(folder_rows.label[has_both].unique(), limit=3)
+            table_names = format_list(labels[has_both].unique(), limit=3)
             raise HpcaError(
-                f"{manifest.root}: the classes may be the folders {some(placed.label[both].unique(), 3)} "
-                f"(--label-column folder1), or the labels {some(labels[both].unique(), 3)} of {first.table}, which "
-                f"disagree with them (--label-column {first.column})"
+                f"{location}: the classes could be the folders {folder_names} (--label-column folder1), or the labels "
+                f"{table_names} of {example.table}, which disagree with them (--label-column {example.column})"
             )
-    if (moved := (listed.split == "train") & placed.split.isin(("test", "validation"))).any():
-        table = listed.table[moved.idxmax()]
+    return combined
+
+
+def _combine_splits(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, manifest: Manifest) -> pd.Series:
+    """Return the tables' splits where they state one, and otherwise the folders'. No scored image moves to training."""
+    moves_to_training = (table_rows.split == "train") & folder_rows.split.isin(("test", "validation"))
+    if moves_to_training.any():
+        file = moves_to_training.idxmax()
+        table = table_rows.table[file]
         raise HpcaError(
-            f"{manifest.root}: {manifest.files[moved.idxmax()]} is for training by {table}, and for scoring by its "
-            f"folder; --split {table}=skip follows the folders, and giving --data that file follows the table"
+            f"{manifest.root}: {table} lists {manifest.files[file]} for training, but its folder is for scoring; use "
+            f"--split {table}=skip to follow the folders, or pass that file to --data to follow the table"
         )
-    stated = (listed.split != "") & ~placed.split.isin(("skip", "overlay", "unlabelled"))
-    return rows.assign(split=rows.split.mask(stated, listed.split))
+    is_overridden = (table_rows.split != "") & ~folder_rows.split.isin(("skip", ANNOTATION_ROLE, "unlabelled"))
+    return folder_rows.split.mask(is_overridden, table_rows.split)
 
 
-def _take_folders(manifest: Manifest, rows: pd.DataFrame) -> None:
-    manifest.rows = rows.assign(file=rows.index, row=-1)
-    manifest.leave_out(rows.split == "overlay", "masks or labels, beside a folder of images")
-    for top in sorted(set(rows.top.unique()) - {""}):
-        here, splits = manifest.rows.top == top, manifest.rows.split
-        if manifest.rows.label[here].eq("").all() and splits[here].isin(("test", "validation")).all():
-            why = f"the {here.sum()} images of {top} have no classes"
-            manifest.leave_out(here, why, f"; --split {top}=unlabelled learns from them")
+def _leave_out_unclassified_images(manifest: Manifest) -> None:
+    """Leave out masks, and the images that the folders give no class or no split."""
+    top_folders = sorted(set(manifest.rows.top.unique()) - {""})
+    manifest.leave_out(manifest.rows.split == ANNOTATION_ROLE, "masks or labels, beside a folder of images")
+    for top in top_folders:
+        rows = manifest.rows
+        in_folder = rows.top == top
+        if rows.label[in_folder].eq("").all() and rows.split[in_folder].isin(("test", "validation")).all():
+            manifest.leave_out(
+                in_folder,
+                reason=f"the {in_folder.sum()} images of {top} have no classes",
+                remedy=f"use --split {top}=unlabelled to learn from them",
+            )
         else:
-            why = "not in a train, test or val folder"
-            manifest.leave_out(here & (splits == "unknown"), why, f"; --split {top}=test gives them a role")
+            manifest.leave_out(
+                in_folder & (rows.split == UNKNOWN_ROLE),
+                reason="not in a train, test or val folder",
+                remedy=f"give them a role, as in --split {top}=test",
+            )
     rows = manifest.rows
     manifest.leave_out((rows.label == "") & ~rows.split.isin(("unlabelled", "skip")), "not in a class folder")
 
 
-def _no_labels(manifest: Manifest, listing: Listing, reading: LoadOptions) -> HpcaError:
-    if not listing.images:
-        kinds = Counter(Path(name).suffix or "other" for name in listing.others).most_common(4)
-        found = f", but {', '.join(f'{count:,} {kind}' for kind, count in kinds)} files ({some(listing.others, 3)})"
-        return HpcaError(
-            f"{manifest.root} holds no image files{found if kinds else ''}. Give --data an archive or an .npz itself. "
-            "A table of pixels, an IDX file or an .npy is not read as it is: load it in Python, and save it with "
-            "numpy.savez('data.npz', x_train=images, y_train=labels)"
+def _label_by_tables(
+    manifest: Manifest, folder_rows: pd.DataFrame, table_rows: pd.DataFrame, options: LoadOptions
+) -> None:
+    """Fill in the manifest's rows from the tables. Every level of folders becomes an extra column."""
+    table_rows = table_rows[(table_rows.column != "") | (table_rows.split != "")]
+    manifest.rows = pd.DataFrame({"file": folder_rows.index, "row": NO_ROW})
+    manifest.leave_out(~manifest.rows.file.isin(table_rows.index), "not in any table of labels")
+    levels = folder_rows.rename(columns={"label": f"{EXTRA_PREFIX}folder1"}).filter(like=EXTRA_PREFIX)
+    set_rows_from_tables(manifest, levels.loc[table_rows.index].assign(**table_rows), options)
+
+
+def _leave_out_images_without_split(manifest: Manifest, tables: list[ImageTable]) -> None:
+    """If tables list both the training images and the scored ones, leave out the images that none of them lists."""
+    roles = {table.role for table in tables}
+    if "train" in roles and ("test" in roles or "validation" in roles):
+        manifest.leave_out(
+            manifest.rows.split == "",
+            reason="not in any split's table",
+            remedy="use --split TABLE=train to add a table",
         )
-    if reading.label_column:
-        return HpcaError(f"{manifest.root} has no table or level of folders for --label-column {reading.label_column}")
-    manifest.rows = pd.DataFrame({"file": range(len(manifest.files)), "row": -1, "label": "", "split": "", "group": ""})
-    return NoLabels(
-        f"{manifest.root} has no class folders for images such as {manifest.files[0]}, and no labels that can be read "
-        f"in {some(listing.ending(*_RECORDS)) or 'a table'}. Arrange them as CLASS/IMAGE; or {WAY_IN}",
-        manifest,
+
+
+def _note_unused_files(manifest: Manifest, listing: FileListing, tables: list[ImageTable]) -> None:
+    used_names = {table.name for table in tables}
+    manifest.left_out |= {name: "not an image file" for name in listing.other_files if name not in used_names}
+    unused_metadata = []
+    for name in listing.find_by_suffix(*_METADATA_SUFFIXES):
+        if name not in used_names and not re.search("readme|licen", name, re.IGNORECASE):
+            unused_metadata.append(name)
+    if unused_metadata:
+        manifest.notes.append(
+            f"not used: {format_list(unused_metadata)}. If they hold labels, splits or groups, {MANIFEST_HINT}"
+        )
+
+
+def _make_no_images_error(listing: FileListing, location: Path) -> HpcaError:
+    problem = f"{location} holds no image files"
+    if listing.other_files:
+        suffix_counts = Counter(Path(name).suffix or "other" for name in listing.other_files)
+        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in suffix_counts.most_common(4))
+        problem += f", only {counts} files ({format_list(listing.other_files, limit=3)})"
+    return HpcaError(
+        f"{problem}. To read an archive or an .npz, pass that file itself to --data. A table of pixels, an IDX file "
+        "or an .npy is not read directly: load it in Python, and save it with "
+        "numpy.savez('data.npz', x_train=images, y_train=labels)"
     )
 
 
-def read_folder(listing: Listing, where: Path, reading: LoadOptions, only: str | None = None) -> Manifest:
-    """`only` is a table that the user named. Without one, class folders come first."""
-    manifest, find = Manifest(where, listing.images, left_out=dict(listing.left_out)), Finder(listing.images)
-    if not listing.images:
-        raise _no_labels(manifest, listing, reading)
-    codes, folders = folders_of(listing.images)
-    folder_notes, fault = list[str](), None
-    try:
-        placed = by_folders(folders, reading, where, folder_notes).iloc[codes].reset_index(drop=True)
-    except HpcaError as error:  # It matters only if no table has the labels.
-        placed, fault = pd.DataFrame("", range(len(codes)), ["label", "split", "top"]), error
-    classes = set(placed.label[placed.split.isin(("train", ""))].unique()) - {""}
-    by_level = bool(LEVEL.fullmatch(reading.label_column or ""))
-    in_folders = len(classes) > 1 and not only and (by_level or not reading.label_column)
-    tables = _find_tables(listing, [only] if only else listing.ending(*TABLES), find, reading, lenient=in_folders)
-    if reading.splits:
-        names = {name for path in (*folders, *listing.ending(*TABLES)) for name in (path, *as_text(path).split("/"))}
-        names.update(*(cells for table in tables for _, cells in table.cells.items() if cells.nunique() < 100))
-        check_names(reading, sorted(names), where)
-    tables = [prepared(table, manifest, reading) for table in tables]
-    if not by_level and all(map(SHARD.fullmatch, classes)) and any(table.cells.shape[1] for table in tables):
-        in_folders = False
-    rows, confirmed = placed if in_folders else None, False
-    if in_folders and tables:
-        try:
-            listed = by_tables(manifest, tables, find, reading, classes)
-        except HpcaError:
-            if any(table.splits.ne("").any() for table in tables):
-                raise
-            tables = []  # They are named below, as not used.
-        else:
-            rows, confirmed = _beside_folders(manifest, placed, listed), listed.label.ne("").any()
-    if rows is not None:
-        if not confirmed:
-            check_levels(placed, reading, where)
-        manifest.notes += folder_notes
-        manifest.certain |= classes
-        _take_folders(manifest, rows)
-    elif tables and (listed := by_tables(manifest, tables, find, reading, set())).label.ne("").any():
-        listed = listed[(listed.column != "") | (listed.split != "")]
-        manifest.rows = pd.DataFrame({"file": placed.index, "row": -1})
-        manifest.leave_out(~manifest.rows.file.isin(listed.index), "in no table of labels")
-        levels = placed.rename(columns={"label": f"{OTHER}folder1"}).filter(like=OTHER).loc[listed.index]
-        take_rows(manifest, levels.assign(**listed), reading)
-    elif only:
-        raise HpcaError(f"{where / only} gives no image a label; a table of pixels is not read, so save those as .npz")
-    else:
-        raise fault or _no_labels(manifest, listing, reading)
-    roles = {table.role for table in tables}
-    if "train" in roles and roles & {"test", "validation"}:
-        manifest.leave_out(manifest.rows.split == "", "in no table of a split", "; --split TABLE=train adds a table")
-    used = {table.name for table in tables}
-    manifest.left_out |= {name: "not an image file" for name in listing.others if name not in used}
-    unused = [
-        name for name in listing.ending(*_RECORDS) if name not in used and not re.search("(?i)readme|licen", name)
-    ]
-    if unused:
-        manifest.notes.append(f"not used: {some(unused)}. For labels, splits or groups that they hold, {WAY_IN}")
-    return manifest
+def _make_no_labels_error(
+    manifest: Manifest, listing: FileListing, layout: _FolderLayout, options: LoadOptions, only_table: str | None
+) -> HpcaError:
+    location = manifest.root
+    if only_table:
+        return HpcaError(
+            f"{location / only_table} gives no image a label. A table of pixels is not read; save those as an .npz"
+        )
+    if layout.error:
+        return layout.error
+    if options.label_column:
+        return HpcaError(f"{location} has no table or level of folders for --label-column {options.label_column}")
+    files = range(len(manifest.files))
+    manifest.rows = pd.DataFrame({"file": files, "row": NO_ROW, "label": "", "split": "", "group": ""})
+    metadata_files = format_list(listing.find_by_suffix(*_METADATA_SUFFIXES)) or "a table"
+    return NoLabelsError(
+        f"{location} has no class folders for images such as {manifest.files[0]}, and no labels could be read from "
+        f"{metadata_files}. Arrange the images as CLASS/IMAGE. Alternatively, {MANIFEST_HINT}",
+        draft=manifest,
+    )

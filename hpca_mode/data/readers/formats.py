@@ -1,78 +1,132 @@
-"""A path → the reader of its format → a manifest → a data set."""
+"""Choosing the reader for a path, and loading the data set there through the disk cache."""
 
 import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from hpca_mode.data import store
-from hpca_mode.data.cache import cached
+from hpca_mode.data import allocation
+from hpca_mode.data.cache import load_or_decode
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.decoding import decode
-from hpca_mode.data.load_options import TABLES, LoadOptions
-from hpca_mode.data.manifest import COLUMNS, Manifest
+from hpca_mode.data.decoding import decode_manifest
+from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.manifest import CSV_COLUMNS, Manifest
+from hpca_mode.data.readers.archives import ARCHIVE_SUFFIXES, Unpacker
 from hpca_mode.data.readers.arrays import read_npz
 from hpca_mode.data.readers.folders import read_folder
-from hpca_mode.data.readers.listing import ARCHIVES, Listing, Unpacker, stamp_of
-from hpca_mode.data.readers.merge_tables import read_paths
+from hpca_mode.data.readers.listing import FileListing, make_file_stamp
+from hpca_mode.data.readers.lookup import FullPathLookup, PartialPathLookup
+from hpca_mode.data.readers.merge_tables import read_table_of_paths
 from hpca_mode.data.readers.parquet import read_parquet
-from hpca_mode.data.readers.tables import Finder, Paths, read_table, sniff
+from hpca_mode.data.readers.tables import TABLE_SUFFIXES, names_images, read_table
 from hpca_mode.errors import HpcaError
 
 
-def _holds_arrays(path: Path) -> bool:
-    if path.suffix.lower() == ".npz" or not zipfile.is_zipfile(path):
-        return path.suffix.lower() == ".npz"
+class _SourceReader(NamedTuple):
+    """The means to read one path, and to tell beforehand whether its cached copy is up to date."""
+
+    #: The data set's name.
+    name: str
+    #: JSON data that changes whenever one of the source's files does, or None if the source needs no cache.
+    stamp: object
+    read_manifest: Callable[[], Manifest]
+
+
+def load_path(path: Path, image_size: int | None, options: LoadOptions) -> Dataset:
+    """Load the data set at a path. It is decoded only if the cache has no up-to-date copy."""
+    with Unpacker() as unpacker:
+        reader = _choose_reader(path, options, unpacker)
+
+        def decode() -> Dataset:
+            return decode_manifest(reader.read_manifest(), reader.name, image_size, options, unpacker)
+
+        if reader.stamp is None:
+            return decode()
+        return load_or_decode((str(path), image_size, options.model_dump()), reader.stamp, decode)
+
+
+def read_final_manifest(path: Path, image_size: int | None, options: LoadOptions) -> Manifest:
+    """Return the manifest of exactly the images that `load_path` uses, each with its final label and split.
+
+    The cache does not hold manifests, so the images are decoded again.
+    """
+    with Unpacker() as unpacker:
+        reader = _choose_reader(path, options, unpacker)
+        manifest = reader.read_manifest()
+        decode_manifest(manifest, reader.name, image_size, options, unpacker)
+    return manifest
+
+
+def _choose_reader(path: Path, options: LoadOptions, unpacker: Unpacker) -> _SourceReader:
+    """Return the reader for a folder or a file. Raise HpcaError if its format is not supported."""
+    if path.is_dir():
+        listing = FileListing(path)
+        return _SourceReader(path.name, listing.stamp, partial(_read_listing, listing, path, options))
+
+    file_name = path.name.lower()
+    stamp = make_file_stamp(path).decode()
+    if file_name.endswith(TABLE_SUFFIXES):
+        return _choose_table_reader(path, options)
+    if _is_npz(path):
+        needs_cache = path.stat().st_size > allocation.MAX_IN_MEMORY_BYTES
+        return _SourceReader(path.stem, stamp if needs_cache else None, partial(read_npz, path, options))
+    if file_name.endswith(".parquet"):
+        return _SourceReader(path.stem, stamp, partial(read_parquet, path.parent, path.parent, [path.name], options))
+    if file_name.endswith(ARCHIVE_SUFFIXES):
+        return _SourceReader(path.stem.removesuffix(".tar"), stamp, partial(_read_archive, path, options, unpacker))
+    raise HpcaError(
+        f"{path} is in a format that is not read as a data set; give a folder of images or of Parquet files, a zip or "
+        "tar archive of such a folder, a table of file names and labels, or an .npz with x_train and y_train"
+    )
+
+
+def _is_npz(path: Path) -> bool:
+    """Return whether the file is called .npz, or is a zip archive of .npy files under another name."""
+    if path.suffix.lower() == ".npz":
+        return True
+    if not zipfile.is_zipfile(path):
+        return False
     with zipfile.ZipFile(path) as archive:
         return all(name.endswith(".npy") for name in archive.namelist())
 
 
-def _read_listing(listing: Listing, where: Path, reading: LoadOptions) -> Manifest:
-    # A repository of Parquet files may have a picture or two for its README, but no class folders.
-    if listing.ending(".parquet") and len({image.rpartition("/")[0] for image in listing.images} - {""}) < 2:
-        return read_parquet(listing.root, where, listing.ending(".parquet"), reading)
-    return read_folder(listing, where, reading)
+def _read_archive(path: Path, options: LoadOptions, unpacker: Unpacker) -> Manifest:
+    listing = FileListing(Path(unpacker.resolve_folder(str(path))))
+    return _read_listing(listing, path, options)
 
 
-def _table_reader(path: Path, reading: LoadOptions) -> tuple[object, Callable[[], Manifest]]:
-    """A manifest's paths are whole. Another table's are looked for in its folder first."""
+def _read_listing(listing: FileListing, location: Path, options: LoadOptions) -> Manifest:
+    parquet_files = listing.find_by_suffix(".parquet")
+    if parquet_files:
+        # A repository of Parquet files may have a picture or two for its README, but it has no class folders.
+        image_folders = {image.rpartition("/")[0] for image in listing.images} - {""}
+        if len(image_folders) < 2:
+            return read_parquet(listing.root, location, parquet_files, options)
+    return read_folder(listing, location, options)
+
+
+def _choose_table_reader(path: Path, options: LoadOptions) -> _SourceReader:
+    """Return the reader for a table that the user gave directly.
+
+    A saved manifest has complete paths. The images of any other table are first looked for below its folder.
+    """
+    folder = path.parent
+    listing = None if _has_manifest_header(path) else FileListing(folder)
+    images_are_below_folder = listing is not None and names_images(path, PartialPathLookup(listing.images))
+    if not images_are_below_folder:
+        lookup = FullPathLookup(folder)
+        table = read_table(path, path.name, role="", lookup=lookup, options=options)
+        if table:
+            # Only reading the table tells which files the stamp must cover.
+            manifest = read_table_of_paths(table, lookup, options)
+            return _SourceReader(folder.name, (lookup.stamp, make_file_stamp(path).decode()), lambda: manifest)
+    listing = listing or FileListing(folder)
+    read_manifest = partial(read_folder, listing, folder, options, only_table=path.name)
+    return _SourceReader(folder.name, listing.stamp, read_manifest)
+
+
+def _has_manifest_header(path: Path) -> bool:
     with path.open("rb") as file:
-        header, find = file.readline(2**12), Paths(path.parent)
-    listing = None if all(column.encode() in header for column in COLUMNS) else Listing(path.parent)
-    is_local = listing and sniff(path, Finder(listing.images))
-    if not is_local and (table := read_table(path, path.name, "", find, reading)):
-        manifest = read_paths(table, find, reading)
-        return (find.stamp.hexdigest(), stamp_of(path).decode()), lambda: manifest
-    listing = listing or Listing(path.parent)
-    return (listing.stamp.hexdigest(), listing.left_out), partial(read_folder, listing, path.parent, reading, path.name)
-
-
-def reader_of(path: Path, reading: LoadOptions, unpacker: Unpacker) -> tuple[str, object, Callable[[], Manifest]]:
-    """The data's name; a stamp that changes when its files do, or None if it needs no cache; and its reader."""
-    stamp, name = stamp_of(path).decode(), path.name.lower()
-    if path.is_dir():
-        listing = Listing(path)
-        return path.name, (listing.stamp.hexdigest(), listing.left_out), partial(_read_listing, listing, path, reading)
-    if name.endswith(TABLES):
-        return path.parent.name, *_table_reader(path, reading)
-    if _holds_arrays(path):
-        return path.stem, stamp if path.stat().st_size > store.MAPPED else None, partial(read_npz, path, reading)
-    if name.endswith(".parquet"):
-        return path.stem, stamp, partial(read_parquet, path.parent, path.parent, [path.name], reading)
-    if name.endswith(ARCHIVES):
-        stem = path.stem.removesuffix(".tar")
-        return stem, stamp, lambda: _read_listing(Listing(Path(unpacker.folder(str(path)))), path, reading)
-    raise HpcaError(
-        f"{path} is in a format that is not read as a data set; give a folder of images or of Parquet files, a zip or "
-        "tar archive of one, a table of file names and labels, or an .npz with x_train and y_train"
-    )
-
-
-def load_path(path: Path, side: int | None, reading: LoadOptions) -> Dataset:
-    with Unpacker() as unpacker:
-        name, stamp, read = reader_of(path, reading, unpacker)
-
-        def decoded() -> Dataset:
-            return decode(read(), name, side, reading, unpacker)
-
-        return cached((str(path), side, reading.model_dump()), stamp, decoded) if stamp else decoded()
+        first_line = file.readline(2**12)
+    return all(column.encode() in first_line for column in CSV_COLUMNS)

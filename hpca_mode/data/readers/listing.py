@@ -1,114 +1,60 @@
-"""The files under a folder, or in an archive."""
+"""Listing the files below a folder.
+
+This module uses `os.path` for each file, since pathlib would take seconds for a large data set.
+"""
 
 import hashlib
-import lzma
 import os
-import tarfile
-import tempfile
-import zipfile
-import zlib
-from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
-from hpca_mode.data.images import suffixes
-from hpca_mode.data.store import room_for
-from hpca_mode.errors import HpcaError
+from hpca_mode.data.images import has_image_suffix
 
-ARCHIVES = ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"
-ZIP_FAULTS = zipfile.BadZipFile, zlib.error, EOFError
-_SYSTEM = "__MACOSX", "__pycache__", "@eaDir"
+_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 
 
-def cut_off(path: object, error: Exception) -> HpcaError:
-    return HpcaError(f"{path} is cut off or damaged ({' '.join(str(error).split())}); copy it or save it again")
+def make_file_stamp(path: str | Path) -> bytes:
+    """Return a value that changes whenever the file does. Every write changes ctime, even if mtime is reset."""
+    stat = os.stat(path)  # noqa: PTH116
+    return ascii((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()
 
 
-def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in suffixes()
-
-
-def stamp_of(path: str | Path) -> bytes:
-    stat = os.stat(path)  # noqa: PTH116 (pathlib takes seconds over a large data set)
-    return ascii((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()  # Every write moves ctime.
-
-
-class Listing:
-    """Sorted paths below the root, and what is left out with the reason. `stamp` changes when any file does."""
+class FileListing:
+    """The files below a folder, as sorted paths that are relative to it. Symbolic links are followed."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.stamp = root, hashlib.sha256()
+        self.root = root
+        #: The files that have the suffix of an image.
         self.images: list[str] = []
-        self.others: list[str] = []
+        self.other_files: list[str] = []
+        #: The reason for each file or folder that is skipped, by its path.
         self.left_out: dict[str, str] = {}
-        self._walk("", frozenset())
+        self._hash = hashlib.sha256()
+        self._walk("", ancestors=frozenset())
 
-    def _walk(self, folder: str, above: frozenset[Path]) -> None:
-        if (real := (self.root / folder).resolve()) in above:
+    @property
+    def stamp(self) -> object:
+        """JSON data that changes whenever a file is added, removed or modified."""
+        return self._hash.hexdigest(), self.left_out
+
+    def find_by_suffix(self, *suffixes: str) -> list[str]:
+        """Return those of `other_files` that have one of these suffixes."""
+        return [name for name in self.other_files if name.lower().endswith(suffixes)]
+
+    def _walk(self, folder: str, ancestors: frozenset[Path]) -> None:
+        """Add the files below `folder`, which is empty or ends in a slash."""
+        real_folder = (self.root / folder).resolve()
+        if real_folder in ancestors:
             self.left_out[folder.rstrip("/")] = "a link to a folder above it"
             return
-        for name in sorted(os.listdir(real)):  # noqa: PTH208
-            path = f"{real}/{name}"
-            if name.startswith(".") or name in _SYSTEM:
+        for name in sorted(os.listdir(real_folder)):  # noqa: PTH208
+            path = f"{real_folder}/{name}"
+            if name.startswith(".") or name in _SYSTEM_FOLDERS:
                 self.left_out[folder + name] = "hidden, or made by the system"
             elif os.path.isfile(path):  # noqa: PTH113
-                self.stamp.update(stamp_of(path) + ascii(folder).encode())
-                (self.images if is_image(name) else self.others).append(folder + name)
+                self._hash.update(make_file_stamp(path) + ascii(folder).encode())
+                files = self.images if has_image_suffix(name) else self.other_files
+                files.append(folder + name)
             elif Path(path).is_dir():
-                self._walk(f"{folder}{name}/", above | {real})
+                self._walk(f"{folder}{name}/", ancestors | {real_folder})
             else:
                 self.left_out[folder + name] = "a broken link"
-
-    def ending(self, *endings: str) -> list[str]:
-        return [name for name in self.others if name.lower().endswith(endings)]
-
-
-class Unpacker(ExitStack):
-    """Lets a path lead through an archive, as `pets.zip/cat/1.png` does. What it unpacks is removed when it closes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.folder = cache(self._folder)
-
-    def file(self, path: str) -> str:
-        folder, name = os.path.split(path)
-        return f"{self.folder(folder)}/{name}"
-
-    def _folder(self, path: str) -> str:
-        real = path if Path(path).is_dir() else self.file(path)
-        if not (real.lower().endswith(ARCHIVES) and Path(real).is_file()):
-            return real
-        try:
-            return self._unzip(real) if real.lower().endswith(".zip") else self._untar(real)
-        except (tarfile.FilterError, RuntimeError) as error:  # A link that leads outside, a password, a rare format.
-            raise HpcaError(
-                f"{path} cannot be unpacked here ({error}); unpack it, and give --data the folder"
-            ) from error
-        except (*ZIP_FAULTS, tarfile.TarError, lzma.LZMAError, KeyError, OSError) as error:
-            if isinstance(error, OSError) and error.errno:  # The disk's fault. A bad checksum has no number.
-                raise
-            raise cut_off(path, error) from error
-
-    def _scratch(self, size: int, path: str) -> str:
-        return self.enter_context(tempfile.TemporaryDirectory(dir=room_for(size, f"{path}, unpacked,")))
-
-    def _unzip(self, path: str) -> str:
-        try:  # macOS and Linux write UTF-8 names, often without saying so.
-            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
-        except UnicodeDecodeError:
-            archive = zipfile.ZipFile(path)
-        with archive:
-            for member in archive.infolist():
-                member.filename = os.fsdecode(member.filename.replace("\\", "/").encode())
-            folder = self._scratch(sum(member.file_size for member in archive.infolist()), path)
-            archive.extractall(folder, archive.infolist())  # It drops a name's `..` and its leading `/`.
-        return folder
-
-    def _untar(self, path: str) -> str:
-        with tarfile.open(path) as archive:
-            folder = self._scratch(sum(member.size for member in archive), path)
-            archive.extractall(folder, filter="data")
-            archive.fileobj.seek(archive.offset)  # tarfile takes a cut or damaged header for the archive's end.
-            if set(archive.fileobj.read(2**24)) != {0}:
-                raise EOFError("it does not end as a tar archive does")
-        return folder

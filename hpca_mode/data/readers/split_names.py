@@ -1,51 +1,81 @@
-"""Which split a folder, a file or a key stands for, by its name."""
+"""Recognising the role (train, test, validation or unlabelled) that a folder, file or key is named after."""
 
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from pathlib import Path
 
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError, unknown
 
-_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("unlabelled", "unlabeled"), "unlabelled"),
+_ROLE_BY_WORD = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "unlabelled": "unlabelled",
+    "unlabeled": "unlabelled",
 }
-_LOOSE_WORDS = _WORDS | dict.fromkeys(("eval", "evaluation", "dev", "validate"), "validation")
+_ROLE_BY_LOOSE_WORD = _ROLE_BY_WORD | dict.fromkeys(("eval", "evaluation", "dev", "validate"), "validation")
 
 
-def exact_role(name: str) -> str | None:
-    return _WORDS.get(name.lower())
+def match_role(name: str) -> str | None:
+    """Return the role if the whole name is a usual word for one, such as `Train` or `val`."""
+    return _ROLE_BY_WORD.get(name.lower())
 
 
 @lru_cache(maxsize=4096)
-def role_in(name: str) -> str | None:
-    """Of `seg_train`, `TestSet`, `val2017` and the like. A name with two roles in it has none."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    found = {_LOOSE_WORDS.get(re.sub(r"(set|data|images|list|ing_?set)$", "", word)) for word in words} - {None}
-    return found.pop() if len(found) == 1 else None
+def guess_role(name: str) -> str | None:
+    """Return the role that a name such as `seg_train`, `TestSet` or `val2017` contains, if it contains exactly one."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    roles = set()
+    for word in re.findall(r"[a-z]+", spaced.lower()):
+        stem = re.sub(r"(set|data|images|list|ing_?set)$", "", word)
+        if stem in _ROLE_BY_LOOSE_WORD:
+            roles.add(_ROLE_BY_LOOSE_WORD[stem])
+    return roles.pop() if len(roles) == 1 else None
 
 
-def check_names(reading: LoadOptions, names: Collection[str], where: object) -> None:
-    if strays := [name for name, _ in reading.splits if name not in names]:
-        raise HpcaError(f"{where}: --split: {unknown('name', strays[0], names)}")
+def check_split_flags(options: LoadOptions, names: Collection[str], location: Path) -> None:
+    """Raise HpcaError if a `--split NAME=ROLE` flag has a name that is not among the source's `names`."""
+    for name, _ in options.splits:
+        if name not in names:
+            raise HpcaError(f"{location}: --split: {unknown('name', name, names)}")
 
 
-def settle_roles(names: Collection[str], given: dict[str, str], where: object) -> dict[str, str]:
-    """Name → role, for those that have one. `--split` comes first, then plain names, then names that hold one."""
-    if "class" in (roles := {name: given[name] for name in given if name in names}).values():
-        raise HpcaError(f"{where}: --split NAME=class is for a folder of class folders")
-    for guess in (exact_role, role_in):
-        taken = set(roles.values())
-        found = {name: role for name in names if name not in roles and (role := guess(name)) and role not in taken}
-        for name, role in found.items():
-            rival = next((other for other in found if other != name and found[other] == role), None)
-            if rival and guess is role_in:
-                raise HpcaError(
-                    f"{where}: both {name!r} and {rival!r} may be the {role} split; "
-                    f"say which with --split {name}={role}, and give the other a role too, or `skip`"
-                )
-        roles |= found
+def assign_roles(names: Collection[str], user_roles: dict[str, str], location: Path) -> dict[str, str]:
+    """Return the role of each name that has one.
+
+    The user's `--split` flags come first, then names that match a role exactly, then names that contain one. Each step
+    assigns only the roles that the earlier steps have left free.
+
+    Raises:
+        HpcaError: If two names contain the same role, or the user gave one of the names the role "class".
+    """
+    roles = {name: role for name, role in user_roles.items() if name in names}
+    if "class" in roles.values():
+        raise HpcaError(f"{location}: --split NAME=class applies only to a folder of class folders")
+    for find_role in (match_role, guess_role):
+        taken_roles = set(roles.values())
+        new_roles = {}
+        for name in names:
+            role = find_role(name)
+            if name not in roles and role and role not in taken_roles:
+                new_roles[name] = role
+        if find_role is guess_role:
+            _check_guesses_are_distinct(new_roles, location)
+        roles |= new_roles
     return roles
+
+
+def _check_guesses_are_distinct(roles: dict[str, str], location: Path) -> None:
+    for name, role in roles.items():
+        rivals = [other for other in roles if other != name and roles[other] == role]
+        if rivals:
+            raise HpcaError(
+                f"{location}: either {name!r} or {rivals[0]!r} could be the {role} split; "
+                f"choose with --split {name}={role}, and give the other a role too, or `skip`"
+            )
