@@ -66,13 +66,18 @@ def load_dataset(source: str, image_size: int | None = None, options: LoadOption
         return _load_named(source, options)
     from hpca_mode.data.readers.formats import load_path  # It imports pandas, which a named data set does not need.
 
-    if source.lower().endswith(".npz"):
+    if not depends_on_image_size(source):
         image_size = None  # All sizes then share one cached file.
     data = load_path(resolve_path(source), image_size, options)
     public_name = _recognise(data)
     if public_name:
         return replace(data, name=public_name, protocol=NAMED_DATASETS[public_name].protocol)
     return replace(data, name=_make_safe_name(data.name))
+
+
+def depends_on_image_size(source: str) -> bool:
+    """Return whether `image_size` can change what `load_dataset` returns. It cannot for a name or an .npz file."""
+    return source not in NAMED_DATASETS and not source.lower().endswith(".npz")
 
 
 def resolve_path(source: str) -> Path:
@@ -121,7 +126,7 @@ _load = lru_cache(maxsize=4)(load_dataset)  # SHIM
 
 
 def load(source: str, side: int | None = None, reading: LoadOptions = _DEFAULT_OPTIONS) -> Dataset:  # SHIM
-    return _load(source, None if source in NAMED_DATASETS or source.lower().endswith(".npz") else side, reading)
+    return _load(source, side if depends_on_image_size(source) else None, reading)
 
 
 def forget() -> None:  # SHIM
