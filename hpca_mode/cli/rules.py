@@ -1,16 +1,17 @@
-"""`hpca rules`"""
+"""The command `hpca rules`, which lists the builtin rules, or checks one rule or learner."""
 
 from dataclasses import asdict
 from typing import Any
 
 from hpca_mode.checks import check_learner, check_rule, is_learner
 from hpca_mode.config.display import as_text
-from hpca_mode.evaluation.locality.finding import locality
+from hpca_mode.evaluation.locality.analysis import Locality, analyze_locality
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules import BUILTIN
 from hpca_mode.support.console import print_json
 
-_IN_WORDS = {
+#: The words for each field of `Dependencies`.
+_DEPENDENCY_PHRASES = {
     "labels": "the labels",
     "other_responses": "other units' responses",
     "other_weights": "other weights",
@@ -20,53 +21,89 @@ _IN_WORDS = {
 }
 
 
-def describe(name: str) -> dict[str, Any]:
-    rule = Registry().rule_class(name)
-    return {
-        "name": name,
-        "summary": str(rule.__doc__).splitlines()[0],
-        "reference": rule.reference,
-        "views": rule.views,
-        "supervised": rule.supervised,
-        "options": {
-            key: {"default": one.default, "description": one.description} for key, one in rule.model_fields.items()
-        },
-    }
-
-
 def show(as_json: bool) -> None:
-    rules = list(map(describe, BUILTIN))
+    """Print each builtin rule with its summary, its reference and its options."""
+    descriptions = [_describe_rule(name) for name in BUILTIN]
     if as_json:
-        return print_json({"rules": rules})
-    for rule in rules:
-        heading = rule["name"]
-        if rule["supervised"]:
-            heading += " (supervised)"
-        if rule["views"] > 1:
-            heading += f" ({rule['views']} views)"
-        print("\n  ".join(filter(None, [heading, rule["summary"], rule["reference"]])))
-        for key, option in rule["options"].items():
-            print(f"    {key} = {as_text(option['default'])}: {option['description']}")
-        print()
+        print_json({"rules": descriptions})
+        return
+    for description in descriptions:
+        _print_rule(description)
     print("hpca-sparse is a recipe: hpca with sparse activity, on whitened patches (docs/beyond.md).")
 
 
 def check(name: str, as_learner: bool, as_json: bool) -> None:
-    library = Registry()
-    as_learner = as_learner or is_learner(name, library)
+    """Check a rule or a learner, and print what its weight changes depend on.
+
+    Args:
+        name: The name of a builtin rule or learner, or `file.py:Name`.
+        as_learner: Whether to check the learner, where a builtin rule has the same name.
+        as_json: Whether to print JSON instead of sentences.
+
+    Raises:
+        HpcaError: If a check fails.
+    """
+    registry = Registry()
+    as_learner = as_learner or is_learner(name, registry)
     if as_learner:
-        check_learner({"name": name}, library)
+        check_learner({"name": name}, registry)
     else:
         check_rule(name)
-    found = locality(name, {}, library, as_learner)
-    reads = asdict(found.reads)
+    locality = analyze_locality(name, {}, registry, as_learner)
     if as_json:
-        kind = "learner" if as_learner else "rule"
-        return print_json({"name": name, "kind": kind, "reads": reads, "shares_weights": found.shares_weights})
-    where = "of a learner" if as_learner else "in conv, local, dense and population layers"
-    print(f"{name} keeps the contract {where}.")
-    for verb, answer in (("depends", True), ("does not depend", False)):
-        if listed := [words for key, words in _IN_WORDS.items() if reads[key] is answer]:
-            print(f"The change of one weight {verb} on: {'; '.join(listed)}.")
-    if found.shares_weights:
+        print_json(
+            {
+                "name": name,
+                "kind": "learner" if as_learner else "rule",
+                "reads": asdict(locality.dependencies),
+                "shares_weights": locality.shares_weights,
+            }
+        )
+        return
+    scope = "for a learner" if as_learner else "in conv, local, dense and population layers"
+    print(f"{name} passes the checks {scope}.")
+    _print_locality(locality)
+
+
+def _describe_rule(name: str) -> dict[str, Any]:
+    rule_class = Registry().rule_class(name)
+    options = {
+        option: {"default": field.default, "description": field.description}
+        for option, field in rule_class.model_fields.items()
+    }
+    return {
+        "name": name,
+        "summary": str(rule_class.__doc__).splitlines()[0],
+        "reference": rule_class.reference,
+        "views": rule_class.views,
+        "supervised": rule_class.supervised,
+        "options": options,
+    }
+
+
+def _print_rule(description: dict[str, Any]) -> None:
+    heading = description["name"]
+    if description["supervised"]:
+        heading += " (supervised)"
+    if description["views"] > 1:
+        heading += f" ({description['views']} views)"
+    print(heading)
+    for line in (description["summary"], description["reference"]):
+        if line:
+            print(f"  {line}")
+    for name, option in description["options"].items():
+        print(f"    {name} = {as_text(option['default'])}: {option['description']}")
+    print()
+
+
+def _print_locality(locality: Locality) -> None:
+    dependencies = asdict(locality.dependencies)
+    # A dependency that is None was not tested, and appears in neither list.
+    present = [phrase for key, phrase in _DEPENDENCY_PHRASES.items() if dependencies[key] is True]
+    absent = [phrase for key, phrase in _DEPENDENCY_PHRASES.items() if dependencies[key] is False]
+    if present:
+        print(f"The change of one weight depends on: {'; '.join(present)}.")
+    if absent:
+        print(f"The change of one weight does not depend on: {'; '.join(absent)}.")
+    if locality.shares_weights:
         print("It shares weights between positions.")

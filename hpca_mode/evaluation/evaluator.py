@@ -1,25 +1,28 @@
-"""Any number of readouts on one encoder's features, each of which is computed once, when it is first needed."""
+"""The `Evaluator`, which fits readouts to one encoder's frozen features and scores them on the test images."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
 
-from hpca_mode import evaluation as measures
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import Inputs
-from hpca_mode.evaluation.accuracy import Scoring
-from hpca_mode.evaluation.features import FeatureStores, Store
-from hpca_mode.evaluation.readouts.dropout import dropped, dropped_in_place
-from hpca_mode.evaluation.readouts.head import Head, History, Source, in_parts, train_readout
-from hpca_mode.evaluation.readouts.probe_data import Classifier, ProbeData
-from hpca_mode.evaluation.scored import ScoredImages
+from hpca_mode.evaluation import READOUTS
+from hpca_mode.evaluation.accuracy import percent_correct
+from hpca_mode.evaluation.feature_cache import FeatureCache
+from hpca_mode.evaluation.feature_stores import StoreAllocator
+from hpca_mode.evaluation.readouts.classifier import Classifier
+from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place
+from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
+from hpca_mode.evaluation.readouts.head_training import FeatureSource, ReadoutHistory, train_head
+from hpca_mode.evaluation.readouts.probe_data import ProbeData
+from hpca_mode.evaluation.robustness.scorer import RobustnessScorer
+from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.fastpaths.rows import Rows
 from hpca_mode.learners.summary import Tap
 from hpca_mode.plugins.registry import builtin
@@ -28,169 +31,229 @@ from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, overall_scaling
 from hpca_mode.training.runtime import Runtime
 
-#: (the features, the point, whether classes weigh the same, the classes to fit) → ridge's penalty, or None if ridge
-#: may choose it on the labelled images.
-FairPenalty = Callable[["Readouts", EvalSpec, bool, Tensor | None], float | None]
+_SCALING_BATCH_SIZE = 64
+_SCORING_BATCH_SIZE = 256
 
 
-def no_penalty(*_: object) -> None:
-    """Leave the choice to ridge, as is right for features that have seen no labels."""
+class PenaltySelector(Protocol):
+    """Chooses ridge's penalty for features that were trained on labels. See `HeldOutPenaltySelector`."""
+
+    def __call__(self, evaluator: "Evaluator", spec: EvalSpec, balanced: bool, classes: Tensor | None) -> float | None:
+        """Return the penalty, or None to let ridge choose it by validation on the labelled images."""
 
 
-class _Features:
-    """Those of one set of images, by tap."""
+class _FitKey(NamedTuple):
+    """Everything that a fitted classifier depends on, apart from the encoder and the data."""
 
-    def __init__(self, owner: "Readouts", inputs: Inputs, stores: FeatureStores) -> None:
-        self.encoder, self.inputs, self.stores, self.taps = owner.encoder, inputs, stores, owner.taps
-        self.kept: dict[Tap | None, Store] = {}
-        self.seconds = 0.0
-
-    def keep(self, tap: Tap | None) -> None:
-        if tap not in self.kept:
-            encoder, began = self.encoder, time.perf_counter()
-            taps = [one for one in dict.fromkeys([tap, *self.taps]) if one not in self.kept]
-            widths = list(map(encoder.outline.width, taps))
-            made = self.stores.compute(encoder.extractors(taps), self.inputs, widths, encoder.chunk)
-            self.kept |= zip(taps, made, strict=True)
-            self.seconds += time.perf_counter() - began
-
-    def __getitem__(self, tap: Tap | None) -> Store:
-        self.keep(tap)
-        return self.kept[tap]
+    readout_name: str
+    tap: Tap | None
+    labels_per_class: int | None
+    neighbours: int
+    settings: ReadoutSettings
 
 
-class Readouts:
-    """Close `stores` when done. `points` are those that will be asked for, so that one pass serves all their layers."""
+class _FittedClassifier(NamedTuple):
+    classifier: Classifier
+    #: The class that it gives each test image, on the CPU.
+    predictions: Tensor
+
+
+class Evaluator:
+    """Fits any number of readouts to one encoder's features, which it computes only once.
+
+    Use it in a `with` statement, which closes the temporary files of features that did not fit in memory.
+
+    Args:
+        encoder: The frozen network.
+        data: The readouts learn from its labelled training images, and are scored on its test images.
+        seed: The trial's seed.
+        runtime: Gives the memory budget for features, and the folder for those that exceed it.
+        specs: The measurements that will be asked for. One pass over the images computes all their layers.
+        select_penalty: Chooses ridge's penalty. Leave it out if the features were learned without labels.
+    """
 
     def __init__(
         self,
         encoder: Encoder,
         data: Dataset,
         seed: int,
-        machine: Runtime,
-        points: Sequence[EvalSpec] = (),
-        fair_penalty: FairPenalty = no_penalty,
+        runtime: Runtime,
+        specs: Sequence[EvalSpec] = (),
+        select_penalty: PenaltySelector | None = None,
     ) -> None:
-        self.fair_penalty = fair_penalty
-        self.encoder, self.classes, self.seed = encoder, len(data.classes), seed
-        self.taps = list(map(self.tap, points))
-        self.train = encoder.inputs(data.train, "labelled", seed, augment=True)
-        self.held_out = encoder.inputs(data.test, "labelled", seed, augment=False)
-        self.stores = FeatureStores(machine.feature_bytes, DTYPES[encoder.precision], machine.scratch)
-        self._few_stores = self.stores.enter_context(FeatureStores(0, self.stores.dtype, machine.scratch))
-        self._scored = _Features(self, self.held_out, self.stores)
-        #: By the labels of each class, and by whether the augmentation's fixed views are included.
-        self._labelled_features: dict[tuple[int | None, bool], _Features] = {}
-        #: The latest classifier and its predictions, under all that they depend on.
-        self._fitted: dict[object, tuple[Classifier, Tensor]] = {}
+        self.encoder = encoder
+        self.num_classes = len(data.classes)
+        self.seed = seed
+        self.select_penalty = select_penalty
+        self.train_inputs = encoder.inputs(data.train, "labelled", seed, augment=True)
+        self.test_inputs = encoder.inputs(data.test, "labelled", seed, augment=False)
+        allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)
+        expected_taps = [self.tap(spec) for spec in specs]
+        self.features = FeatureCache(encoder, self.train_inputs, self.test_inputs, allocator, expected_taps)
+        #: It holds only the latest classifier, which serves all the corruptions and attacks that follow it.
+        self._fitted: dict[_FitKey, _FittedClassifier] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.features.allocator.close()
 
     @property
     def feature_seconds(self) -> float:
-        return self._scored.seconds + sum(features.seconds for features in self._labelled_features.values())
+        """The time spent on computing features, as opposed to fitting readouts."""
+        return self.features.seconds
 
-    def _labelled(self, per_class: int | None, tap: Tap | None, views: bool = False) -> _Features:
-        """The images as they are come first in the store, so one with `views` serves where none are asked for.
+    @cached_property
+    def _test_items(self) -> Tensor:
+        return torch.arange(self.test_inputs.items, device=self.encoder.device)
 
-        Only the latest label count keeps its features, so that memory does not grow with their number.
+    def tap(self, spec: EvalSpec) -> Tap | None:
+        """Return where in the network a measurement reads its features, or None for the usual features."""
+        return self.encoder.outline.tap(spec.layer, spec.grid)
+
+    def test_accuracy(self, predictions: Tensor) -> float:
+        """Return the accuracy, in percent, of a predicted class for each test image."""
+        return percent_correct(predictions.cpu() == self.test_inputs.labels)
+
+    def measure_accuracy(self, spec: EvalSpec, settings: ReadoutSettings) -> dict[str, Any]:
+        """Fit the readout that `spec` names, score it, and return the results as the fields of a `Measurement`.
+
+        The readout always learns from clean images. A corruption or an attack changes only the test images.
+
+        Args:
+            spec: The measurement.
+            settings: The settings of the condition's own readout.
         """
-        kept = self._labelled_features
-        if (with_views := kept.get((per_class, True))) and tap in with_views.kept:
-            return with_views
-        views = self.train.fixed and (views or self.train.augmentation == "none")
-        if (per_class, views) not in kept:
-            if per_class is not None and (per_class, not views) not in kept:
-                self._few_stores.close()
-                self._few_stores.budget = self.stores.budget / 2
-                self._labelled_features = kept = {key: one for key, one in kept.items() if key[0] is None}
-            inputs = (self.train if views else self.train.unaugmented()).few(per_class)
-            kept[per_class, views] = _Features(self, inputs, self.stores if per_class is None else self._few_stores)
-        return kept[per_class, views]
+        images = ScoredImages(self.test_inputs.split, spec.images)
+        with arithmetic("float32", self.encoder.device):
+            classifier, predictions = self._fit_classifier(spec, settings)
+            is_correct = predictions[images.indices] == images.labels
+            clean_accuracy = percent_correct(is_correct)
+            if spec.strength is None:
+                return {"penalty": classifier.penalty, "accuracy": clean_accuracy}
+            scorer = RobustnessScorer(self.encoder, self.tap(spec), classifier, images, self.seed)
+            return {"penalty": classifier.penalty, "clean": clean_accuracy, **scorer.measure(spec, is_correct)}
 
-    def scaled(self, tap: Tap | None, per_class: int | None) -> Callable[[Rows], Rows]:
-        """`network.standardise` for a tap. The encoder has done it for the usual features."""
+    def _fit_classifier(self, spec: EvalSpec, settings: ReadoutSettings) -> _FittedClassifier:
+        tap = self.tap(spec)
+        key = _FitKey(spec.readout, tap, spec.labels_per_class, spec.neighbours, settings)
+        if key not in self._fitted:
+            self._fitted.clear()  # Free the previous classifier before the next one is fitted.
+            fit = builtin("evaluation", READOUTS[spec.readout])
+            classifier = fit(self, spec, settings)
+            predictions = classifier.predict(self.features.test.store(tap), self._test_items)
+            self._fitted[key] = _FittedClassifier(classifier, predictions.cpu())
+        return self._fitted[key]
+
+    def probe_data(self, spec: EvalSpec) -> ProbeData:
+        """Return the training and test features at the measurement's layer, with its number of labels per class."""
+        tap = self.tap(spec)
+        labelled = self.features.labelled(spec.labels_per_class, tap)
+        split = labelled.inputs.split
+        rows = labelled.inputs.rows.cpu()
+        return ProbeData(
+            train_store=labelled.store(tap),
+            labels=labelled.inputs.labels.to(self.encoder.device),
+            test_store=self.features.test.store(tap),
+            num_test_images=self.test_inputs.count,
+            num_classes=self.num_classes,
+            seed=self.seed,
+            duplicate_ids=torch.from_numpy(split.groups)[rows],
+            subject_ids=None if split.subjects is None else torch.from_numpy(split.clusters)[rows],
+        )
+
+    def fit_head(
+        self, settings: ReadoutSettings, checkpoint: Checkpoint, tap: Tap | None = None
+    ) -> tuple[ReadoutHead, ReadoutHistory]:
+        """Train the condition's own readout on the features at a tap, and return it with its learning curves."""
+        encoder = self.encoder
+        head = ReadoutHead(settings, encoder.outline.width(tap), self.num_classes, self.seed).to(encoder.device)
+        # Stored training features are read in every epoch, so they get the memory budget before the test features.
+        source, inputs = self.feature_source(settings, tap)
+        scale = self.feature_scaler(tap, settings.labels_per_class)
+        test_store = self.features.test.store(tap)
+
+        def scaled_source(items: Tensor, generator: torch.Generator) -> Rows:
+            return scale(source(items, generator))
+
+        @torch.no_grad()
+        def score_on_test_images() -> float:
+            predictions = torch.empty_like(self._test_items)  # Filled in place, for the reason given in `train_epoch`.
+            for items in self._test_items.split(_SCORING_BATCH_SIZE):
+                predictions[items] = head(scale(test_store.lazy_rows(items))).argmax(1)
+            return self.test_accuracy(predictions)
+
+        with arithmetic(of_readout(encoder.precision), encoder.device), torch.enable_grad():
+            history = train_head(head, scaled_source, inputs, score_on_test_images, settings, checkpoint)
+        return head, history
+
+    def feature_scaler(self, tap: Tap | None, labels_per_class: int | None) -> Callable[[Rows], Rows]:
+        """Return a function that applies the setting `network.standardise` to the features at a tap.
+
+        It changes nothing for the tap None, because the encoder standardises those features itself.
+        """
         if tap is None or not self.encoder.settings.network.standardise:
             return lambda rows: rows
-        labelled = self._labelled(per_class, tap)
-        scaling = overall_scaling(map(labelled[tap].take, labelled.inputs.sample().split(64)), self.encoder.device)
+        labelled = self.features.labelled(labels_per_class, tap)
+        store = labelled.store(tap)
+        batches = (store.read(items) for items in labelled.inputs.sample().split(_SCALING_BATCH_SIZE))
+        scaling = overall_scaling(batches, self.encoder.device)
         return lambda rows: rows._replace(scaling=(scaling["mean"], 1 / scaling["scale"]))
 
-    def _images(self, inputs: Inputs, tap: Tap | None) -> Callable[[Tensor, torch.Generator], Tensor]:
-        """Fixed views are prepared once for all epochs, if they fit in the memory that the scored features leave."""
-        self._scored.keep(tap)
-        shape = inputs.items, *self.encoder.shape
-        if not inputs.fixed or 4 * prod(shape) > self.stores.budget:
-            return inputs.load
-        views = torch.empty(shape, device=inputs.device)
-        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk):
-            views[items] = inputs.load(items)
-        return lambda items, generator: views.index_select(0, items)
+    def feature_source(self, settings: ReadoutSettings, tap: Tap | None = None) -> tuple[FeatureSource, Inputs]:
+        """Return a function that gives the features of training items, and the inputs that those items index.
 
-    def source(self, settings: ReadoutSettings, tap: Tap | None = None) -> tuple[Source, Inputs]:
-        inputs = self.train.few(settings.labels_per_class)
+        The features come from a store, unless random augmentation or input dropout changes them in every epoch.
+        """
+        inputs = self.train_inputs.few(settings.labels_per_class)
         if inputs.fixed and not settings.input_dropout:
-            store = self._labelled(settings.labels_per_class, tap, views=True)[tap]
-            return lambda items, generator: store.rows(items), inputs
-        extract, width = self.encoder.extractor(tap), self.encoder.outline.width(tap)
-        drop = dropped_in_place if in_parts(settings, width, inputs.device) else dropped
-        load = self._images(inputs, tap)
+            store = self.features.labelled(settings.labels_per_class, tap, with_views=True).store(tap)
+            return (lambda items, generator: store.lazy_rows(items)), inputs
+
+        extract = self.encoder.extractor(tap)
+        in_place = is_memory_bound(settings, self.encoder.outline.width(tap), inputs.device)
+        apply_dropout = dropout_in_place if in_place else dropout
+        self.features.test.store(tap)  # The test features get the memory budget before the preprocessed images.
+        load_images = self._image_loader(inputs)
 
         def recompute(items: Tensor, generator: torch.Generator) -> Rows:
-            images = load(items, generator)
-            return Rows(extract(drop(images, settings.input_dropout, generator) if settings.input_dropout else images))
+            images = load_images(items, generator)
+            if settings.input_dropout:
+                images = apply_dropout(images, settings.input_dropout, generator)
+            return Rows(extract(images))
 
         return recompute, inputs
 
-    @cached_property
-    def _scored_items(self) -> Tensor:
-        return torch.arange(self.held_out.items, device=self.encoder.device)
+    def _image_loader(self, inputs: Inputs) -> Callable[[Tensor, torch.Generator], Tensor]:
+        """Return a function that loads items. Fixed views are preprocessed once for all epochs, if they fit."""
+        shape = (inputs.items, *self.encoder.shape)
+        num_bytes = torch.float32.itemsize * prod(shape)
+        if not inputs.fixed or num_bytes > self.features.allocator.budget:
+            return inputs.load
+        images = torch.empty(shape, device=inputs.device)
+        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk):
+            images[items] = inputs.load(items)
+        return lambda items, generator: images.index_select(0, items)
 
-    def accuracy(self, predicted: Tensor) -> float:
-        return 100 * int((predicted.cpu() == self.held_out.labels).sum()) / len(predicted)
+    # SHIM: from here to the end of the file.
+    fit = fit_head
+    source = feature_source
+    problem = probe_data
+    measure = measure_accuracy
+    accuracy = test_accuracy
+    stores = property(lambda self: self.features.allocator)
+    train = property(lambda self: self.train_inputs)
+    held_out = property(lambda self: self.test_inputs)
+    classes = property(lambda self: self.num_classes)
 
-    def fit(self, settings: ReadoutSettings, checkpoint: Checkpoint, tap: Tap | None = None) -> tuple[Head, History]:
-        encoder, items = self.encoder, self._scored_items
-        width = encoder.outline.width(tap)
-        head = Head(settings, width, self.classes, self.seed).to(encoder.device)
-        # Stored training features are read in every epoch, so they have the first claim on memory.
-        source, inputs = self.source(settings, tap)
-        scaled, store = self.scaled(tap, settings.labels_per_class), self._scored[tap]
+    def _labelled(self, per_class: int | None, tap: Tap | None) -> Any:  # SHIM
+        return {tap: self.features.labelled(per_class, tap).store(tap)}
 
-        @torch.no_grad()
-        def score() -> float:
-            predicted = torch.empty_like(items)  # Filled in place, for the reason given in `train_epoch`.
-            for part in items.split(256):
-                predicted[part] = head(scaled(store.rows(part))).argmax(1)
-            return self.accuracy(predicted)
 
-        with arithmetic(of_readout(encoder.precision), encoder.device), torch.enable_grad():
-            history = train_readout(head, lambda *batch: scaled(source(*batch)), inputs, score, settings, checkpoint)
-        return head, history
+Readouts = Evaluator  # SHIM
+FairPenalty = PenaltySelector  # SHIM
 
-    def tap(self, point: EvalSpec) -> Tap | None:
-        return self.encoder.outline.tap(point.layer, point.grid)
 
-    def problem(self, point: EvalSpec) -> ProbeData:
-        """The labelled and the scored features at the point's layer, with its number of labels."""
-        tap = self.tap(point)
-        labelled = self._labelled(point.labels_per_class, tap)
-        inputs, store = labelled.inputs, labelled[tap]
-        split, rows = inputs.split, inputs.rows.cpu()
-        groups = torch.from_numpy(split.groups)[rows]
-        clusters = None if split.subjects is None else torch.from_numpy(split.clusters)[rows]
-        labels = inputs.labels.to(self.encoder.device)
-        return ProbeData(
-            store, labels, self._scored[tap], self.held_out.count, self.classes, self.seed, groups, clusters
-        )
-
-    def measure(self, point: EvalSpec, readout: ReadoutSettings) -> dict[str, Any]:
-        """`readout` is the condition's own. It learns from clean images, whatever is done to the scored ones."""
-        tap, images = self.tap(point), ScoredImages(self.held_out.split, point.images)
-        key = point.readout, tap, point.labels_per_class, point.neighbours, readout
-        with arithmetic("float32", self.encoder.device):
-            if key not in self._fitted:
-                self._fitted.clear()
-                classifier = builtin("evaluation", measures.READOUTS[point.readout])(self, point, readout)
-                self._fitted[key] = classifier, classifier.predict(self._scored[tap], self._scored_items).cpu()
-            classifier, predicted = self._fitted[key]
-            scoring = Scoring(self.encoder, tap, classifier, images, self.seed)
-            return scoring.measure(point, clean_hits=predicted[images.items] == images.labels)
+def no_penalty(*_: object, **__: object) -> None:  # SHIM
+    """Leave the choice to ridge."""

@@ -1,15 +1,5 @@
-"""What the change of one weight depends on, found by perturbation. docs/locality.md defines each finding."""
+"""Finds out how local a learning rule is: what the change of one weight depends on.
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Reads:
-    """None where the test does not apply, or cannot tell."""
-
-    labels: bool
-    other_responses: bool | None = None
-    other_weights: bool | None = None
-    other_inputs: bool | None = None
-    other_images: bool | None = None
-    layers_above: bool | None = None
+It changes one thing at a time and watches the weight, so it relies on nothing that the rule declares. The entry point
+is `analysis.analyze_locality`, and docs/locality.md describes the method and its limits.
+"""

@@ -1,21 +1,32 @@
-"""The features in two dimensions, by t-SNE of their leading principal components. It is a picture, of seed 0 alone."""
+"""The `tsne` measure: a two-dimensional picture of a layer's features, by t-SNE of their principal components."""
 
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from hpca_mode.evaluation.metrics.representation import live_units
+from hpca_mode.evaluation.metrics.representation import live_unit_mask
 
-_COMPONENTS, _PERPLEXITY = 50, 30
+_MAX_COMPONENTS = 50
+_MAX_PERPLEXITY = 30
 
 
 def measure(features: Tensor, labels: Tensor, seed: int) -> dict[str, np.ndarray]:
-    if seed != 0 or not live_units(features).any():
+    """Return each image's two coordinates and its label.
+
+    The result is empty if the features never vary, and for every seed but 0, since the report draws only that one.
+    """
+    if seed != 0 or not live_unit_mask(features).any():
         return {}
     centred = features - features.mean(0)
-    rows = (centred / centred.abs().max()).numpy()
-    rows = PCA(min(_COMPONENTS, *rows.shape), svd_solver="randomized", random_state=0).fit_transform(rows)
-    start = "pca" if rows.shape[1] > 1 else "random"
-    places = TSNE(perplexity=min(_PERPLEXITY, (len(rows) - 1) / 3), init=start, random_state=0).fit_transform(rows)
-    return {"x": places[:, 0], "y": places[:, 1], "label": labels.numpy()}
+    scaled = (centred / centred.abs().max()).numpy()
+    pca = PCA(n_components=min(_MAX_COMPONENTS, *scaled.shape), svd_solver="randomized", random_state=0)
+    components = pca.fit_transform(scaled)
+    num_images, num_components = components.shape
+    tsne = TSNE(
+        perplexity=min(_MAX_PERPLEXITY, (num_images - 1) / 3),
+        init="pca" if num_components > 1 else "random",
+        random_state=0,
+    )
+    coordinates = tsne.fit_transform(components)
+    return {"x": coordinates[:, 0], "y": coordinates[:, 1], "label": labels.numpy()}

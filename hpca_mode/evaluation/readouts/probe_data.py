@@ -1,127 +1,136 @@
-"""A classifier's task on standardised features, so that the features' scale cannot matter."""
+"""The data of the ridge, k-NN and perturbation readouts: standardised features with their labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from hpca_mode.data.preprocessing import moments
-from hpca_mode.evaluation.features import Store
+from hpca_mode.evaluation.feature_stores import FeatureStore
+from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.fastpaths.rows import Rows
-from hpca_mode.layers.interface import Forward
 
-#: Images whose features are read at once.
-_BLOCK = 1024
-
-
-class Classifier(NamedTuple):
-    #: Rows of features, which it may overwrite → a score for each class.
-    scores: Forward
-    penalty: float | None = None
-
-    @torch.no_grad()
-    def predict(self, store: Store, items: Tensor) -> Tensor:
-        return torch.cat([self.scores(store.take(part)).argmax(1) for part in items.split(_BLOCK)])
+#: The number of images that are read at once to estimate the features' means and variances.
+_CPU_BATCH_SIZE = 64
+_GPU_BATCH_SIZE = 1024
 
 
 @dataclass
 class ProbeData:
-    """Stored features of labelled images, and of the images to classify. Only the first are ever standardised on."""
+    """The stored features of the labelled training images and of the test images.
 
-    train: Store
+    Each feature is standardised as it is read, so that its scale cannot affect a readout. The mean and the variance
+    come from the training images alone. An item is the index of a training image in `labels`.
+    """
+
+    train_store: FeatureStore
+    #: The class of each training image, on the features' device.
     labels: Tensor
-    scored: Store
-    scored_count: int
-    classes: int
+    test_store: FeatureStore
+    num_test_images: int
+    num_classes: int
     seed: int
-    #: A number for each labelled image, which its copies share.
-    groups: Tensor
-    #: The same, but shared with its subject's images too. None where the data has no subjects.
-    clusters: Tensor | None = None
-    #: The row of `train` that holds each labelled image. None means the first rows, in order.
-    train_rows: Tensor | None = None
+    #: A number for each training image, which it shares with its duplicates. It is on the CPU.
+    duplicate_ids: Tensor
+    #: A number that it also shares with the other images of its subject, such as one patient or one video. It is on
+    #: the CPU, and is None if the data has no subjects.
+    subject_ids: Tensor | None = None
+    #: The row of `train_store` that holds each training image. None means the first rows, in order.
+    store_rows: Tensor | None = None
 
-    def with_classes(self, classes: Tensor) -> "ProbeData":
-        """Return the problem without the labelled images of all other classes. No features are copied.
-
-        `classes` must be sorted and distinct. The new problem numbers them from 0, in that order.
-        """
-        kept = torch.isin(self.labels, classes).nonzero().flatten()
-        if not len(kept):
-            raise ValueError(f"no labelled image belongs to the classes {classes.tolist()}")
-        return replace(
-            self,
-            labels=torch.searchsorted(classes, self.labels[kept]),
-            classes=len(classes),
-            groups=self.groups[kept.cpu()],
-            clusters=None if self.clusters is None else self.clusters[kept.cpu()],
-            train_rows=self._stored(kept),
-        )
-
-    def _stored(self, items: Tensor) -> Tensor:
-        return items if self.train_rows is None else self.train_rows[items]
+    @property
+    def num_features(self) -> int:
+        """The number of features per image."""
+        mean, _ = self._mean_and_gain
+        return len(mean)
 
     @cached_property
-    def items(self) -> Tensor:
+    def all_items(self) -> Tensor:
+        """The indices of all the training images."""
         return torch.arange(len(self.labels), device=self.labels.device)
 
     @cached_property
-    def distinct(self) -> Tensor:
-        """The first of each image's copies under each label. A copy that validated its twin would reward memorising."""
-        keys = (self.groups * self.classes + self.labels.cpu()).numpy()
-        return torch.from_numpy(np.sort(np.unique(keys, return_index=True)[1])).to(self.labels.device)
+    def distinct_items(self) -> Tensor:
+        """The indices of the training images, without any duplicate that repeats an earlier image and its label.
+
+        Validating on a duplicate of a fitted image would reward memorising.
+        """
+        image_and_label = (self.duplicate_ids * self.num_classes + self.labels.cpu()).numpy()
+        _, first_occurrences = np.unique(image_and_label, return_index=True)
+        return torch.from_numpy(np.sort(first_occurrences)).to(self.labels.device)
 
     @cached_property
-    def subjects(self) -> Tensor | None:
-        """Of the distinct images, numbered from 0. None where there are too few to leave one out and learn from."""
-        if self.clusters is None:
+    def validation_subjects(self) -> Tensor | None:
+        """The subject of each of `distinct_items`, numbered from 0, for validation that leaves out whole subjects.
+
+        It is None unless there are more subjects than classes, since too few would remain to learn from.
+        """
+        if self.subject_ids is None:
             return None
-        numbers = self.clusters[self.distinct.cpu()].unique(return_inverse=True)[1]
-        return numbers if numbers.max() >= self.classes else None
+        _, subjects = self.subject_ids[self.distinct_items.cpu()].unique(return_inverse=True)
+        num_subjects = int(subjects.max()) + 1
+        return subjects if num_subjects > self.num_classes else None
 
     @property
     def can_validate(self) -> bool:
-        """Whether some class has a second image."""
-        return len(self.distinct) > len(self.labels.unique())
+        """Whether some class has a second distinct image, which can be held out."""
+        return len(self.distinct_items) > len(self.labels.unique())
+
+    def select_classes(self, classes: Tensor) -> Self:
+        """Return the data without the training images of all other classes. No features are copied.
+
+        Args:
+            classes: Sorted and distinct class numbers. The result numbers them from 0, in that order.
+
+        Raises:
+            ValueError: If no training image belongs to these classes.
+        """
+        items = torch.isin(self.labels, classes).nonzero().flatten()
+        if not len(items):
+            raise ValueError(f"no labelled image belongs to the classes {classes.tolist()}")
+        return replace(
+            self,
+            labels=torch.searchsorted(classes, self.labels[items]),
+            num_classes=len(classes),
+            duplicate_ids=self.duplicate_ids[items.cpu()],
+            subject_ids=None if self.subject_ids is None else self.subject_ids[items.cpu()],
+            store_rows=self._to_store_rows(items),
+        )
+
+    def standardise_(self, features: Tensor) -> Tensor:
+        """Standardise N×D features in place, and return them."""
+        mean, gain = self._mean_and_gain
+        return features.sub_(mean).mul_(gain)
+
+    def train_features(self, items: Tensor) -> Tensor:
+        """Return a new tensor with the standardised features of these training images."""
+        return self.standardise_(self.train_store.read(self._to_store_rows(items)))
+
+    def lazy_train_features(self, items: Tensor) -> Rows:
+        """Return the same values as `train_features`, in a form that a fast path can read without copying them."""
+        return self.train_store.lazy_rows(self._to_store_rows(items))._replace(scaling=self._mean_and_gain)
+
+    def test_features(self, indices: Tensor) -> Tensor:
+        """Return a new tensor with the standardised features of these test images."""
+        return self.standardise_(self.test_store.read(indices))
+
+    def predict_test_images(self, classifier: Classifier) -> Tensor:
+        """Return the class that the classifier gives each test image."""
+        return classifier.predict(self.test_store, torch.arange(self.num_test_images, device=self.labels.device))
+
+    def _to_store_rows(self, items: Tensor) -> Tensor:
+        return items if self.store_rows is None else self.store_rows[items]
 
     @cached_property
-    def _scaling(self) -> tuple[Tensor, Tensor]:
-        parts = self._stored(self.items).split(64 if self.items.is_cpu else _BLOCK)
-        mean, squares, count = moments(map(self.train.take, parts))
-        variance = squares / count
-        # The floor keeps a feature that is all but constant from being blown up into noise.
+    def _mean_and_gain(self) -> tuple[Tensor, Tensor]:
+        """Each feature's mean, and the reciprocal of its standard deviation. A constant feature has the gain 0."""
+        batch_size = _CPU_BATCH_SIZE if self.labels.is_cpu else _GPU_BATCH_SIZE
+        batches = self._to_store_rows(self.all_items).split(batch_size)
+        mean, squared_deviations, count = moments(self.train_store.read(rows) for rows in batches)
+        variance = squared_deviations / count
+        # The added terms keep a feature that is nearly constant from being amplified into noise.
         gain = (variance + 1e-4 * variance.mean() + 1e-60).rsqrt() * (variance > 0)
         return mean.float().to(self.labels.device), gain.float().to(self.labels.device)
-
-    def standard(self, rows: Tensor) -> Tensor:
-        return rows.sub_(self._scaling[0]).mul_(self._scaling[1])
-
-    def rows(self, items: Tensor) -> list[Tensor]:
-        return list(items.split(_BLOCK))
-
-    def take(self, items: Tensor) -> Tensor:
-        return self.standard(self.train.take(self._stored(items)))
-
-    def take_scored(self, items: Tensor) -> Tensor:
-        return self.standard(self.scored.take(items))
-
-    def unwritten(self, items: Tensor) -> Rows:
-        """What `take` gives, for `product` to read where it lies."""
-        return self.train.rows(self._stored(items))._replace(scaling=self._scaling)
-
-    @property
-    def width(self) -> int:
-        return len(self._scaling[0])
-
-    @cached_property
-    def targets(self) -> tuple[Tensor, Tensor]:
-        """Centred one-hot labels, and their mean."""
-        targets = one_hot(self.labels, self.classes).float()
-        return targets - targets.mean(0), targets.mean(0)
-
-    def predict(self, classifier: Classifier) -> Tensor:
-        return classifier.predict(self.scored, torch.arange(self.scored_count, device=self.labels.device))

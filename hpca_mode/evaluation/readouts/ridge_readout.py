@@ -1,4 +1,7 @@
-"""Ridge regression on a trial's features: the evaluation `readout: ridge`, and the readout that a verdict rests on."""
+"""The two uses of ridge regression in a trial: the `ridge` readout, and the readout that a verdict is based on.
+
+The solver itself is in the package `ridge`.
+"""
 
 from typing import NamedTuple
 
@@ -6,40 +9,57 @@ from torch import Tensor
 
 from hpca_mode.config.evaluations import GRID, EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
-from hpca_mode.evaluation.evaluator import Readouts
-from hpca_mode.evaluation.readouts import ridge
-from hpca_mode.evaluation.readouts.probe_data import Classifier
+from hpca_mode.evaluation.evaluator import Evaluator
+from hpca_mode.evaluation.readouts.classifier import Classifier
+from hpca_mode.evaluation.readouts.ridge.fitting import fit_ridge
 from hpca_mode.support import console
 from hpca_mode.support.precision import arithmetic
 
 
-class VerdictFit(NamedTuple):
+class VerdictPredictions(NamedTuple):
+    """The predictions that a verdict compares between a condition and its controls, and how they were made."""
+
+    #: The predicted class of each test image.
     predictions: Tensor
     penalty: float
     #: The layer that was read, counted from 1, or None for the usual features.
     layer: int | None
+    #: The number of classes that were left out of the fit because they have no test image.
     unscored_classes: int
 
 
-def fit(features: Readouts, point: EvalSpec, readout: ReadoutSettings) -> Classifier:
-    penalty = features.fair_penalty(features, point, False, None)
-    return ridge.classifier(features.problem(point), balanced=False, penalty=penalty)
+def fit(evaluator: Evaluator, spec: EvalSpec, settings: ReadoutSettings) -> Classifier:
+    """Fit the `ridge` readout for one measurement, with the same weight for every image."""
+    penalty = _preselect_penalty(evaluator, spec, balanced=False, classes=None)
+    return fit_ridge(evaluator.probe_data(spec), balanced=False, penalty=penalty)
 
 
-def for_verdict(features: Readouts, labels_per_class: int | None) -> VerdictFit:
-    """Fit the last layer that is wider than the classes, with every class weighing the same.
+def fit_verdict_readout(evaluator: Evaluator, labels_per_class: int | None) -> VerdictPredictions:
+    """Fit ridge with the same weight for every class, and predict the test images.
 
-    A class without scored images is left out. It would weigh as much as any other, and could only ever be a mistake.
+    It reads the last layer that has more features than there are classes. A class without test images is left out:
+    it would weigh as much as any other, and predicting it could only be a mistake.
     """
-    layer = features.encoder.outline.verdict_layer(features.classes, GRID)
-    point = EvalSpec(evaluation="verdict", layer=layer, labels_per_class=labels_per_class)
-    labelled = features.train.labels.unique()
-    scored = features.held_out.labels.unique()
-    classes = scored if 1 < len(scored) < len(labelled) else None
-    with arithmetic("float32", features.encoder.device), console.task("Ridge", None):
-        penalty = features.fair_penalty(features, point, True, classes)
-        problem = features.problem(point)
-        classifier = ridge.classifier(problem, balanced=True, penalty=penalty, classes=classes)
-        predictions = problem.predict(classifier)
+    layer = evaluator.encoder.outline.verdict_layer(evaluator.num_classes, GRID)
+    spec = EvalSpec(evaluation="verdict", layer=layer, labels_per_class=labels_per_class)
+    train_classes = evaluator.train_inputs.labels.unique()
+    test_classes = evaluator.test_inputs.labels.unique()
+    classes = test_classes if 1 < len(test_classes) < len(train_classes) else None
+    with arithmetic("float32", evaluator.encoder.device), console.task("Ridge", None):
+        penalty = _preselect_penalty(evaluator, spec, balanced=True, classes=classes)
+        data = evaluator.probe_data(spec)
+        classifier = fit_ridge(data, balanced=True, penalty=penalty, classes=classes)
+        predictions = data.predict_test_images(classifier)
     assert classifier.penalty is not None
-    return VerdictFit(predictions, classifier.penalty, layer, 0 if classes is None else len(labelled) - len(classes))
+    num_left_out = 0 if classes is None else len(train_classes) - len(classes)
+    return VerdictPredictions(predictions, classifier.penalty, layer, unscored_classes=num_left_out)
+
+
+def _preselect_penalty(evaluator: Evaluator, spec: EvalSpec, balanced: bool, classes: Tensor | None) -> float | None:
+    """Return the penalty that the evaluator's selector chooses, or None if ridge is to choose its own."""
+    if evaluator.select_penalty is None:
+        return None
+    return evaluator.select_penalty(evaluator, spec, balanced, classes)
+
+
+for_verdict = fit_verdict_readout  # SHIM

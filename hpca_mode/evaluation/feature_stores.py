@@ -1,0 +1,127 @@
+"""Tables of frozen features, which are kept on the device while a memory budget lasts and on disk after that.
+
+A store has one row per item. An item is one image, or one fixed view of it under augmentation (see `Inputs`).
+"""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import torch
+from torch import Tensor
+
+from hpca_mode.data.inputs import Inputs
+from hpca_mode.errors import Diverged
+from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.support import console
+
+
+class MemoryStore:
+    """A table of features in the device's memory, which is allocated whole and then filled from the top."""
+
+    def __init__(self, num_rows: int, num_features: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.table = torch.empty(num_rows, num_features, dtype=dtype, device=device)
+        self._num_filled = 0
+
+    def append(self, features: Tensor) -> None:
+        """Copy N×D features into the next N rows."""
+        end = self._num_filled + len(features)
+        self.table[self._num_filled : end].copy_(features)
+        self._num_filled = end
+
+    def read(self, items: Tensor) -> Tensor:
+        """Return a float32 copy of the rows with these indices."""
+        return self.lazy_rows(items).written()
+
+    def lazy_rows(self, items: Tensor) -> Rows:
+        """Return the rows with these indices without copying them, so that a fast path can read them in place."""
+        return Rows(self.table, items)
+
+
+class DiskStore:
+    """A table of features in a binary file, with the same methods as `MemoryStore`.
+
+    The file is read, not memory-mapped. Mapped pages would count against the process's memory limit, and a full disk
+    would kill the process instead of raising an error.
+    """
+
+    def __init__(self, file: IO[bytes], num_features: int, dtype: torch.dtype) -> None:
+        self._file = file
+        self._num_features = num_features
+        self._dtype = dtype
+
+    def append(self, features: Tensor) -> None:
+        """Write N×D features at the end of the file. All rows must be written before any is read."""
+        values = features.to("cpu", self._dtype).contiguous()
+        self._file.write(values.view(torch.uint8).numpy().data)
+
+    def read(self, items: Tensor) -> Tensor:
+        """Return the rows with these indices as float32, on the device of `items`."""
+        features = torch.empty(len(items), self._num_features, dtype=self._dtype)
+        for item, row_bytes in zip(items.tolist(), features.view(torch.uint8).numpy(), strict=True):
+            self._file.seek(item * len(row_bytes))
+            self._file.readinto(row_bytes.data)  # type: ignore[attr-defined]
+        return features.to(items.device).float()
+
+    def lazy_rows(self, items: Tensor) -> Rows:
+        """Return what `read` does, wrapped as `Rows`."""
+        return Rows(self.read(items))
+
+
+FeatureStore = MemoryStore | DiskStore
+
+
+class StoreAllocator(ExitStack):
+    """Creates feature stores within one memory budget. Closing it closes the files of those that went to disk.
+
+    Args:
+        budget: The bytes that are left for stores in memory. Each such store reduces it.
+        dtype: The type in which features are stored.
+        folder: The folder for stores on disk, or None for the system's temporary folder.
+    """
+
+    def __init__(self, budget: float, dtype: torch.dtype, folder: Path | None) -> None:
+        super().__init__()
+        self.budget = budget
+        self.dtype = dtype
+        self.folder = folder
+
+    def _allocate(self, num_rows: int, num_features: int, device: torch.device) -> FeatureStore:
+        num_bytes = num_rows * num_features * self.dtype.itemsize
+        if num_bytes > self.budget:
+            # The file has no name, so it disappears however the process ends.
+            file = self.enter_context(tempfile.TemporaryFile(dir=self.folder))  # noqa: SIM115
+            return DiskStore(file, num_features, self.dtype)
+        self.budget -= num_bytes
+        return MemoryStore(num_rows, num_features, self.dtype, device)
+
+    @torch.no_grad()
+    def compute(
+        self, extract: Callable[[Tensor], list[Tensor]], inputs: Inputs, widths: Sequence[int], batch_size: int
+    ) -> list[FeatureStore]:
+        """Pass all the inputs through `extract` once, and return a filled store for each of its outputs.
+
+        Args:
+            extract: A function from N preprocessed images to a list of N×D tables of features.
+            inputs: The images.
+            widths: The D of each table.
+            batch_size: The number of images that `extract` takes at once.
+
+        Raises:
+            Diverged: If any feature is not finite.
+        """
+        stores = [self._allocate(inputs.items, width, inputs.device) for width in widths]
+        # The sum is finite only if every feature is. Testing it once, at the end, avoids waiting for a GPU per batch.
+        sum_of_means = torch.zeros((), device=inputs.device)
+        with console.task("Features", inputs.items) as advance:
+            for start in range(0, inputs.items, batch_size):
+                items = torch.arange(start, min(start + batch_size, inputs.items), device=inputs.device)
+                for store, features in zip(stores, extract(inputs.load(items)), strict=True):
+                    store.append(features)
+                    sum_of_means += features.mean()
+                advance(len(items))
+        if not sum_of_means.isfinite():
+            raise Diverged("the features are not finite; lower hebbian.rate or network.power")
+        return stores

@@ -1,0 +1,219 @@
+"""The training loop of a `ReadoutHead`: cross-entropy with Adam, resumable after every epoch.
+
+With stored features, this loop is most of a trial's time. It avoids copies, and uses a C routine for the whole step
+of a linear readout where it can.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from hpca_mode.config.settings import ReadoutSettings
+from hpca_mode.data.inputs import Inputs
+from hpca_mode.errors import Diverged
+from hpca_mode.evaluation.accuracy import percent_correct
+from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
+from hpca_mode.evaluation.readouts.schedules import learning_rate, sgd_switch_epoch
+from hpca_mode.fastpaths.readout import ReadoutStep, suits
+from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.layers.population import CPU_IMAGES
+from hpca_mode.support import console
+from hpca_mode.support.seeding import stream
+from hpca_mode.support.tensors import moments_of, restore_moments
+from hpca_mode.training.checkpoint import Checkpoint
+
+#: A function from the indices of training items, and a generator for their augmentation, to their features. The
+#: caller may overwrite the tensor that it makes from the rows.
+FeatureSource = Callable[[Tensor, torch.Generator], Rows]
+
+#: The test accuracy is measured after about this many of the epochs.
+_NUM_TEST_SCORES = 10
+#: In the gradient, a logit counts as at most this far below the largest. Smaller probabilities would become denormal
+#: numbers, which are very slow on a CPU.
+_MIN_RELATIVE_LOGIT = -30
+
+
+@dataclass
+class ReadoutHistory:
+    """A readout's learning curves, with one value per epoch. Accuracies are in percent."""
+
+    loss: list[float] = field(default_factory=list)
+    train_accuracy: list[float] = field(default_factory=list)
+    #: The test accuracy, or None for an epoch that was not scored. Training never uses it to choose anything.
+    accuracy: list[float | None] = field(default_factory=list)
+    #: The time of all the epochs together.
+    seconds: float = 0.0
+
+
+def train_head(
+    head: ReadoutHead,
+    source: FeatureSource,
+    inputs: Inputs,
+    score: Callable[[], float],
+    settings: ReadoutSettings,
+    checkpoint: Checkpoint,
+) -> ReadoutHistory:
+    """Train the head in place, and return its learning curves.
+
+    Args:
+        head: The classifier.
+        source: Gives the features of the training items.
+        inputs: Gives their order in each epoch, and their labels.
+        score: Returns the head's current test accuracy.
+        settings: The readout's settings.
+        checkpoint: Training resumes from it if it holds a state, and offers it the state after every epoch.
+
+    Raises:
+        Diverged: If the loss or the weights stop being finite.
+    """
+    history, optimizer = _start_or_resume(head, settings, checkpoint)
+    first_epoch = len(history.loss)
+    with console.task("Readout", (settings.epochs - first_epoch) * inputs.epoch_size) as advance:
+        for epoch in range(first_epoch, settings.epochs):
+            start_time = time.perf_counter()
+            switch_epoch = sgd_switch_epoch(settings, history.loss)
+            if switch_epoch is None:
+                optimizer.param_groups[0]["lr"] = learning_rate(settings, epoch)
+            elif switch_epoch == epoch:
+                optimizer = _make_optimizer(head, settings, use_sgd=True)
+
+            loss, train_accuracy = train_epoch(head, optimizer, source, inputs, settings, epoch, advance)
+            if not (math.isfinite(loss) and all(parameter.isfinite().all() for parameter in head.parameters())):
+                rate = optimizer.param_groups[0]["lr"]
+                raise Diverged(f"the readout is not finite after epoch {epoch + 1} at learning rate {rate:g}")
+
+            history.loss.append(loss)
+            history.train_accuracy.append(train_accuracy)
+            history.accuracy.append(score() if _is_scored(epoch, settings.epochs) else None)
+            history.seconds += time.perf_counter() - start_time
+            checkpoint.offer(partial(training_state, head, optimizer), {"history": vars(history)})
+    return history
+
+
+def training_state(head: ReadoutHead, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Return the tensors of a checkpoint: the head's parameters and the optimizer's state."""
+    return head.state_dict() | moments_of(optimizer)
+
+
+def _make_optimizer(head: ReadoutHead, settings: ReadoutSettings, use_sgd: bool) -> torch.optim.Optimizer:
+    if use_sgd:
+        return torch.optim.SGD(head.parameters(), settings.sgd_rate, momentum=0.9)
+    return torch.optim.Adam(head.parameters(), settings.rate, fused=True)
+
+
+def _start_or_resume(
+    head: ReadoutHead, settings: ReadoutSettings, checkpoint: Checkpoint
+) -> tuple[ReadoutHistory, torch.optim.Optimizer]:
+    """Load the checkpoint into the head, if there is one, and return the history so far with the optimizer."""
+    saved = checkpoint.load()
+    if saved is None:
+        return ReadoutHistory(), _make_optimizer(head, settings, use_sgd=False)
+    tensors, metadata = saved
+    history = ReadoutHistory(**metadata["history"])
+    # The saved optimizer is that of the last finished epoch, which was chosen before that epoch's loss was known.
+    had_switched = sgd_switch_epoch(settings, history.loss[:-1]) is not None
+    optimizer = _make_optimizer(head, settings, use_sgd=had_switched)
+    head.load_state_dict({name: tensors[name] for name in head.state_dict()})
+    restore_moments(optimizer, tensors)
+    return history, optimizer
+
+
+def _is_scored(epoch: int, num_epochs: int) -> bool:
+    """Return whether to measure the test accuracy after this epoch. The first and the last are always scored."""
+    stride = math.ceil(num_epochs / _NUM_TEST_SCORES)
+    epochs_left = num_epochs - 1 - epoch
+    return epoch == 0 or epochs_left % stride == 0
+
+
+def train_epoch(
+    head: ReadoutHead,
+    optimizer: torch.optim.Optimizer,
+    source: FeatureSource,
+    inputs: Inputs,
+    settings: ReadoutSettings,
+    epoch: int,
+    advance: Callable[[int], None],
+) -> tuple[float, float]:
+    """Train for one epoch, and return its mean loss and its accuracy in percent. Both are measured with dropout.
+
+    `advance` moves the progress bar, and is called with the size of each batch.
+    """
+    batch_size = settings.batch_size
+    order = inputs.epoch("readout", epoch, drop_to=batch_size if settings.drop_last else 1)
+    labels = inputs.labels_of(order)
+    generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
+    part_size = CPU_IMAGES if is_memory_bound(settings, head.output.in_features, inputs.device) else batch_size
+    # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
+    # reusing the large ones that were freed around it, and the heap would grow by gigabytes.
+    logits = torch.empty(len(order), head.output.out_features, device=inputs.device)
+
+    def read(items: Tensor) -> Rows:
+        return head.output_layer_input(source(items, generator), generator)
+
+    batches = zip(order.split(batch_size), labels.split(batch_size), logits.split(batch_size), strict=True)
+    for step, (items, batch_labels, batch_logits) in enumerate(batches):
+        if settings.schedule == "smooth":
+            optimizer.param_groups[0]["lr"] = learning_rate(settings, epoch + step * batch_size / len(order))
+        train_batch(head, optimizer, read, items, batch_labels, batch_logits, part_size)
+        advance(len(items))
+    loss = cross_entropy(logits, labels, label_smoothing=settings.smoothing or 0)
+    return float(loss), percent_correct(logits.argmax(1) == labels)
+
+
+def train_batch(
+    head: ReadoutHead,
+    optimizer: torch.optim.Optimizer,
+    read: Callable[[Tensor], Rows],
+    items: Tensor,
+    labels: Tensor,
+    out_logits: Tensor,
+    part_size: int,
+) -> None:
+    """Take one optimizer step on a batch.
+
+    Args:
+        head: The classifier.
+        optimizer: Its optimizer.
+        read: A function from items to the input of the head's output layer.
+        items: The indices of the batch's N items.
+        labels: Their classes.
+        out_logits: An N×classes tensor, which is filled with the logits from before the step.
+        part_size: The number of items that are read at once. The gradient is summed over these parts.
+    """
+    batch_size = len(items)
+    smoothing = head.settings.smoothing or 0
+    fused_step = None
+    for start in range(0, batch_size, part_size):
+        part = slice(start, start + part_size)
+        rows = read(items[part])
+        if start == 0:
+            if head.hidden is None and suits(rows, head.output, optimizer):
+                fused_step = ReadoutStep(head.output, optimizer, batch_size, smoothing, _MIN_RELATIVE_LOGIT)
+            else:
+                optimizer.zero_grad()
+        if fused_step is not None:
+            fused_step.add(rows, labels[part], out_logits[part])  # With the last part, it also updates the weights.
+        else:
+            logits = head.apply_output_layer(rows)
+            detached_logits = out_logits[part].copy_(logits.detach())
+            logits.backward(_cross_entropy_gradient(detached_logits, labels[part], smoothing, batch_size))
+    if fused_step is None:
+        optimizer.step()
+
+
+def _cross_entropy_gradient(logits: Tensor, labels: Tensor, smoothing: float, batch_size: int) -> Tensor:
+    """Return the gradient of the batch's mean cross-entropy with respect to these logits.
+
+    It is (softmax(logits) − target) / batch_size, where target = (1 − smoothing) one_hot(label) + smoothing / classes.
+    """
+    num_classes = logits.shape[1]
+    true_class = labels.unsqueeze(1)
+    gradient = (logits - logits.amax(1, keepdim=True)).clamp_min_(_MIN_RELATIVE_LOGIT).softmax(1)
+    gradient.scatter_(1, true_class, gradient.gather(1, true_class) - (1 - smoothing))
+    return gradient.sub_(smoothing / num_classes).div_(batch_size)
