@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from hpca_mode import learners, rules
 from hpca_mode.config.base import Shape
+from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND, is_user_code
 from hpca_mode.data.load_options import reading_from
 from hpca_mode.errors import HpcaError
 from hpca_mode.evaluation.checks import (
@@ -23,7 +23,7 @@ from hpca_mode.evaluation.checks import (
     small_rule_condition,
 )
 from hpca_mode.learners.learner import Learner
-from hpca_mode.plugins.registry import Registry, require_rule
+from hpca_mode.plugins.registry import Registry, check_rule_type
 from hpca_mode.runs.execute import execute
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
@@ -77,9 +77,9 @@ def check_rule(rule: Any, **options: Any) -> None:
         in a conv layer, the rule python:idle leaves the weights as they were
     """
     registry = Registry()
-    entry = registry.enter(rule)
+    entry = registry.register(rule)
     if not isinstance(entry, str | Mapping):
-        require_rule("the argument of check_rule", entry)
+        check_rule_type("the argument of check_rule", entry)
     choice = {"name": entry, **options} if isinstance(entry, str) else {**entry, **options}
     if is_learner(str(choice.get("name")), registry):
         check_learner(choice, registry)
@@ -96,7 +96,7 @@ def check_learner(choice: dict[str, Any], registry: Registry) -> None:
         choice: The learner's `name` and its options, as a study would write them.
         registry: Finds the learner by that name.
     """
-    runtime = Runtime(library=registry)
+    runtime = Runtime(registry=registry)
     settings, shape = resolve_small_trial(choice, runtime)
     _run_with_controls(small_learner_condition(choice), shape, registry)
     check_learner_training(choice["name"], settings, shape, runtime)
@@ -104,8 +104,8 @@ def check_learner(choice: dict[str, Any], registry: Registry) -> None:
 
 def is_learner(name: str, registry: Registry) -> bool:
     """Return whether the name is a learner's. A name that a builtin rule and a builtin learner share means the rule."""
-    if ":" not in name:
-        return name == learners.BOUND or (name in learners.BUILTIN and name not in rules.BUILTIN)
+    if not is_user_code(name):
+        return name == UPPER_BOUND or (name in LEARNERS and name not in RULES)
     user_object = registry.find(name)
     return isinstance(user_object, type) and issubclass(user_object, Learner)
 
@@ -120,16 +120,16 @@ def _run_with_controls(condition: dict[str, Any], shape: Shape, registry: Regist
         request = Request(
             study={"conditions": {"checked": condition | {"readout.epochs": 1}}},
             data=str(data_path),
-            reading=reading_from(channels="first"),
+            load_options=reading_from(channels="first"),
             backend="builtin",
             device="cpu",
             out=Path(temporary, "run"),
             keep_models=True,
             exact_seeds=(1,),  # Seed 0 would also draw pictures of the units.
-            objects=registry.given,
+            objects=registry.objects,
         )
         run_folder, _ = execute(make_plan(request))
-        for record in run_folder.records():
+        for record in run_folder.read_records():
             if record.error:
                 raise HpcaError(_describe_failure(record.condition, record.error))
 

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from hpca_mode.checks import check_learner, check_rule, is_learner
-from hpca_mode.config.display import as_text
+from hpca_mode.config.builtin_names import RULES
+from hpca_mode.config.flat_settings import format_value
 from hpca_mode.evaluation.locality.analysis import Locality, analyze_locality
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.rules import BUILTIN
 from hpca_mode.support.console import print_json
 
 #: The words for each field of `Dependencies`.
@@ -23,7 +23,7 @@ _DEPENDENCY_PHRASES = {
 
 def show(as_json: bool) -> None:
     """Print each builtin rule with its summary, its reference and its options."""
-    descriptions = [_describe_rule(name) for name in BUILTIN]
+    descriptions = [_describe_rule(name) for name in RULES]
     if as_json:
         print_json({"rules": descriptions})
         return
@@ -92,7 +92,7 @@ def _print_rule(description: dict[str, Any]) -> None:
         if line:
             print(f"  {line}")
     for name, option in description["options"].items():
-        print(f"    {name} = {as_text(option['default'])}: {option['description']}")
+        print(f"    {name} = {format_value(option['default'])}: {option['description']}")
     print()
 
 

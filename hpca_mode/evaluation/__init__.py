@@ -1,17 +1,8 @@
-"""Frozen features, and what measures them. These lists import no torch."""
+"""Everything that measures a network after it has learned, while its weights are frozen.
 
-#: Name → module:function, in this package. Each takes (features, point, the condition's readout), and gives a
-#: `Classifier`.
-READOUTS = {
-    "protocol": "readouts.protocol:fit",
-    "ridge": "readouts.ridge_readout:fit",
-    "knn": "readouts.knn:fit",
-    "perturbation": "readouts.perturbation:fit",
-}
-#: The same for the measures of a layer. Each takes what it needs of a `Layer`, by name, and gives named numbers.
-BUILTIN = {
-    "representation": "metrics.representation:measure",
-    "orientation": "metrics.orientation:measure",
-    "similarity": "metrics.similarity:measure",
-    "tsne": "metrics.tsne:measure",
-}
+- evaluator.py is the entry point for accuracies. It gets features from feature_cache.py and feature_stores.py.
+- readouts/ has the classifiers that are fitted to those features.
+- robustness/ scores a classifier on corrupted and attacked images.
+- metrics/ has the measures of a layer that need no classifier, such as its effective rank.
+- locality/ and checks.py test a rule or a learner itself, on random images.
+"""

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpca_mode import learners
 from hpca_mode.config.base import Shape
-from hpca_mode.config.changes import changes
+from hpca_mode.config.builtin_names import UPPER_BOUND
+from hpca_mode.config.changes import parse_changes
+from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.settings import Settings
-from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Split
 from hpca_mode.errors import HpcaError, OwnCodeFault
-from hpca_mode.layers.interface import Step
+from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import Network
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.seeding import global_streams, stream
@@ -53,10 +53,10 @@ class FirstStateCheckpoint(Checkpoint):
         """Return the first state that was offered, or None if there has been none."""
         return self.kept
 
-    def offer(self, tensors: Callable[[], dict[str, Tensor]], facts: dict[str, Any]) -> None:
+    def save_if_due(self, get_tensors: Callable[[], dict[str, Tensor]], metadata: dict[str, Any]) -> None:
         """Keep a copy of this state, unless one is kept already."""
         if self.kept is None:
-            self.kept = deepcopy((tensors(), {"format": FORMAT, **facts}))
+            self.kept = deepcopy((get_tensors(), {"format": FORMAT, **metadata}))
 
 
 def make_random_images(count: int, shape: Shape) -> Split:
@@ -73,7 +73,7 @@ def small_rule_condition(choice: dict[str, Any], layer_type: str) -> dict[str, A
 def small_learner_condition(choice: dict[str, Any]) -> dict[str, Any]:
     """Return a study's condition that trains this learner for a few steps."""
     condition = {"hebbian.epochs": 2, "hebbian.batch_size": 10}
-    if choice["name"] == learners.BOUND:  # A study names backpropagation as a rule, and gives it layers to train.
+    if choice["name"] == UPPER_BOUND:  # A study names backpropagation as a rule, and gives it layers to train.
         return condition | {"rule": choice, "network.channels": [4, 4]}
     return condition | {"learner": choice}
 
@@ -83,17 +83,17 @@ def resolve_small_trial(choice: dict[str, Any], runtime: Runtime) -> tuple[Setti
 
     The shape is that of CIFAR-10 or, if the learner's code fails on such images, that of MNIST.
     """
-    settings = _resolve_condition(small_learner_condition(choice), runtime.library)
+    settings = _resolve_condition(small_learner_condition(choice), runtime.registry)
     try:
-        runtime.outline(settings, _COLOUR_SHAPE, _LEARNER_NUM_CLASSES)
+        runtime.summarize(settings, _COLOUR_SHAPE, _LEARNER_NUM_CLASSES)
     except OwnCodeFault:
-        runtime.outline(settings, _GREY_SHAPE, _LEARNER_NUM_CLASSES)
+        runtime.summarize(settings, _GREY_SHAPE, _LEARNER_NUM_CLASSES)
         return settings, _GREY_SHAPE
     return settings, _COLOUR_SHAPE
 
 
 def _resolve_condition(condition: dict[str, Any], registry: Registry) -> Settings:
-    return resolve([changes(condition, "check_rule")], library=registry).settings
+    return resolve_settings([parse_changes(condition, origin="check_rule")], registry).settings
 
 
 def _states_are_equal(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:
@@ -125,7 +125,7 @@ def check_rule_in_layers(choice: dict[str, Any], registry: Registry) -> None:
     Its values must stay finite, it must change the weights, it must resume exactly from its saved state, and its
     response to an image must not depend on the rest of the batch.
     """
-    runtime = Runtime(library=registry)
+    runtime = Runtime(registry=registry)
     for layer_type in SMALL_LAYERS:
         settings = _resolve_condition(small_rule_condition(choice, layer_type), registry)
         problem = _find_rule_problem(settings, runtime)
@@ -174,7 +174,7 @@ def _train_small_network(
             network = _build_small_network(settings, runtime)
             network.load_model_state(state)
         with global_streams(number, device=torch.device("cpu")):
-            network.take_batch(list(views), Step(number, number / len(batches), seed=0, labels=labels))
+            network.train_step(list(views), StepInfo(number, progress=number / len(batches), seed=0, labels=labels))
     return network
 
 

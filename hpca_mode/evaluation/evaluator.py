@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor
 
+from hpca_mode.config.builtin_names import READOUTS
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import Inputs
-from hpca_mode.evaluation import READOUTS
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.feature_cache import FeatureCache
 from hpca_mode.evaluation.feature_stores import StoreAllocator
@@ -23,12 +23,12 @@ from hpca_mode.evaluation.readouts.head_training import FeatureSource, ReadoutHi
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
 from hpca_mode.evaluation.robustness.scorer import RobustnessScorer
 from hpca_mode.evaluation.scored_images import ScoredImages
-from hpca_mode.fastpaths.rows import Rows
-from hpca_mode.learners.summary import Tap
-from hpca_mode.plugins.registry import builtin
+from hpca_mode.fastpaths.rows import LazyRows
+from hpca_mode.learners.summary import PooledLayer
+from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
 from hpca_mode.training.checkpoint import Checkpoint
-from hpca_mode.training.encoder import Encoder, overall_scaling
+from hpca_mode.training.encoder import Encoder, compute_feature_scaling
 from hpca_mode.training.runtime import Runtime
 
 _SCALING_BATCH_SIZE = 64
@@ -46,7 +46,7 @@ class _FitKey(NamedTuple):
     """Everything that a fitted classifier depends on, apart from the encoder and the data."""
 
     readout_name: str
-    tap: Tap | None
+    pooled_layer: PooledLayer | None
     labels_per_class: int | None
     neighbours: int
     settings: ReadoutSettings
@@ -85,11 +85,11 @@ class Evaluator:
         self.num_classes = len(data.classes)
         self.seed = seed
         self.select_penalty = select_penalty
-        self.train_inputs = encoder.inputs(data.train, "labelled", seed, augment=True)
-        self.test_inputs = encoder.inputs(data.test, "labelled", seed, augment=False)
+        self.train_loader = encoder.make_inputs(data.train, "labelled", seed, augment=True)
+        self.test_loader = encoder.make_inputs(data.test, "labelled", seed, augment=False)
         allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)
-        expected_taps = [self.tap(spec) for spec in specs]
-        self.features = FeatureCache(encoder, self.train_inputs, self.test_inputs, allocator, expected_taps)
+        expected_layers = [self.pooled_layer(spec) for spec in specs]
+        self.features = FeatureCache(encoder, self.train_loader, self.test_loader, allocator, expected_layers)
         #: It holds only the latest classifier, which serves all the corruptions and attacks that follow it.
         self._fitted: dict[_FitKey, _FittedClassifier] = {}
 
@@ -106,15 +106,15 @@ class Evaluator:
 
     @cached_property
     def _test_items(self) -> Tensor:
-        return torch.arange(self.test_inputs.items, device=self.encoder.device)
+        return torch.arange(self.test_loader.items, device=self.encoder.device)
 
-    def tap(self, spec: EvalSpec) -> Tap | None:
-        """Return where in the network a measurement reads its features, or None for the usual features."""
-        return self.encoder.outline.tap(spec.layer, spec.grid)
+    def pooled_layer(self, spec: EvalSpec) -> PooledLayer | None:
+        """Return where in the network a measurement reads its features, or None for the default features."""
+        return self.encoder.summary.pooled_layer(spec.layer, spec.grid)
 
     def test_accuracy(self, predictions: Tensor) -> float:
         """Return the accuracy, in percent, of a predicted class for each test image."""
-        return percent_correct(predictions.cpu() == self.test_inputs.labels)
+        return percent_correct(predictions.cpu() == self.test_loader.labels)
 
     def measure_accuracy(self, spec: EvalSpec, settings: ReadoutSettings) -> dict[str, Any]:
         """Fit the readout that `spec` names, score it, and return the results as the fields of a `Measurement`.
@@ -125,38 +125,38 @@ class Evaluator:
             spec: The measurement.
             settings: The settings of the condition's own readout.
         """
-        images = ScoredImages(self.test_inputs.split, spec.images)
+        images = ScoredImages(self.test_loader.split, spec.images)
         with arithmetic("float32", self.encoder.device):
             classifier, predictions = self._fit_classifier(spec, settings)
             is_correct = predictions[images.indices] == images.labels
             clean_accuracy = percent_correct(is_correct)
             if spec.strength is None:
                 return {"penalty": classifier.penalty, "accuracy": clean_accuracy}
-            scorer = RobustnessScorer(self.encoder, self.tap(spec), classifier, images, self.seed)
+            scorer = RobustnessScorer(self.encoder, self.pooled_layer(spec), classifier, images, self.seed)
             return {"penalty": classifier.penalty, "clean": clean_accuracy, **scorer.measure(spec, is_correct)}
 
     def _fit_classifier(self, spec: EvalSpec, settings: ReadoutSettings) -> _FittedClassifier:
-        tap = self.tap(spec)
-        key = _FitKey(spec.readout, tap, spec.labels_per_class, spec.neighbours, settings)
+        pooled_layer = self.pooled_layer(spec)
+        key = _FitKey(spec.readout, pooled_layer, spec.labels_per_class, spec.neighbours, settings)
         if key not in self._fitted:
             self._fitted.clear()  # Free the previous classifier before the next one is fitted.
-            fit = builtin("evaluation", READOUTS[spec.readout])
+            fit = import_builtin("evaluation", READOUTS[spec.readout])
             classifier = fit(self, spec, settings)
-            predictions = classifier.predict(self.features.test.store(tap), self._test_items)
+            predictions = classifier.predict(self.features.test.store(pooled_layer), self._test_items)
             self._fitted[key] = _FittedClassifier(classifier, predictions.cpu())
         return self._fitted[key]
 
     def probe_data(self, spec: EvalSpec) -> ProbeData:
         """Return the training and test features at the measurement's layer, with its number of labels per class."""
-        tap = self.tap(spec)
-        labelled = self.features.labelled(spec.labels_per_class, tap)
+        pooled_layer = self.pooled_layer(spec)
+        labelled = self.features.labelled(spec.labels_per_class, pooled_layer)
         split = labelled.inputs.split
         rows = labelled.inputs.rows.cpu()
         return ProbeData(
-            train_store=labelled.store(tap),
+            train_store=labelled.store(pooled_layer),
             labels=labelled.inputs.labels.to(self.encoder.device),
-            test_store=self.features.test.store(tap),
-            num_test_images=self.test_inputs.count,
+            test_store=self.features.test.store(pooled_layer),
+            num_test_images=self.test_loader.count,
             num_classes=self.num_classes,
             seed=self.seed,
             duplicate_ids=torch.from_numpy(split.groups)[rows],
@@ -164,17 +164,19 @@ class Evaluator:
         )
 
     def fit_head(
-        self, settings: ReadoutSettings, checkpoint: Checkpoint, tap: Tap | None = None
+        self, settings: ReadoutSettings, checkpoint: Checkpoint, pooled_layer: PooledLayer | None = None
     ) -> tuple[ReadoutHead, ReadoutHistory]:
-        """Train the condition's own readout on the features at a tap, and return it with its learning curves."""
+        """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder
-        head = ReadoutHead(settings, encoder.outline.width(tap), self.num_classes, self.seed).to(encoder.device)
+        head = ReadoutHead(settings, encoder.summary.feature_count(pooled_layer), self.num_classes, self.seed).to(
+            encoder.device
+        )
         # Stored training features are read in every epoch, so they get the memory budget before the test features.
-        source, inputs = self.feature_source(settings, tap)
-        scale = self.feature_scaler(tap, settings.labels_per_class)
-        test_store = self.features.test.store(tap)
+        source, inputs = self.feature_source(settings, pooled_layer)
+        scale = self.feature_scaler(pooled_layer, settings.labels_per_class)
+        test_store = self.features.test.store(pooled_layer)
 
-        def scaled_source(items: Tensor, generator: torch.Generator) -> Rows:
+        def scaled_source(items: Tensor, generator: torch.Generator) -> LazyRows:
             return scale(source(items, generator))
 
         @torch.no_grad()
@@ -188,40 +190,46 @@ class Evaluator:
             history = train_head(head, scaled_source, inputs, score_on_test_images, settings, checkpoint)
         return head, history
 
-    def feature_scaler(self, tap: Tap | None, labels_per_class: int | None) -> Callable[[Rows], Rows]:
-        """Return a function that applies the setting `network.standardise` to the features at a tap.
+    def feature_scaler(
+        self, pooled_layer: PooledLayer | None, labels_per_class: int | None
+    ) -> Callable[[LazyRows], LazyRows]:
+        """Return a function that applies the setting `network.standardise` to the features of a layer.
 
-        It changes nothing for the tap None, because the encoder standardises those features itself.
+        It changes nothing for the default features (None), because the encoder standardises those itself.
         """
-        if tap is None or not self.encoder.settings.network.standardise:
+        if pooled_layer is None or not self.encoder.settings.network.standardise:
             return lambda rows: rows
-        labelled = self.features.labelled(labels_per_class, tap)
-        store = labelled.store(tap)
+        labelled = self.features.labelled(labels_per_class, pooled_layer)
+        store = labelled.store(pooled_layer)
         batches = (store.read(items) for items in labelled.inputs.sample().split(_SCALING_BATCH_SIZE))
-        scaling = overall_scaling(batches, self.encoder.device)
+        scaling = compute_feature_scaling(batches, self.encoder.device)
         return lambda rows: rows._replace(scaling=(scaling["mean"], 1 / scaling["scale"]))
 
-    def feature_source(self, settings: ReadoutSettings, tap: Tap | None = None) -> tuple[FeatureSource, Inputs]:
+    def feature_source(
+        self, settings: ReadoutSettings, pooled_layer: PooledLayer | None = None
+    ) -> tuple[FeatureSource, Inputs]:
         """Return a function that gives the features of training items, and the inputs that those items index.
 
         The features come from a store, unless random augmentation or input dropout changes them in every epoch.
         """
-        inputs = self.train_inputs.few(settings.labels_per_class)
+        inputs = self.train_loader.few(settings.labels_per_class)
         if inputs.fixed and not settings.input_dropout:
-            store = self.features.labelled(settings.labels_per_class, tap, with_views=True).store(tap)
+            store = self.features.labelled(settings.labels_per_class, pooled_layer, with_views=True).store(pooled_layer)
             return (lambda items, generator: store.lazy_rows(items)), inputs
 
-        extract = self.encoder.extractor(tap)
-        in_place = is_memory_bound(settings, self.encoder.outline.width(tap), inputs.device)
+        extract = self.encoder.make_extractor(pooled_layer)
+        in_place = is_memory_bound(settings, self.encoder.summary.feature_count(pooled_layer), inputs.device)
         apply_dropout = dropout_in_place if in_place else dropout
-        self.features.test.store(tap)  # The test features get the memory budget before the preprocessed images.
+        self.features.test.store(
+            pooled_layer
+        )  # The test features get the memory budget before the preprocessed images.
         load_images = self._image_loader(inputs)
 
-        def recompute(items: Tensor, generator: torch.Generator) -> Rows:
+        def recompute(items: Tensor, generator: torch.Generator) -> LazyRows:
             images = load_images(items, generator)
             if settings.input_dropout:
                 images = apply_dropout(images, settings.input_dropout, generator)
-            return Rows(extract(images))
+            return LazyRows(extract(images))
 
         return recompute, inputs
 
@@ -232,23 +240,24 @@ class Evaluator:
         if not inputs.fixed or num_bytes > self.features.allocator.budget:
             return inputs.load
         images = torch.empty(shape, device=inputs.device)
-        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk):
+        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk_size):
             images[items] = inputs.load(items)
         return lambda items, generator: images.index_select(0, items)
 
     # SHIM: from here to the end of the file.
     fit = fit_head
+    tap = pooled_layer
     source = feature_source
     problem = probe_data
     measure = measure_accuracy
     accuracy = test_accuracy
     stores = property(lambda self: self.features.allocator)
-    train = property(lambda self: self.train_inputs)
-    held_out = property(lambda self: self.test_inputs)
+    train = property(lambda self: self.train_loader)
+    held_out = property(lambda self: self.test_loader)
     classes = property(lambda self: self.num_classes)
 
-    def _labelled(self, per_class: int | None, tap: Tap | None) -> Any:  # SHIM
-        return {tap: self.features.labelled(per_class, tap).store(tap)}
+    def _labelled(self, per_class: int | None, pooled_layer: PooledLayer | None) -> Any:  # SHIM
+        return {pooled_layer: self.features.labelled(per_class, pooled_layer).store(pooled_layer)}
 
 
 Readouts = Evaluator  # SHIM

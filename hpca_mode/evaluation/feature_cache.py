@@ -1,7 +1,7 @@
 """The features of the training and test images, each computed when it is first needed and then reused.
 
-A tap says where in the network features are read. The tap None stands for the features that the condition's own
-readout takes.
+A `PooledLayer` says where in the network the features are read. None in its place stands for the default features,
+which the condition's own readout takes.
 """
 
 import time
@@ -10,44 +10,46 @@ from typing import NamedTuple
 
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.evaluation.feature_stores import FeatureStore, StoreAllocator
-from hpca_mode.learners.summary import Tap
+from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.training.encoder import Encoder
 
 
 class ImageSetFeatures:
-    """The features of one set of images, with a store for each tap.
+    """The features of one set of images, with a store for each layer.
 
-    The first pass over the images also computes all of `expected_taps`, so that they need no passes of their own.
+    The first pass over the images also computes all of `expected_layers`, so that they need no passes of their own.
     """
 
     def __init__(
-        self, encoder: Encoder, inputs: Inputs, allocator: StoreAllocator, expected_taps: Sequence[Tap | None]
+        self, encoder: Encoder, inputs: Inputs, allocator: StoreAllocator, expected_layers: Sequence[PooledLayer | None]
     ) -> None:
         self.inputs = inputs
         #: The time spent on computing features so far.
         self.seconds = 0.0
         self._encoder = encoder
         self._allocator = allocator
-        self._expected_taps = expected_taps
-        self._stores: dict[Tap | None, FeatureStore] = {}
+        self._expected_layers = expected_layers
+        self._stores: dict[PooledLayer | None, FeatureStore] = {}
 
-    def is_computed(self, tap: Tap | None) -> bool:
-        """Return whether the features at this tap are already stored."""
-        return tap in self._stores
+    def is_computed(self, pooled_layer: PooledLayer | None) -> bool:
+        """Return whether the features of this layer are already stored."""
+        return pooled_layer in self._stores
 
-    def store(self, tap: Tap | None) -> FeatureStore:
-        """Return the store of the features at this tap, and compute them first if necessary."""
-        if tap not in self._stores:
-            distinct_taps = dict.fromkeys([tap, *self._expected_taps])
-            self._compute([candidate for candidate in distinct_taps if candidate not in self._stores])
-        return self._stores[tap]
+    def store(self, pooled_layer: PooledLayer | None) -> FeatureStore:
+        """Return the store of this layer's features, and compute them first if necessary."""
+        if pooled_layer not in self._stores:
+            candidates = dict.fromkeys([pooled_layer, *self._expected_layers])
+            self._compute([candidate for candidate in candidates if candidate not in self._stores])
+        return self._stores[pooled_layer]
 
-    def _compute(self, taps: list[Tap | None]) -> None:
+    def _compute(self, pooled_layers: list[PooledLayer | None]) -> None:
         start_time = time.perf_counter()
         encoder = self._encoder
-        widths = [encoder.outline.width(tap) for tap in taps]
-        stores = self._allocator.compute(encoder.extractors(taps), self.inputs, widths, encoder.chunk)
-        self._stores.update(zip(taps, stores, strict=True))
+        widths = [encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
+        stores = self._allocator.compute(
+            encoder.make_multi_extractor(pooled_layers), self.inputs, widths, encoder.chunk_size
+        )
+        self._stores.update(zip(pooled_layers, stores, strict=True))
         self.seconds += time.perf_counter() - start_time
 
 
@@ -66,25 +68,25 @@ class FeatureCache:
 
     Args:
         encoder: The frozen network.
-        train_inputs: The labelled training images, with the condition's augmentation.
-        test_inputs: The test images.
+        train_loader: The labelled training images, with the condition's augmentation.
+        test_loader: The test images.
         allocator: Creates the stores. Close it to release their files.
-        expected_taps: The taps that will be asked for. One pass over a set of images computes them all.
+        expected_layers: The layers that will be asked for. One pass over a set of images computes them all.
     """
 
     def __init__(
         self,
         encoder: Encoder,
-        train_inputs: Inputs,
-        test_inputs: Inputs,
+        train_loader: Inputs,
+        test_loader: Inputs,
         allocator: StoreAllocator,
-        expected_taps: Sequence[Tap | None],
+        expected_layers: Sequence[PooledLayer | None],
     ) -> None:
         self.allocator = allocator
-        self.test = ImageSetFeatures(encoder, test_inputs, allocator, expected_taps)
+        self.test = ImageSetFeatures(encoder, test_loader, allocator, expected_layers)
         self._encoder = encoder
-        self._train_inputs = train_inputs
-        self._expected_taps = expected_taps
+        self._train_loader = train_loader
+        self._expected_layers = expected_layers
         self._few_label_allocator = allocator.enter_context(StoreAllocator(0, allocator.dtype, allocator.folder))
         self._train: dict[_TrainSubset, ImageSetFeatures] = {}
 
@@ -93,20 +95,22 @@ class FeatureCache:
         """The time spent on computing the features that are now in the cache."""
         return self.test.seconds + sum(features.seconds for features in self._train.values())
 
-    def labelled(self, labels_per_class: int | None, tap: Tap | None, with_views: bool = False) -> ImageSetFeatures:
+    def labelled(
+        self, labels_per_class: int | None, pooled_layer: PooledLayer | None, with_views: bool = False
+    ) -> ImageSetFeatures:
         """Return the features of the labelled training images.
 
         Args:
             labels_per_class: The number of images of each class, or None for all of them.
-            tap: The tap that the caller is going to read.
+            pooled_layer: The layer that the caller is going to read.
             with_views: Whether the caller needs the augmentation's fixed views too. The result may include them
                 anyway. That does no harm, because the unaugmented images come first in every store.
         """
         augmented = self._train.get(_TrainSubset(labels_per_class, with_views=True))
-        if augmented is not None and augmented.is_computed(tap):
+        if augmented is not None and augmented.is_computed(pooled_layer):
             return augmented
         # Without augmentation the two subsets are the same images, so they share one entry.
-        with_views = self._train_inputs.fixed and (with_views or self._train_inputs.augmentation == "none")
+        with_views = self._train_loader.fixed and (with_views or self._train_loader.augmentation == "none")
         subset = _TrainSubset(labels_per_class, with_views)
         if subset not in self._train:
             self._add(subset)
@@ -118,9 +122,9 @@ class FeatureCache:
             allocator = self._few_label_allocator
             if all(cached.labels_per_class != subset.labels_per_class for cached in self._train):
                 self._drop_few_label_subsets()
-        inputs = self._train_inputs if subset.with_views else self._train_inputs.unaugmented()
+        inputs = self._train_loader if subset.with_views else self._train_loader.unaugmented()
         inputs = inputs.few(subset.labels_per_class)
-        self._train[subset] = ImageSetFeatures(self._encoder, inputs, allocator, self._expected_taps)
+        self._train[subset] = ImageSetFeatures(self._encoder, inputs, allocator, self._expected_layers)
 
     def _drop_few_label_subsets(self) -> None:
         self._few_label_allocator.close()

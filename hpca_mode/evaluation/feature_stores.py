@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.errors import Diverged
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.support import console
 
 
@@ -33,11 +33,11 @@ class MemoryStore:
 
     def read(self, items: Tensor) -> Tensor:
         """Return a float32 copy of the rows with these indices."""
-        return self.lazy_rows(items).written()
+        return self.lazy_rows(items).materialize()
 
-    def lazy_rows(self, items: Tensor) -> Rows:
+    def lazy_rows(self, items: Tensor) -> LazyRows:
         """Return the rows with these indices without copying them, so that a fast path can read them in place."""
-        return Rows(self.table, items)
+        return LazyRows(self.table, items)
 
 
 class DiskStore:
@@ -65,9 +65,9 @@ class DiskStore:
             self._file.readinto(row_bytes.data)  # type: ignore[attr-defined]
         return features.to(items.device).float()
 
-    def lazy_rows(self, items: Tensor) -> Rows:
-        """Return what `read` does, wrapped as `Rows`."""
-        return Rows(self.read(items))
+    def lazy_rows(self, items: Tensor) -> LazyRows:
+        """Return what `read` does, wrapped as `LazyRows`."""
+        return LazyRows(self.read(items))
 
 
 FeatureStore = MemoryStore | DiskStore

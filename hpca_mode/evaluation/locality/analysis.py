@@ -34,7 +34,7 @@ def analyze_locality(name: str, options: dict[str, object], registry: Registry, 
     if not as_learner:
         rule = registry.make_rule(name, options)
         return Locality(find_rule_dependencies(rule, name), shares_weights=None)
-    runtime = Runtime(library=registry)
+    runtime = Runtime(registry=registry)
     settings, shape = resolve_small_trial({"name": name, **options}, runtime)
     experiment = LearnerExperiment(settings, shape, runtime)
     return Locality(experiment.find_dependencies(), shares_weights=experiment.uses_convolution())

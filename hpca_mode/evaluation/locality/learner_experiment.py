@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
 from hpca_mode.evaluation.locality.dependencies import Dependencies
-from hpca_mode.layers.interface import Step
+from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import CPU, Network
 from hpca_mode.support.seeding import global_streams, stream
 from hpca_mode.training.runtime import Runtime
@@ -83,7 +83,7 @@ class LearnerExperiment:
         all_layers = range(len(self._settings.layers))
         for number, views in enumerate(self._batches.clone()):
             with global_streams(number, device=CPU):
-                network.take_batch(list(views), Step(number, labels=visible_labels, layers=all_layers))
+                network.train_step(list(views), StepInfo(number, labels=visible_labels, layers=all_layers))
         return network.weight_matrices()
 
     def _assign_matrices_to_layers(self) -> dict[int, int]:

@@ -17,11 +17,12 @@ import torch
 from torch import Tensor
 
 from hpca_mode.evaluation.locality.dependencies import Dependencies
-from hpca_mode.layers.interface import Step
-from hpca_mode.layers.patches import PatchRows
-from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.layers.interface import StepInfo
+from hpca_mode.layers.patches import PatchMatrix
+from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.base import CPU
-from hpca_mode.rules.base import Equations, Rule, Shape, State
+from hpca_mode.rules.base import Rule
+from hpca_mode.rules.view import LayerEquations, State, WeightShape
 from hpca_mode.support.seeding import global_streams, stream
 
 #: With fewer units, a sparse rule would have one winner, and no unit would learn at the same time as another.
@@ -104,8 +105,8 @@ class _RuleExperiment:
         generator = stream(0, "locality")
         self._randn = partial(torch.randn, generator=generator)
         self._num_inputs = max(rule.views * _NUM_IMAGES, _NUM_UNITS) + _NUM_SPARE_INPUTS
-        self._plasticity = Plasticity(rule, name, 1)
-        self._plasticity.start({None: Shape.of((_NUM_UNITS, self._num_inputs), _NUM_CLASSES)}, generator)
+        self._runner = RuleRunner(rule, name, 1)
+        self._runner.init_state({None: WeightShape((_NUM_UNITS, self._num_inputs), _NUM_CLASSES)}, generator)
 
         patches = self._randn(rule.views, _NUM_IMAGES, self._num_inputs)
         weight = self._randn(_NUM_UNITS, self._num_inputs) / self._num_inputs**0.5
@@ -118,9 +119,9 @@ class _RuleExperiment:
         )
         for step_number in range(_NUM_WARMUP_STEPS):
             self._take_step(self._unclamped, step_number)
-        self._warm_state = {key: tensor.clone() for key, tensor in self._plasticity.of().items()}
+        self._warm_state = {key: tensor.clone() for key, tensor in self._runner.get_state().items()}
 
-        responses = torch.stack([self._plasticity.respond(PatchRows(rows), weight) for rows in patches])
+        responses = torch.stack([self._runner.respond(PatchMatrix(rows), weight) for rows in patches])
         all_units = torch.ones(_NUM_UNITS, dtype=torch.bool)
         self._baseline = replace(self._unclamped, responses=responses, is_clamped=all_units)
 
@@ -209,27 +210,27 @@ class _RuleExperiment:
 
         The second step reveals any dependency that passes through the rule's state.
         """
-        self._plasticity.replace(self._warm_state)
+        self._runner.set_state(self._warm_state)
         return torch.stack([self._take_step(scenario, _NUM_WARMUP_STEPS + step) for step in range(num_steps)])
 
     def _take_step(self, scenario: _Scenario, step_number: int) -> Tensor:
         """Show the scenario to the rule, and return its G. The rule's state advances, but the weights do not."""
 
         def respond(view_index: int, weight: Tensor, state: State) -> Tensor:
-            response = self._plasticity.respond(PatchRows(scenario.patches[view_index]), weight, state=state)
+            response = self._runner.respond(PatchMatrix(scenario.patches[view_index]), weight, state=state)
             # A clamped response keeps the true response's gradient, for rules that are given as a loss.
             clamped_response = scenario.responses[view_index] + (response - response.detach())
             return torch.where(scenario.is_clamped, clamped_response, response)
 
-        step = Step(step_number, labels=scenario.labels)
+        step = StepInfo(step_number, labels=scenario.labels)
         views = []
         for view_index, patches in enumerate(scenario.patches):
             response = respond(view_index, scenario.weight, {})
-            view = self._plasticity.view(
-                patches=PatchRows(patches.clone()),
+            view = self._runner.make_view(
+                PatchMatrix(patches.clone()),
                 response=response.clone,
                 output=response.relu,
-                equations=Equations(partial(respond, view_index), torch.relu),
+                equations=LayerEquations(partial(respond, view_index), torch.relu),
                 step=step,
                 rate=0,
                 images=_NUM_IMAGES,
@@ -237,4 +238,4 @@ class _RuleExperiment:
             )
             views.append(view)
         with global_streams(step_number, device=CPU):
-            return self._plasticity.direction(views, scenario.weight)
+            return self._runner.compute_update(views, scenario.weight)

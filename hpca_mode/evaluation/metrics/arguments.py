@@ -52,7 +52,7 @@ class MeasureArguments:
         """The same layer's features in the condition that `to` names."""
         assert self._other_cache is not None
         layer = self._spec.layer
-        other_depth = self._other_cache.encoder.outline.depth
+        other_depth = self._other_cache.encoder.summary.depth
         if layer is not None and layer > other_depth:
             raise HpcaError(f"layer {layer} cannot be compared with {self._spec.to}, whose last layer is {other_depth}")
         return self._other_cache.features(self._spec)
@@ -77,4 +77,4 @@ class MeasureArguments:
     @property
     def responses(self) -> Callable[[Tensor], Tensor]:
         """A function from any images, as N×C×H×W in [0, 1], to the layer's whole output."""
-        return self._cache.encoder.layer_output(self._cache.layer_number(self._spec))
+        return self._cache.encoder.make_output_reader(self._cache.layer_number(self._spec))

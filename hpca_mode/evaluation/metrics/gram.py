@@ -57,10 +57,8 @@ def squared_singular_values(features: Tensor, centred: bool) -> Tensor:
     They are the eigenvalues of both XXᵀ and XᵀX, so the smaller of the two is used.
     """
     num_images, num_features = features.shape
-    if num_images < num_features:
-        matrix = gram_matrix(features, centred)
-    else:
-        matrix = cross_product(features, features, centred)
+    is_wide = num_images < num_features
+    matrix = gram_matrix(features, centred) if is_wide else cross_product(features, features, centred)
     eigenvalues = torch.linalg.eigvalsh(matrix).flip(0)
     total_square = sum(float(block.square().sum()) for block in column_blocks(features, centred=False))
     return eigenvalues[eigenvalues > _ROUNDING_ERROR * total_square]

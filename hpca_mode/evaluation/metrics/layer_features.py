@@ -9,7 +9,7 @@ from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.data.dataset import Split
 from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.scored_images import ScoredImages
-from hpca_mode.learners.summary import Tap
+from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.training.encoder import Encoder
 
 
@@ -29,12 +29,12 @@ class LayerFeatureCache:
         self.encoder = encoder
         self.split = split
         self._specs = specs
-        #: The keys are pairs of a sample size and a tap.
-        self._features: dict[tuple[int | None, Tap | None], Tensor] = {}
+        #: The keys are pairs of a sample size and a layer.
+        self._features: dict[tuple[int | None, PooledLayer | None], Tensor] = {}
 
     def layer_number(self, spec: EvalSpec) -> int:
         """Return the layer that a measurement reads, counted from 1. By default it is the last."""
-        return spec.layer or self.encoder.outline.depth
+        return spec.layer or self.encoder.summary.depth
 
     def features(self, spec: EvalSpec) -> Tensor:
         """Return the images × features table of a measurement. It is shared, so it must not be changed.
@@ -42,23 +42,28 @@ class LayerFeatureCache:
         Raises:
             Diverged: If any feature is not finite.
         """
-        tap = self._tap(spec)
-        if (spec.images, tap) not in self._features:
+        pooled_layer = self._pooled_layer(spec)
+        if (spec.images, pooled_layer) not in self._features:
             self._features.clear()  # Free the previous pass's tables before the next ones are allocated.
-            other_taps = [self._tap(other) for other in self._specs if other.images == spec.images]
-            self._compute(spec.images, taps=list(dict.fromkeys([tap, *other_taps])))
-        return self._features[spec.images, tap]
+            other_layers = [self._pooled_layer(other) for other in self._specs if other.images == spec.images]
+            self._compute(spec.images, pooled_layers=list(dict.fromkeys([pooled_layer, *other_layers])))
+        return self._features[spec.images, pooled_layer]
 
-    def _tap(self, spec: EvalSpec) -> Tap | None:
-        return self.encoder.outline.tap(self.layer_number(spec), spec.grid)
+    def _pooled_layer(self, spec: EvalSpec) -> PooledLayer | None:
+        return self.encoder.summary.pooled_layer(self.layer_number(spec), spec.grid)
 
-    def _compute(self, sample_size: int | None, taps: list[Tap | None]) -> None:
+    def _compute(self, sample_size: int | None, pooled_layers: list[PooledLayer | None]) -> None:
         images = ScoredImages(self.split, sample_size)
-        read_layers = self.encoder.layer_reader(taps)
-        tables = [torch.empty(len(images.labels), self.encoder.outline.width(tap)) for tap in taps]
+        read_layers = self.encoder.make_layer_reader(pooled_layers)
+        tables = [
+            torch.empty(len(images.labels), self.encoder.summary.feature_count(pooled_layer))
+            for pooled_layer in pooled_layers
+        ]
         for positions, pixels in images.batches():
             for table, features in zip(tables, read_layers(pixels), strict=True):
                 if not features.isfinite().all():
                     raise Diverged("a layer's features are not finite; lower hebbian.rate or network.power")
                 table[positions] = features
-        self._features = {(sample_size, tap): table for tap, table in zip(taps, tables, strict=True)}
+        self._features = {
+            (sample_size, pooled_layer): table for pooled_layer, table in zip(pooled_layers, tables, strict=True)
+        }

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpca_mode.config.builtin_names import is_user_code
 from hpca_mode.config.evaluations import ACCURACY
 from hpca_mode.errors import HpcaError, own_code
 from hpca_mode.evaluation.metrics.arguments import MeasureArguments
@@ -37,15 +38,15 @@ def run_measure(arguments: MeasureArguments, name: str, registry: Registry) -> d
         HpcaError: If a user's measure raises an error, or returns anything but numbers with valid names.
     """
     function, attribute_names = find_measure(name, registry)
-    is_user_code = ":" in name
+    is_user_measure = is_user_code(name)
     call = inspect.signature(function).bind_partial()
     for parameter, attribute in attribute_names.items():
         value = getattr(arguments, attribute)
-        if is_user_code and isinstance(value, Tensor):
+        if is_user_measure and isinstance(value, Tensor):
             value = value.clone()  # Then an in-place operation cannot change what the next measure reads.
         call.arguments[parameter] = value
     with (
-        own_code(f"the measure {name}") if is_user_code else nullcontext(),
+        own_code(f"the measure {name}") if is_user_measure else nullcontext(),
         global_streams(arguments.seed, "measure", device=torch.device("cpu")),
         torch.enable_grad(),
     ):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.fastpaths import compiled
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.rows import LazyRows
 
 #: The number of values per thread whose random bits and mask stay in the processor's cache.
 _CACHED_VALUES = 2**17
@@ -28,7 +28,7 @@ def uses_bit_mask(probability: float, values: Tensor) -> bool:
 def dropout(values: Tensor, probability: float, generator: torch.Generator) -> Tensor:
     """Return a copy in which each value is 0 with this probability, and is otherwise divided by 1 − probability."""
     if uses_bit_mask(probability, values):
-        return Rows(values.flatten(1)).halved(generator).written().view(values.shape)
+        return LazyRows(values.flatten(1)).with_half_dropout(generator).materialize().view(values.shape)
     uniform = torch.rand(values.shape, generator=generator, device=values.device)
     mask = uniform.ge_(probability).div_(1 - probability)
     return mask.mul_(values)
@@ -44,7 +44,7 @@ def dropout_in_place(values: Tensor, probability: float, generator: torch.Genera
     min_kept_draw = dropped_levels - _NUM_LEVELS // 2  # The draws are signed.
     gain = _NUM_LEVELS / (_NUM_LEVELS - dropped_levels)
     bit_generator = np.random.SFC64(int(torch.randint(2**62, (), generator=generator)))
-    if compiled.take("dropout", values):
+    if compiled.try_use("dropout", values):
         state = torch.from_numpy(bit_generator.state["state"]["state"].view(np.int64))
         compiled.TaskArguments(values, values.numel(), state, min_kept_draw, gain).run("dropout", 1)
         return values

@@ -1,6 +1,6 @@
 """A condition's own readout: a small neural classifier on frozen features. head_training.py trains it."""
 
-from typing import Any  # SHIM
+from typing import TYPE_CHECKING, Any  # SHIM
 
 import torch
 from torch import Tensor, nn
@@ -8,9 +8,9 @@ from torch.nn.functional import gelu
 
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place, uses_bit_mask
-from hpca_mode.fastpaths.products import TrainedProduct, product
-from hpca_mode.fastpaths.rows import Rows
-from hpca_mode.layers.population import CPU_IMAGES
+from hpca_mode.fastpaths.products import DifferentiableMatmul, matmul
+from hpca_mode.fastpaths.rows import LazyRows
+from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.support.seeding import stream
 
 #: The modular CNN draws its classifier's initial weights uniformly between 0 and this.
@@ -25,7 +25,7 @@ def is_memory_bound(settings: ReadoutSettings, num_features: int, device: torch.
     That is so for a linear readout with a very large batch, on a CPU. Such a batch is processed in parts that fit in
     the processor's cache, and its dropout is applied in place.
     """
-    is_large = settings.batch_size > CPU_IMAGES and settings.batch_size * num_features >= _MIN_MEMORY_BOUND_VALUES
+    is_large = settings.batch_size > CPU_CHUNK_SIZE and settings.batch_size * num_features >= _MIN_MEMORY_BOUND_VALUES
     return is_large and not settings.hidden and device.type == "cpu"
 
 
@@ -38,10 +38,10 @@ def _make_linear(in_features: int, out_features: int, generator: torch.Generator
     return layer
 
 
-def _apply_linear(layer: nn.Linear, rows: Rows) -> Tensor:
+def _apply_linear(layer: nn.Linear, rows: LazyRows) -> Tensor:
     """Return `layer(rows)`, through a fast path that reads the rows in place where there is one."""
-    multiply = TrainedProduct.apply if torch.is_grad_enabled() else product
-    return multiply(rows.for_products(layer.out_features), layer.weight.T) + layer.bias
+    multiply = DifferentiableMatmul.apply if torch.is_grad_enabled() else matmul
+    return multiply(rows.prepare_for_matmul(layer.out_features), layer.weight.T) + layer.bias
 
 
 class ReadoutHead(nn.Module):
@@ -65,41 +65,44 @@ class ReadoutHead(nn.Module):
                     nn.init.xavier_uniform_(layer.weight, generator=generator)
                     nn.init.zeros_(layer.bias)
 
-    def output_layer_input(self, features: Rows, generator: torch.Generator | None = None) -> Rows:
+    def output_layer_input(self, features: LazyRows, generator: torch.Generator | None = None) -> LazyRows:
         """Apply the hidden layer, if there is one, and then dropout, if a generator is given.
 
         Dropout may overwrite the features.
         """
         rows = features
         if self.hidden is not None:
-            rows = Rows(gelu(_apply_linear(self.hidden, features)))
+            rows = LazyRows(gelu(_apply_linear(self.hidden, features)))
         probability = self.settings.dropout
         if generator is None or not probability:
             return rows
         if is_memory_bound(self.settings, rows.shape[1], rows.table.device):
-            return Rows(dropout_in_place(rows.written(), probability, generator))
+            return LazyRows(dropout_in_place(rows.materialize(), probability, generator))
         if uses_bit_mask(probability, rows.table):
-            return rows.halved(generator)
-        return Rows(dropout(rows.written(), probability, generator))
+            return rows.with_half_dropout(generator)
+        return LazyRows(dropout(rows.materialize(), probability, generator))
 
-    def apply_output_layer(self, rows: Rows) -> Tensor:
+    def apply_output_layer(self, rows: LazyRows) -> Tensor:
         """Return the N×classes logits for the result of `output_layer_input`."""
         return _apply_linear(self.output, rows)
 
-    def forward(self, features: Tensor | Rows) -> Tensor:
+    def forward(self, features: Tensor | LazyRows) -> Tensor:
         """Return the N×classes logits for N×D features."""
-        rows = features if isinstance(features, Rows) else Rows(features)
+        rows = features if isinstance(features, LazyRows) else LazyRows(features)
         return self.apply_output_layer(self.output_layer_input(rows))
 
 
 Head = ReadoutHead  # SHIM
+if TYPE_CHECKING:  # SHIM
+    from hpca_mode.evaluation.readouts.head_training import ReadoutHistory as History  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:  # SHIM
     from hpca_mode.evaluation.readouts import head_training as t
     from hpca_mode.evaluation.readouts import schedules as s
 
-    old = {"train_epoch": t.train_epoch, "train_batch": t.train_batch, "_state": t.training_state}
+    old: dict[str, Any] = {"train_epoch": t.train_epoch, "train_batch": t.train_batch, "_state": t.training_state}
+    old |= {"History": t.ReadoutHistory}
     old |= {"rate_at": s.learning_rate, "switch_epoch": s.sgd_switch_epoch}
     if name not in old:
         raise AttributeError(name)

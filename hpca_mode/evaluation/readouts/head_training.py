@@ -20,9 +20,9 @@ from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
 from hpca_mode.evaluation.readouts.schedules import learning_rate, sgd_switch_epoch
-from hpca_mode.fastpaths.readout import ReadoutStep, suits
-from hpca_mode.fastpaths.rows import Rows
-from hpca_mode.layers.population import CPU_IMAGES
+from hpca_mode.fastpaths.readout import FusedReadoutStep, try_use
+from hpca_mode.fastpaths.rows import LazyRows
+from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.support import console
 from hpca_mode.support.seeding import stream
 from hpca_mode.support.tensors import moments_of, restore_moments
@@ -30,7 +30,7 @@ from hpca_mode.training.checkpoint import Checkpoint
 
 #: A function from the indices of training items, and a generator for their augmentation, to their features. The
 #: caller may overwrite the tensor that it makes from the rows.
-FeatureSource = Callable[[Tensor, torch.Generator], Rows]
+FeatureSource = Callable[[Tensor, torch.Generator], LazyRows]
 
 #: The test accuracy is measured after about this many of the epochs.
 _NUM_TEST_SCORES = 10
@@ -92,7 +92,7 @@ def train_head(
             history.train_accuracy.append(train_accuracy)
             history.accuracy.append(score() if _is_scored(epoch, settings.epochs) else None)
             history.seconds += time.perf_counter() - start_time
-            checkpoint.offer(partial(training_state, head, optimizer), {"history": vars(history)})
+            checkpoint.save_if_due(partial(training_state, head, optimizer), {"history": vars(history)})
     return history
 
 
@@ -148,12 +148,12 @@ def train_epoch(
     order = inputs.epoch("readout", epoch, drop_to=batch_size if settings.drop_last else 1)
     labels = inputs.labels_of(order)
     generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
-    part_size = CPU_IMAGES if is_memory_bound(settings, head.output.in_features, inputs.device) else batch_size
+    part_size = CPU_CHUNK_SIZE if is_memory_bound(settings, head.output.in_features, inputs.device) else batch_size
     # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
     # reusing the large ones that were freed around it, and the heap would grow by gigabytes.
     logits = torch.empty(len(order), head.output.out_features, device=inputs.device)
 
-    def read(items: Tensor) -> Rows:
+    def read(items: Tensor) -> LazyRows:
         return head.output_layer_input(source(items, generator), generator)
 
     batches = zip(order.split(batch_size), labels.split(batch_size), logits.split(batch_size), strict=True)
@@ -169,7 +169,7 @@ def train_epoch(
 def train_batch(
     head: ReadoutHead,
     optimizer: torch.optim.Optimizer,
-    read: Callable[[Tensor], Rows],
+    read: Callable[[Tensor], LazyRows],
     items: Tensor,
     labels: Tensor,
     out_logits: Tensor,
@@ -193,12 +193,12 @@ def train_batch(
         part = slice(start, start + part_size)
         rows = read(items[part])
         if start == 0:
-            if head.hidden is None and suits(rows, head.output, optimizer):
-                fused_step = ReadoutStep(head.output, optimizer, batch_size, smoothing, _MIN_RELATIVE_LOGIT)
+            if head.hidden is None and try_use(rows, head.output, optimizer):
+                fused_step = FusedReadoutStep(head.output, optimizer, batch_size, smoothing, _MIN_RELATIVE_LOGIT)
             else:
                 optimizer.zero_grad()
         if fused_step is not None:
-            fused_step.add(rows, labels[part], out_logits[part])  # With the last part, it also updates the weights.
+            fused_step.add_part(rows, labels[part], out_logits[part])  # The last part also updates the weights.
         else:
             logits = head.apply_output_layer(rows)
             detached_logits = out_logits[part].copy_(logits.detach())

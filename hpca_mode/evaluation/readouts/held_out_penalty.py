@@ -20,6 +20,7 @@ from hpca_mode.data.inputs import few_of_each_class
 from hpca_mode.errors import Diverged, HpcaError
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.ridge.fitting import select_penalty_on_test_images
+from hpca_mode.training.callbacks import Snapshots
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
@@ -68,7 +69,7 @@ class HeldOutPenaltySelector:
             return None
         runtime = replace(self.runtime, feature_bytes=evaluator.features.allocator.budget)
         with Evaluator(snapshot, data, self.seed, runtime) as copy_evaluator:
-            held_out_labels = copy_evaluator.test_inputs.labels
+            held_out_labels = copy_evaluator.test_loader.labels
             return select_penalty_on_test_images(copy_evaluator.probe_data(spec), held_out_labels, balanced, classes)
 
     @cached_property
@@ -90,15 +91,15 @@ class HeldOutPenaltySelector:
 
     @cached_property
     def _snapshots(self) -> dict[float, Encoder]:
-        """The copy's encoder after each share of its training. It is empty if the copy diverges."""
+        """The copy's encoder after each fraction of its training. It is empty if the copy diverges."""
         assert self._held_out_data is not None
-        early_shares = {spec.at for spec in self.specs if spec.readout == "ridge" and spec.at and spec.at < 1}
+        early_fractions = {spec.at for spec in self.specs if spec.readout == "ridge" and spec.at and spec.at < 1}
         # A resumed copy would miss the early snapshots, so a copy that takes any has no checkpoint.
-        checkpoint = Checkpoint(None if early_shares else self.checkpoint_path)
+        checkpoint = Checkpoint(None if early_fractions else self.checkpoint_path)
         trainer = Trainer(self.settings, self._held_out_data.train, self.seed, self.runtime, len(self.data.classes))
         snapshots: dict[float, Encoder] = {}
         try:
-            trainer.run(checkpoint, shares=[*early_shares, 1.0], show=snapshots.__setitem__)
+            trainer.run(checkpoint, callbacks=[Snapshots([*early_fractions, 1.0], on_snapshot=snapshots.__setitem__)])
         except Diverged:
             return {}
         return snapshots
@@ -110,7 +111,7 @@ class HeldOutPenaltySelector:
         Training that changes only a classifier on top of those features does not count.
         """
         trained = evaluator.encoder
-        trial = replace(trained.learner.setup.trial, condition="", seed=self.seed)
+        trial = replace(trained.learner.context.trial, condition="", seed=self.seed)
         network = self.runtime.build(self.settings, trained.shape, trial, len(self.data.classes))
         # The new network takes the trained one's other state, such as its normalisation statistics.
         initial_weights = [weight.clone() for weight in network.live_weights()]
@@ -119,9 +120,11 @@ class HeldOutPenaltySelector:
             weight.copy_(initial_weight)
         untrained = replace(trained, learner=network)
 
-        inputs = evaluator.train_inputs.unaugmented()
+        inputs = evaluator.train_loader.unaugmented()
         images = inputs.load(inputs.sample()[:_NUM_COMPARED_IMAGES])
-        tap = evaluator.tap(spec)
-        return not torch.equal(trained.extractor(tap)(images), untrained.extractor(tap)(images))
+        pooled_layer = evaluator.pooled_layer(spec)
+        return not torch.equal(
+            trained.make_extractor(pooled_layer)(images), untrained.make_extractor(pooled_layer)(images)
+        )
 
     penalty = __call__  # SHIM

@@ -11,7 +11,7 @@ from torch import Tensor
 from hpca_mode.data.preprocessing import moments
 from hpca_mode.evaluation.feature_stores import FeatureStore
 from hpca_mode.evaluation.readouts.classifier import Classifier
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.rows import LazyRows
 
 #: The number of images that are read at once to estimate the features' means and variances.
 _CPU_BATCH_SIZE = 64
@@ -109,7 +109,7 @@ class ProbeData:
         """Return a new tensor with the standardised features of these training images."""
         return self.standardise_(self.train_store.read(self._to_store_rows(items)))
 
-    def lazy_train_features(self, items: Tensor) -> Rows:
+    def lazy_train_features(self, items: Tensor) -> LazyRows:
         """Return the same values as `train_features`, in a form that a fast path can read without copying them."""
         return self.train_store.lazy_rows(self._to_store_rows(items))._replace(scaling=self._mean_and_gain)
 

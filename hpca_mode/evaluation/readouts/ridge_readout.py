@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from hpca_mode.config.evaluations import GRID, EvalSpec
+from hpca_mode.config.evaluations import DEFAULT_GRID, EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.classifier import Classifier
@@ -22,7 +22,7 @@ class VerdictPredictions(NamedTuple):
     #: The predicted class of each test image.
     predictions: Tensor
     penalty: float
-    #: The layer that was read, counted from 1, or None for the usual features.
+    #: The layer that was read, counted from 1, or None for the default features.
     layer: int | None
     #: The number of classes that were left out of the fit because they have no test image.
     unscored_classes: int
@@ -40,10 +40,10 @@ def fit_verdict_readout(evaluator: Evaluator, labels_per_class: int | None) -> V
     It reads the last layer that has more features than there are classes. A class without test images is left out:
     it would weigh as much as any other, and predicting it could only be a mistake.
     """
-    layer = evaluator.encoder.outline.verdict_layer(evaluator.num_classes, GRID)
+    layer = evaluator.encoder.summary.verdict_layer(evaluator.num_classes, DEFAULT_GRID)
     spec = EvalSpec(evaluation="verdict", layer=layer, labels_per_class=labels_per_class)
-    train_classes = evaluator.train_inputs.labels.unique()
-    test_classes = evaluator.test_inputs.labels.unique()
+    train_classes = evaluator.train_loader.labels.unique()
+    test_classes = evaluator.test_loader.labels.unique()
     classes = test_classes if 1 < len(test_classes) < len(train_classes) else None
     with arithmetic("float32", evaluator.encoder.device), console.task("Ridge", None):
         penalty = _preselect_penalty(evaluator, spec, balanced=True, classes=classes)

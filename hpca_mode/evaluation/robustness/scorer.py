@@ -15,7 +15,7 @@ from hpca_mode.evaluation.robustness.attack import pgd_attack
 from hpca_mode.evaluation.robustness.corruptions import CORRUPTIONS
 from hpca_mode.evaluation.robustness.gradients import UnusableGradient, check_gradient
 from hpca_mode.evaluation.scored_images import ScoredImages
-from hpca_mode.learners.summary import Tap
+from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.support.seeding import stream
 from hpca_mode.training.encoder import Encoder
 
@@ -27,13 +27,13 @@ _NUM_CHECKED_IMAGES = 32
 
 @dataclass
 class RobustnessScorer:
-    """An encoder, a classifier that reads its features at `tap`, and the images to corrupt or attack.
+    """An encoder, a classifier that reads its features at `pooled_layer`, and the images to corrupt or attack.
 
     The random draws depend only on the seed, so a condition and its controls get the same noise and the same starts.
     """
 
     encoder: Encoder
-    tap: Tap | None
+    pooled_layer: PooledLayer | None
     classifier: Classifier
     images: ScoredImages
     seed: int
@@ -58,11 +58,11 @@ class RobustnessScorer:
     @torch.no_grad()
     def _correct_when_corrupted(self, name: str, strength: float) -> Tensor:
         corrupt = CORRUPTIONS[name]
-        extract = self.encoder.extractor(self.tap)
+        extract = self.encoder.make_extractor(self.pooled_layer)
         generator = stream(self.seed, "corruption", name)
         predictions = torch.empty_like(self.images.labels)
         for positions, pixels in self.images.batches():
-            features = extract(self.encoder.prepare(corrupt(pixels, strength, generator)))
+            features = extract(self.encoder.preprocess(corrupt(pixels, strength, generator)))
             predictions[positions] = self.classifier.scores(features).argmax(1).cpu()
         return predictions == self.images.labels
 
@@ -74,7 +74,7 @@ class RobustnessScorer:
         Raises:
             UnusableGradient: If the model has no gradient, or a wrong one.
         """
-        extract = self.encoder.differentiable(self.tap)
+        extract = self.encoder.make_differentiable_extractor(self.pooled_layer)
 
         def model(pixels: Tensor) -> Tensor:
             # The classifier may overwrite its input, which the backward pass still needs.
@@ -100,7 +100,7 @@ class RobustnessScorer:
             # Every image gets a start, attacked or not, so that the draws do not depend on the model.
             starts = 2 * torch.rand(pixels.shape, generator=generator) - 1
             to_attack = correct_when_clean[positions].nonzero().squeeze(1)
-            for part in to_attack.split(self.encoder.chunk):
+            for part in to_attack.split(self.encoder.chunk_size):
                 withstood, had_gradient = pgd_attack(
                     model, pixels[part].to(device), labels[part].to(device), radius, starts[part].to(device)
                 )
@@ -121,4 +121,4 @@ class RobustnessScorer:
         images = torch.cat([pixels[is_sampled[positions]] for positions, pixels in self.images.batches()])
         signs = 2.0 * torch.randint(2, images.shape, generator=generator) - 1
         device = self.encoder.device
-        check_gradient(model, images.to(device), signs.to(device), radius, batch_size=self.encoder.chunk)
+        check_gradient(model, images.to(device), signs.to(device), radius, batch_size=self.encoder.chunk_size)

@@ -6,7 +6,7 @@ from torch import Tensor
 from hpca_mode.evaluation.readouts.ridge.regression import MANY_CLASSES_BATCH_SIZE, Regression
 from hpca_mode.evaluation.readouts.ridge.spectrum import Spectrum
 from hpca_mode.evaluation.readouts.ridge.validation import ValidationSet
-from hpca_mode.fastpaths.products import product
+from hpca_mode.fastpaths.products import matmul
 
 
 class DirectSolver:
@@ -39,10 +39,10 @@ def _decompose_covariance(regression: Regression) -> Spectrum:
     for start in range(0, regression.num_images, MANY_CLASSES_BATCH_SIZE):
         batch = slice(start, start + MANY_CLASSES_BATCH_SIZE)
         features = regression.weighted_features(batch)
-        covariance += product(features.T, features).cpu()
+        covariance += matmul(features.T, features).cpu()
         _add_class_sums(cross_covariance, features, regression, batch)  # X is centred, so Y needs no centring.
     eigenvalues, eigenvectors = _eigendecompose(covariance)
-    return Spectrum(None, eigenvalues, eigenvectors, product(cross_covariance, eigenvectors))
+    return Spectrum(None, eigenvalues, eigenvectors, matmul(cross_covariance, eigenvectors))
 
 
 def _decompose_gram_matrix(regression: Regression) -> Spectrum:
@@ -51,7 +51,7 @@ def _decompose_gram_matrix(regression: Regression) -> Spectrum:
     This is the same solution as the covariance gives, because (AᵀA + λI)⁻¹ Aᵀ = Aᵀ (AAᵀ + λI)⁻¹.
     """
     features = regression.weighted_features()
-    eigenvalues, eigenvectors = _eigendecompose(product(features, features.T).cpu().double())
+    eigenvalues, eigenvectors = _eigendecompose(matmul(features, features.T).cpu().double())
     projected_targets = torch.zeros(regression.data.num_classes, regression.num_images)
     _add_class_sums(projected_targets, eigenvectors, regression, slice(None))
     projected_targets -= regression.label_mean.cpu().outer(projected_targets.sum(0))  # This centres the labels.

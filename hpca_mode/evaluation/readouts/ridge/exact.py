@@ -5,7 +5,7 @@ from torch import Tensor
 
 from hpca_mode.evaluation.readouts.ridge.regression import Regression
 from hpca_mode.evaluation.readouts.ridge.validation import PENALTIES
-from hpca_mode.fastpaths.products import product
+from hpca_mode.fastpaths.products import matmul
 
 
 class ExactSolver:
@@ -22,7 +22,7 @@ class ExactSolver:
     def __init__(self, regression: Regression) -> None:
         self._subjects = regression.data.validation_subjects
         self._features = regression.weighted_features()
-        gram_matrix = product(self._features, self._features.T).cpu().double()
+        gram_matrix = matmul(self._features, self._features.T).cpu().double()
         self._eigenvalues, self._eigenvectors = torch.linalg.eigh(gram_matrix)
         root_weights = regression.sample_weights.sqrt().unsqueeze(1)
         targets = (regression.centred_targets(regression.labels) * root_weights).cpu().double()
@@ -42,7 +42,7 @@ class ExactSolver:
     def solve(self, penalty: float) -> Tensor:
         """Return the C×D solution Wᵀ."""
         image_coefficients = self._residuals(penalty) / penalty
-        return product(image_coefficients.float().to(self._features.device).T, self._features)
+        return matmul(image_coefficients.float().to(self._features.device).T, self._features)
 
     def select_penalty_by_leave_one_out(self) -> float:
         """Return the penalty with the least squared error when each image, or each subject, is left out in turn."""

@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from hpca_mode.evaluation.readouts.ridge.regression import MIN_DIRECTIONS_PER_PASS, Regression
 from hpca_mode.evaluation.readouts.ridge.spectrum import Spectrum
 from hpca_mode.evaluation.readouts.ridge.validation import PENALTIES, ValidationSet
-from hpca_mode.fastpaths.products import product
+from hpca_mode.fastpaths.products import matmul
 from hpca_mode.support.seeding import stream
 
 #: The iteration stops once the loss can fall by no more than this share of what it has fallen already.
@@ -108,7 +108,7 @@ class LanczosSolver:
 
     def _decompose(self) -> Spectrum:
         eigenvalues, eigenvectors = torch.linalg.eigh(self._projected_covariance)
-        projected_targets = product(self._cross_covariance, self._basis.T).cpu().double() @ eigenvectors
+        projected_targets = matmul(self._cross_covariance, self._basis.T).cpu().double() @ eigenvectors
         return Spectrum(self._basis, eigenvalues.clamp_min(0), eigenvectors, projected_targets)
 
     def _grow_basis(self) -> None:
@@ -125,7 +125,7 @@ class LanczosSolver:
         block_times_covariance = self._regression.multiply_by_covariance(block)
         self._next_block = self._remove_basis(block_times_covariance)
         self._projected_covariance = pad(self._projected_covariance, (0, len(block), 0, len(block)))
-        self._projected_covariance[old_size:] = product(block_times_covariance, self._basis.T).cpu().double()
+        self._projected_covariance[old_size:] = matmul(block_times_covariance, self._basis.T).cpu().double()
 
     def _orthonormalise(self, block: Tensor) -> Tensor:
         """Return as many orthonormal rows as the block has, which span it and are orthogonal to the basis."""
@@ -139,4 +139,4 @@ class LanczosSolver:
 
     def _remove_basis(self, directions: Tensor) -> Tensor:
         """Return the part of each direction that is orthogonal to the basis."""
-        return directions - product(product(directions, self._basis.T), self._basis)
+        return directions - matmul(matmul(directions, self._basis.T), self._basis)

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
-from hpca_mode.fastpaths.products import product
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.products import matmul
+from hpca_mode.fastpaths.rows import LazyRows
 
 #: With more classes than this, no table of all images × classes is ever held in memory.
 MAX_FEW_CLASSES = 128
@@ -66,19 +66,19 @@ class Regression:
             self.batch_size = max(_MIN_BATCH_SIZE, batch_values // data.num_features)
         self.feature_mean = torch.zeros(data.num_features, device=self.device)
         for features, weights, _ in self._batches():
-            self.feature_mean += product(weights.unsqueeze(0), features)[0]
+            self.feature_mean += matmul(weights.unsqueeze(0), features)[0]
 
     @property
     def num_images(self) -> int:
         """N, the number of images to fit."""
         return len(self.items)
 
-    def _batches(self) -> Iterator[tuple[Tensor | Rows, Tensor, Tensor]]:
+    def _batches(self) -> Iterator[tuple[Tensor | LazyRows, Tensor, Tensor]]:
         """Yield each batch's standardised features, which are not centred, with its sample weights and labels."""
         for start in range(0, self.num_images, self.batch_size):
             batch = slice(start, start + self.batch_size)
             features = self.data.lazy_train_features(self.items[batch])
-            yield features.for_products(MIN_DIRECTIONS_PER_PASS), self.sample_weights[batch], self.labels[batch]
+            yield features.prepare_for_matmul(MIN_DIRECTIONS_PER_PASS), self.sample_weights[batch], self.labels[batch]
 
     def centred_targets(self, labels: Tensor) -> Tensor:
         """Return the rows of Y for images with these labels."""
@@ -93,7 +93,7 @@ class Regression:
         """Return YᵀwX, which is C×D. The features need no centring, because the weighted sum of Y is 0."""
         total = self.feature_mean.new_zeros(self.data.num_classes, self.data.num_features)
         for features, weights, labels in self._batches():
-            total += product(self.centred_targets(labels).T * weights, features)
+            total += matmul(self.centred_targets(labels).T * weights, features)
         return total
 
     def multiply_by_covariance(self, directions: Tensor) -> Tensor:
@@ -105,10 +105,10 @@ class Regression:
         mean_projection = directions @ self.feature_mean
         directions = directions.contiguous()
         for features, weights, _ in self._batches():
-            projections = product(features, directions.T).sub_(mean_projection)
-            total += product(projections.T * weights, features)
+            projections = matmul(features, directions.T).sub_(mean_projection)
+            total += matmul(projections.T * weights, features)
         return total
 
-    def project(self, features: Tensor | Rows, directions: Tensor) -> Tensor:
+    def project(self, features: Tensor | LazyRows, directions: Tensor) -> Tensor:
         """Centre M×D standardised features, and return their M×K products with K×D directions."""
-        return product(features, directions.T) - directions @ self.feature_mean
+        return matmul(features, directions.T) - directions @ self.feature_mean

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from hpca_mode.evaluation.readouts.ridge.regression import MANY_CLASSES_BATCH_SIZE, Regression
 from hpca_mode.evaluation.readouts.ridge.validation import PENALTIES, ValidationSet
-from hpca_mode.fastpaths.products import product
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.products import matmul
+from hpca_mode.fastpaths.rows import LazyRows
 
 
 class Spectrum(NamedTuple):
@@ -33,12 +33,12 @@ class Spectrum(NamedTuple):
     def basis_coefficients(self, penalty: float) -> Tensor:
         """Return the solution as C×K coefficients of the basis's rows."""
         denominators = (self.eigenvalues + penalty).to(self.projected_targets.dtype)
-        return product(self.projected_targets / denominators, self.eigenvectors.T)
+        return matmul(self.projected_targets / denominators, self.eigenvectors.T)
 
     def solve(self, penalty: float, device: torch.device) -> Tensor:
         """Return the C×D solution Wᵀ."""
         coefficients = self.basis_coefficients(penalty).float().to(device)
-        return coefficients if self.basis is None else product(coefficients, self.basis)
+        return coefficients if self.basis is None else matmul(coefficients, self.basis)
 
     def select_penalty(self, regression: Regression, validation: ValidationSet) -> float:
         """Return the penalty with the least squared error on the validation images.
@@ -62,19 +62,19 @@ class Spectrum(NamedTuple):
         for start in range(0, len(validation.items), MANY_CLASSES_BATCH_SIZE):
             batch = slice(start, start + MANY_CLASSES_BATCH_SIZE)
             coordinates = self._to_basis(validation.read(validation.items[batch]), regression.feature_mean)
-            projections = product(coordinates.cpu(), eigenvectors)
+            projections = matmul(coordinates.cpu(), eigenvectors)
             weighted_projections = projections * all_weights[batch].unsqueeze(1)
-            quadratic_term += product(weighted_projections.T, projections)
+            quadratic_term += matmul(weighted_projections.T, projections)
             # An image's row of YP is its class's row of P, minus the mean of those rows.
             linear_term += (weighted_projections * (projected_targets[all_labels[batch]] - mean_target)).sum(0)
-        quadratic_term *= product(projected_targets.T, projected_targets)
+        quadratic_term *= matmul(projected_targets.T, projected_targets)
         gains = 1 / (self.eigenvalues + PENALTIES.unsqueeze(1))
         errors = ((gains.float() @ quadratic_term - 2 * linear_term) * gains).sum(1)
         return float(PENALTIES[errors.argmin()])
 
-    def _to_basis(self, features: Tensor | Rows, feature_mean: Tensor) -> Tensor:
+    def _to_basis(self, features: Tensor | LazyRows, feature_mean: Tensor) -> Tensor:
         """Return X Bᵀ for a batch of standardised features."""
-        if isinstance(features, Rows):
-            features = features.written()
+        if isinstance(features, LazyRows):
+            features = features.materialize()
         features = features - feature_mean
-        return features if self.basis is None else product(features, self.basis.T)
+        return features if self.basis is None else matmul(features, self.basis.T)

@@ -10,7 +10,7 @@ from torch import Tensor
 from hpca_mode.data.inputs import stratified_order
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
 from hpca_mode.evaluation.readouts.ridge.regression import Regression
-from hpca_mode.fastpaths.rows import Rows
+from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.support.seeding import stream
 
 #: From 0.001 to 1,000, in steps of half a decade.
@@ -25,7 +25,7 @@ class ValidationSet(NamedTuple):
     """Images that choose the penalty, and take no part in the fit."""
 
     #: A function from some of `items` to their standardised features.
-    read: Callable[[Tensor], Tensor | Rows]
+    read: Callable[[Tensor], Tensor | LazyRows]
     items: Tensor
     labels: Tensor
     sample_weights: Tensor
