@@ -11,7 +11,7 @@ import torch
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND, is_user_code
-from hpca_mode.data.load_options import reading_from
+from hpca_mode.data.load_options import parse_load_options
 from hpca_mode.errors import HpcaError
 from hpca_mode.evaluation.checks import (
     FirstStateCheckpoint,
@@ -120,7 +120,7 @@ def _run_with_controls(condition: dict[str, Any], shape: Shape, registry: Regist
         request = Request(
             study={"conditions": {"checked": condition | {"readout.epochs": 1}}},
             data=str(data_path),
-            load_options=reading_from(channels="first"),
+            load_options=parse_load_options(channels="first"),
             backend="builtin",
             device="cpu",
             out=Path(temporary, "run"),

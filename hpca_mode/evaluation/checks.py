@@ -17,7 +17,7 @@ from hpca_mode.config.builtin_names import UPPER_BOUND
 from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.dataset import Split
+from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError, OwnCodeFault
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import Network

@@ -12,7 +12,7 @@ from hpca_mode.config.builtin_names import READOUTS
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.loader import ImageLoader
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.feature_cache import FeatureCache
 from hpca_mode.evaluation.feature_stores import StoreAllocator
@@ -106,7 +106,7 @@ class Evaluator:
 
     @cached_property
     def _test_items(self) -> Tensor:
-        return torch.arange(self.test_loader.items, device=self.encoder.device)
+        return torch.arange(self.test_loader.num_items, device=self.encoder.device)
 
     def pooled_layer(self, spec: EvalSpec) -> PooledLayer | None:
         """Return where in the network a measurement reads its features, or None for the default features."""
@@ -150,16 +150,16 @@ class Evaluator:
         """Return the training and test features at the measurement's layer, with its number of labels per class."""
         pooled_layer = self.pooled_layer(spec)
         labelled = self.features.labelled(spec.labels_per_class, pooled_layer)
-        split = labelled.inputs.split
-        rows = labelled.inputs.rows.cpu()
+        split = labelled.loader.split
+        rows = labelled.loader.rows.cpu()
         return ProbeData(
             train_store=labelled.store(pooled_layer),
-            labels=labelled.inputs.labels.to(self.encoder.device),
+            labels=labelled.loader.labels.to(self.encoder.device),
             test_store=self.features.test.store(pooled_layer),
-            num_test_images=self.test_loader.count,
+            num_test_images=self.test_loader.num_images,
             num_classes=self.num_classes,
             seed=self.seed,
-            duplicate_ids=torch.from_numpy(split.groups)[rows],
+            duplicate_ids=torch.from_numpy(split.duplicate_groups)[rows],
             subject_ids=None if split.subjects is None else torch.from_numpy(split.clusters)[rows],
         )
 
@@ -172,7 +172,7 @@ class Evaluator:
             encoder.device
         )
         # Stored training features are read in every epoch, so they get the memory budget before the test features.
-        source, inputs = self.feature_source(settings, pooled_layer)
+        source, loader = self.feature_source(settings, pooled_layer)
         scale = self.feature_scaler(pooled_layer, settings.labels_per_class)
         test_store = self.features.test.store(pooled_layer)
 
@@ -187,7 +187,7 @@ class Evaluator:
             return self.test_accuracy(predictions)
 
         with arithmetic(of_readout(encoder.precision), encoder.device), torch.enable_grad():
-            history = train_head(head, scaled_source, inputs, score_on_test_images, settings, checkpoint)
+            history = train_head(head, scaled_source, loader, score_on_test_images, settings, checkpoint)
         return head, history
 
     def feature_scaler(
@@ -201,29 +201,29 @@ class Evaluator:
             return lambda rows: rows
         labelled = self.features.labelled(labels_per_class, pooled_layer)
         store = labelled.store(pooled_layer)
-        batches = (store.read(items) for items in labelled.inputs.sample().split(_SCALING_BATCH_SIZE))
+        batches = (store.read(items) for items in labelled.loader.sample_for_statistics().split(_SCALING_BATCH_SIZE))
         scaling = compute_feature_scaling(batches, self.encoder.device)
         return lambda rows: rows._replace(scaling=(scaling["mean"], 1 / scaling["scale"]))
 
     def feature_source(
         self, settings: ReadoutSettings, pooled_layer: PooledLayer | None = None
-    ) -> tuple[FeatureSource, Inputs]:
-        """Return a function that gives the features of training items, and the inputs that those items index.
+    ) -> tuple[FeatureSource, ImageLoader]:
+        """Return a function that gives the features of training items, and the loader that those items index.
 
         The features come from a store, unless random augmentation or input dropout changes them in every epoch.
         """
-        inputs = self.train_loader.few(settings.labels_per_class)
-        if inputs.fixed and not settings.input_dropout:
+        loader = self.train_loader.limit_per_class(settings.labels_per_class)
+        if loader.has_fixed_views and not settings.input_dropout:
             store = self.features.labelled(settings.labels_per_class, pooled_layer, with_views=True).store(pooled_layer)
-            return (lambda items, generator: store.lazy_rows(items)), inputs
+            return (lambda items, generator: store.lazy_rows(items)), loader
 
         extract = self.encoder.make_extractor(pooled_layer)
-        in_place = is_memory_bound(settings, self.encoder.summary.feature_count(pooled_layer), inputs.device)
+        in_place = is_memory_bound(settings, self.encoder.summary.feature_count(pooled_layer), loader.device)
         apply_dropout = dropout_in_place if in_place else dropout
         self.features.test.store(
             pooled_layer
         )  # The test features get the memory budget before the preprocessed images.
-        load_images = self._image_loader(inputs)
+        load_images = self._image_loader(loader)
 
         def recompute(items: Tensor, generator: torch.Generator) -> LazyRows:
             images = load_images(items, generator)
@@ -231,17 +231,17 @@ class Evaluator:
                 images = apply_dropout(images, settings.input_dropout, generator)
             return LazyRows(extract(images))
 
-        return recompute, inputs
+        return recompute, loader
 
-    def _image_loader(self, inputs: Inputs) -> Callable[[Tensor, torch.Generator], Tensor]:
+    def _image_loader(self, loader: ImageLoader) -> Callable[[Tensor, torch.Generator], Tensor]:
         """Return a function that loads items. Fixed views are preprocessed once for all epochs, if they fit."""
-        shape = (inputs.items, *self.encoder.shape)
+        shape = (loader.num_items, *self.encoder.shape)
         num_bytes = torch.float32.itemsize * prod(shape)
-        if not inputs.fixed or num_bytes > self.features.allocator.budget:
-            return inputs.load
-        images = torch.empty(shape, device=inputs.device)
-        for items in torch.arange(inputs.items, device=inputs.device).split(self.encoder.chunk_size):
-            images[items] = inputs.load(items)
+        if not loader.has_fixed_views or num_bytes > self.features.allocator.budget:
+            return loader.load
+        images = torch.empty(shape, device=loader.device)
+        for items in torch.arange(loader.num_items, device=loader.device).split(self.encoder.chunk_size):
+            images[items] = loader.load(items)
         return lambda items, generator: images.index_select(0, items)
 
     # SHIM: from here to the end of the file.

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.loader import ImageLoader
 from hpca_mode.evaluation.feature_stores import FeatureStore, StoreAllocator
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.training.encoder import Encoder
@@ -21,9 +21,13 @@ class ImageSetFeatures:
     """
 
     def __init__(
-        self, encoder: Encoder, inputs: Inputs, allocator: StoreAllocator, expected_layers: Sequence[PooledLayer | None]
+        self,
+        encoder: Encoder,
+        loader: ImageLoader,
+        allocator: StoreAllocator,
+        expected_layers: Sequence[PooledLayer | None],
     ) -> None:
-        self.inputs = inputs
+        self.loader = loader
         #: The time spent on computing features so far.
         self.seconds = 0.0
         self._encoder = encoder
@@ -47,7 +51,7 @@ class ImageSetFeatures:
         encoder = self._encoder
         widths = [encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
         stores = self._allocator.compute(
-            encoder.make_multi_extractor(pooled_layers), self.inputs, widths, encoder.chunk_size
+            encoder.make_multi_extractor(pooled_layers), self.loader, widths, encoder.chunk_size
         )
         self._stores.update(zip(pooled_layers, stores, strict=True))
         self.seconds += time.perf_counter() - start_time
@@ -77,8 +81,8 @@ class FeatureCache:
     def __init__(
         self,
         encoder: Encoder,
-        train_loader: Inputs,
-        test_loader: Inputs,
+        train_loader: ImageLoader,
+        test_loader: ImageLoader,
         allocator: StoreAllocator,
         expected_layers: Sequence[PooledLayer | None],
     ) -> None:
@@ -110,7 +114,7 @@ class FeatureCache:
         if augmented is not None and augmented.is_computed(pooled_layer):
             return augmented
         # Without augmentation the two subsets are the same images, so they share one entry.
-        with_views = self._train_loader.fixed and (with_views or self._train_loader.augmentation == "none")
+        with_views = self._train_loader.has_fixed_views and (with_views or self._train_loader.augmentation == "none")
         subset = _TrainSubset(labels_per_class, with_views)
         if subset not in self._train:
             self._add(subset)
@@ -122,9 +126,9 @@ class FeatureCache:
             allocator = self._few_label_allocator
             if all(cached.labels_per_class != subset.labels_per_class for cached in self._train):
                 self._drop_few_label_subsets()
-        inputs = self._train_loader if subset.with_views else self._train_loader.unaugmented()
-        inputs = inputs.few(subset.labels_per_class)
-        self._train[subset] = ImageSetFeatures(self._encoder, inputs, allocator, self._expected_layers)
+        loader = self._train_loader if subset.with_views else self._train_loader.unaugmented()
+        loader = loader.limit_per_class(subset.labels_per_class)
+        self._train[subset] = ImageSetFeatures(self._encoder, loader, allocator, self._expected_layers)
 
     def _drop_few_label_subsets(self) -> None:
         self._few_label_allocator.close()

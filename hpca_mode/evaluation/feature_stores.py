@@ -1,6 +1,6 @@
 """Tables of frozen features, which are kept on the device while a memory budget lasts and on disk after that.
 
-A store has one row per item. An item is one image, or one fixed view of it under augmentation (see `Inputs`).
+A store has one row per item. An item is one image, or one fixed view of it under augmentation (see `ImageLoader`).
 """
 
 import tempfile
@@ -12,7 +12,7 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.loader import ImageLoader
 from hpca_mode.errors import Diverged
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.support import console
@@ -99,26 +99,26 @@ class StoreAllocator(ExitStack):
 
     @torch.no_grad()
     def compute(
-        self, extract: Callable[[Tensor], list[Tensor]], inputs: Inputs, widths: Sequence[int], batch_size: int
+        self, extract: Callable[[Tensor], list[Tensor]], loader: ImageLoader, widths: Sequence[int], batch_size: int
     ) -> list[FeatureStore]:
-        """Pass all the inputs through `extract` once, and return a filled store for each of its outputs.
+        """Pass all the images through `extract` once, and return a filled store for each of its outputs.
 
         Args:
             extract: A function from N preprocessed images to a list of N×D tables of features.
-            inputs: The images.
+            loader: The images.
             widths: The D of each table.
             batch_size: The number of images that `extract` takes at once.
 
         Raises:
             Diverged: If any feature is not finite.
         """
-        stores = [self._allocate(inputs.items, width, inputs.device) for width in widths]
+        stores = [self._allocate(loader.num_items, width, loader.device) for width in widths]
         # The sum is finite only if every feature is. Testing it once, at the end, avoids waiting for a GPU per batch.
-        sum_of_means = torch.zeros((), device=inputs.device)
-        with console.task("Features", inputs.items) as advance:
-            for start in range(0, inputs.items, batch_size):
-                items = torch.arange(start, min(start + batch_size, inputs.items), device=inputs.device)
-                for store, features in zip(stores, extract(inputs.load(items)), strict=True):
+        sum_of_means = torch.zeros((), device=loader.device)
+        with console.task("Features", loader.num_items) as advance:
+            for start in range(0, loader.num_items, batch_size):
+                items = torch.arange(start, min(start + batch_size, loader.num_items), device=loader.device)
+                for store, features in zip(stores, extract(loader.load(items)), strict=True):
                     store.append(features)
                     sum_of_means += features.mean()
                 advance(len(items))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from hpca_mode.data.dataset import Split
-from hpca_mode.data.inputs import stratified_order
-from hpca_mode.data.preprocessing import unit_range
+from hpca_mode.data.loader import stratified_order
+from hpca_mode.data.preprocessing import to_unit_range
+from hpca_mode.data.split import Split
 from hpca_mode.support.seeding import stream
 
 #: It is the same on every device, because corruptions and attacks draw their random numbers batch by batch.
@@ -30,7 +30,7 @@ class ScoredImages:
 
     def __init__(self, split: Split, sample_size: int | None) -> None:
         self._split = split
-        labelled_rows = torch.from_numpy(split.rows("labelled"))
+        labelled_rows = torch.from_numpy(split.find_rows("labelled"))
         all_labels = torch.from_numpy(split.labels)[labelled_rows]
         order = stratified_order(all_labels, stream(0, "scored"))
         self.indices = order[:sample_size].sort().values
@@ -41,4 +41,4 @@ class ScoredImages:
         """Yield each batch's positions among the kept images, and its pixels as N×C×H×W in [0, 1]."""
         for positions in torch.arange(len(self.indices)).split(BATCH_SIZE):
             raw_images = self._split.take(self._rows[positions].numpy())
-            yield positions, unit_range(torch.from_numpy(raw_images))
+            yield positions, to_unit_range(torch.from_numpy(raw_images))

@@ -12,8 +12,10 @@ from torch import nn
 
 import hpca_mode
 from hpca_mode.config.evaluations import HARMLESS, Attacks, Corruptions
-from hpca_mode.evaluation import corruption
-from hpca_mode.evaluation.attack import NoGradient, check_gradient, pgd
+from hpca_mode.evaluation.robustness import corruptions as corruption
+from hpca_mode.evaluation.robustness.attack import pgd_attack as pgd
+from hpca_mode.evaluation.robustness.gradients import UnusableGradient as NoGradient
+from hpca_mode.evaluation.robustness.gradients import check_gradient
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.seeding import stream
 from tests.helpers.samples import TINY, randn, stripes

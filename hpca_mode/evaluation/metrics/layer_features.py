@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.evaluations import EvalSpec
-from hpca_mode.data.dataset import Split
+from hpca_mode.data.split import Split
 from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.learners.summary import PooledLayer

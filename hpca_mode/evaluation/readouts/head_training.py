@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hpca_mode.config.settings import ReadoutSettings
-from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.loader import ImageLoader
 from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
@@ -54,7 +54,7 @@ class ReadoutHistory:
 def train_head(
     head: ReadoutHead,
     source: FeatureSource,
-    inputs: Inputs,
+    loader: ImageLoader,
     score: Callable[[], float],
     settings: ReadoutSettings,
     checkpoint: Checkpoint,
@@ -64,7 +64,7 @@ def train_head(
     Args:
         head: The classifier.
         source: Gives the features of the training items.
-        inputs: Gives their order in each epoch, and their labels.
+        loader: Gives their order in each epoch, and their labels.
         score: Returns the head's current test accuracy.
         settings: The readout's settings.
         checkpoint: Training resumes from it if it holds a state, and offers it the state after every epoch.
@@ -74,7 +74,7 @@ def train_head(
     """
     history, optimizer = _start_or_resume(head, settings, checkpoint)
     first_epoch = len(history.loss)
-    with console.task("Readout", (settings.epochs - first_epoch) * inputs.epoch_size) as advance:
+    with console.task("Readout", (settings.epochs - first_epoch) * loader.epoch_size) as advance:
         for epoch in range(first_epoch, settings.epochs):
             start_time = time.perf_counter()
             switch_epoch = sgd_switch_epoch(settings, history.loss)
@@ -83,7 +83,7 @@ def train_head(
             elif switch_epoch == epoch:
                 optimizer = _make_optimizer(head, settings, use_sgd=True)
 
-            loss, train_accuracy = train_epoch(head, optimizer, source, inputs, settings, epoch, advance)
+            loss, train_accuracy = train_epoch(head, optimizer, source, loader, settings, epoch, advance)
             if not (math.isfinite(loss) and all(parameter.isfinite().all() for parameter in head.parameters())):
                 rate = optimizer.param_groups[0]["lr"]
                 raise Diverged(f"the readout is not finite after epoch {epoch + 1} at learning rate {rate:g}")
@@ -135,7 +135,7 @@ def train_epoch(
     head: ReadoutHead,
     optimizer: torch.optim.Optimizer,
     source: FeatureSource,
-    inputs: Inputs,
+    loader: ImageLoader,
     settings: ReadoutSettings,
     epoch: int,
     advance: Callable[[int], None],
@@ -145,13 +145,13 @@ def train_epoch(
     `advance` moves the progress bar, and is called with the size of each batch.
     """
     batch_size = settings.batch_size
-    order = inputs.epoch("readout", epoch, drop_to=batch_size if settings.drop_last else 1)
-    labels = inputs.labels_of(order)
-    generator = stream(inputs.seed, "dropout", epoch, device=inputs.device)
-    part_size = CPU_CHUNK_SIZE if is_memory_bound(settings, head.output.in_features, inputs.device) else batch_size
+    order = loader.epoch_order("readout", epoch, multiple_of=batch_size if settings.drop_last else 1)
+    labels = loader.get_labels(order)
+    generator = stream(loader.seed, "dropout", epoch, device=loader.device)
+    part_size = CPU_CHUNK_SIZE if is_memory_bound(settings, head.output.in_features, loader.device) else batch_size
     # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
     # reusing the large ones that were freed around it, and the heap would grow by gigabytes.
-    logits = torch.empty(len(order), head.output.out_features, device=inputs.device)
+    logits = torch.empty(len(order), head.output.out_features, device=loader.device)
 
     def read(items: Tensor) -> LazyRows:
         return head.output_layer_input(source(items, generator), generator)

@@ -16,7 +16,7 @@ from torch import Tensor
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.inputs import few_of_each_class
+from hpca_mode.data.loader import sample_per_class
 from hpca_mode.errors import Diverged, HpcaError
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.ridge.fitting import select_penalty_on_test_images
@@ -81,7 +81,7 @@ class HeldOutPenaltySelector:
         labelled = self.data.train.labelled()
         labels_per_class = self.settings.learning_labels_per_class
         if labels_per_class:
-            indices = few_of_each_class(torch.from_numpy(labelled.labels), labels_per_class, self.seed)
+            indices = sample_per_class(torch.from_numpy(labelled.labels), labels_per_class, self.seed)
             labelled = labelled[indices.numpy()]
         try:
             train, held_out = labelled.hold_out(HELD_OUT_SHARE)
@@ -120,8 +120,8 @@ class HeldOutPenaltySelector:
             weight.copy_(initial_weight)
         untrained = replace(trained, learner=network)
 
-        inputs = evaluator.train_loader.unaugmented()
-        images = inputs.load(inputs.sample()[:_NUM_COMPARED_IMAGES])
+        loader = evaluator.train_loader.unaugmented()
+        images = loader.load(loader.sample_for_statistics()[:_NUM_COMPARED_IMAGES])
         pooled_layer = evaluator.pooled_layer(spec)
         return not torch.equal(
             trained.make_extractor(pooled_layer)(images), untrained.make_extractor(pooled_layer)(images)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpca_mode.data.preprocessing import moments
+from hpca_mode.data.preprocessing import compute_moments
 from hpca_mode.evaluation.feature_stores import FeatureStore
 from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.fastpaths.rows import LazyRows
@@ -129,7 +129,7 @@ class ProbeData:
         """Each feature's mean, and the reciprocal of its standard deviation. A constant feature has the gain 0."""
         batch_size = _CPU_BATCH_SIZE if self.labels.is_cpu else _GPU_BATCH_SIZE
         batches = self._to_store_rows(self.all_items).split(batch_size)
-        mean, squared_deviations, count = moments(self.train_store.read(rows) for rows in batches)
+        mean, squared_deviations, count = compute_moments(self.train_store.read(rows) for rows in batches)
         variance = squared_deviations / count
         # The added terms keep a feature that is nearly constant from being amplified into noise.
         gain = (variance + 1e-4 * variance.mean() + 1e-60).rsqrt() * (variance > 0)

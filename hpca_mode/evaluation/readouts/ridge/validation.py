@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpca_mode.data.inputs import stratified_order
+from hpca_mode.data.loader import stratified_order
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
 from hpca_mode.evaluation.readouts.ridge.regression import Regression
 from hpca_mode.fastpaths.rows import LazyRows
