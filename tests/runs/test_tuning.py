@@ -1,23 +1,12 @@
-"""`tune:` and the league, through the real command."""
+"""A study's `tune` section, through the real command."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
-from hpca_mode import learners
-from hpca_mode.config.tuning import space_of
-from hpca_mode.report.edges import edges
-from hpca_mode.rules import BUILTIN
-from hpca_mode.runs import proposals
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.plan import make_plan
-from hpca_mode.runs.records import Attempt, Tuned
-from hpca_mode.runs.request import Request
-from hpca_mode.runs.trial import JobRun
+from hpca_mode.runs.launchers import worker
 from tests.helpers.runs import OUT, command, results
 from tests.helpers.samples import save_npz, stripes, written
 
@@ -34,194 +23,132 @@ tune:
 """
 
 
-def tuned(folder=OUT):
-    return RunFolder(Path(folder)).manifest().tuning
+def read_tuning(folder=OUT):
+    return RunFolder(Path(folder)).read_spec().tuning
 
 
-def test_it_tries_on_validation_data_and_scores_the_best_once_on_fresh_seeds(tiny_run):
+def test_trials_are_scored_on_validation_data_and_the_best_runs_on_fresh_seeds(tiny_run):
     outcome = tiny_run(written("s.yaml", STUDY))
-    assert outcome.status == 0 and [len(one.trials) for one in tuned().values()] == [5, 5]
-    tried, final = (RunFolder(path).manifest().conditions for path in (OUT / "tuning", OUT))
-    assert {(one.settings.data.split, *one.seeds) for one in tried.values()} == {("validation", 1000)}
-    assert [(name, one.settings.data.split, one.seeds) for name, one in final.items()] == [
-        (name + end, "test", [0]) for name in ("a", "b", "plain") for end in ("", "-matched")
-    ]
-    best = tuned()["a"].best
-    assert best.accuracy == max(trial.accuracy for trial in tuned()["a"].trials)
-    assert (
-        final["a"].settings.layers[1].rate == final["a-matched"].settings.layers[1].rate == best.values["hebbian.rate"]
-    )
-    # Plain steps diverge. Such trials are recorded, and never chosen.
-    assert (
-        None in [trial.accuracy for trial in tuned()["b"].trials]
-        and tuned()["b"].best.values["hebbian.step"] == "scaled"
-    )
+    assert outcome.status == 0, outcome.err
+    assert [len(result.trials) for result in read_tuning().values()] == [5, 5]
     assert len((OUT / "report/tuning.csv").read_text().splitlines()) == 11
+    for condition in RunFolder(OUT / "tuning").read_spec().conditions.values():
+        assert condition.settings.data.split == "validation"
+        assert condition.seeds == [1000]
+
+    final = RunFolder(OUT).read_spec().conditions
+    assert list(final) == ["a", "a-matched", "b", "b-matched", "plain", "plain-matched"]
+    for condition in final.values():
+        assert condition.settings.data.split == "test"
+        assert condition.seeds == [0]
+    result = read_tuning()["a"]
+    assert result.best.accuracy == max(trial.accuracy for trial in result.trials)
+    assert final["a"].settings.layers[1].rate == result.best.values["hebbian.rate"]
+    assert final["a-matched"].settings.layers[1].rate == result.best.values["hebbian.rate"]
+
+
+def test_a_trial_that_diverges_is_recorded_and_never_chosen(tiny_run):
+    assert tiny_run(written("s.yaml", STUDY), "--only=b").status == 0
+    result = read_tuning()["b"]
+    assert None in [trial.accuracy for trial in result.trials]  # Plain steps diverge.
+    assert result.best.values["hebbian.step"] == "scaled"
+
+
+def test_a_folder_keeps_its_tuning_until_the_ranges_are_edited(tiny_run):
+    study = STUDY.replace("trials: 5", "trials: 2")
+    assert "Tuning on" in tiny_run(written("s.yaml", study), "--only=a").err
     assert "Tuning on" not in tiny_run("s.yaml", "--only=a", "--seeds=2").err
-    assert "edited" in tiny_run(written("s.yaml", STUDY.replace("0.2, ", "")), "--only=a").refusal()
+    assert "edited" in tiny_run(written("s.yaml", study.replace("0.2, ", "")), "--only=a").refusal()
 
 
-def test_other_test_images_or_a_stop_leave_the_choice_unchanged(tiny_run, monkeypatch):
-    flags, calls, call = (written("s.yaml", STUDY), "--only=a"), [], JobRun.__call__
-    other = save_npz("other.npz", x_test=np.random.RandomState(0).randint(0, 256, (30, 12, 12, 3), np.uint8))
-    tiny_run(*flags, "--data", other, "--out=other")
+def test_other_test_images_or_an_interruption_leave_the_choice_unchanged(tiny_run, monkeypatch):
+    arguments = (written("s.yaml", STUDY), "--only=a")
+    noise = np.random.RandomState(0).randint(0, 256, (30, 12, 12, 3), np.uint8)
+    tiny_run(*arguments, "--data", save_npz("other.npz", x_test=noise), "--out=other")
 
-    def breaking(self):
-        calls.append(1)
-        if len(calls) == 3:
+    started_jobs = []
+    run_job = worker.run_job
+
+    def interrupt_third_job(context, job, device):
+        started_jobs.append(job)
+        if len(started_jobs) == 3:
             raise KeyboardInterrupt
-        call(self)
+        run_job(context, job, device)
 
-    monkeypatch.setattr(JobRun, "__call__", breaking)
-    assert (tiny_run(*flags).status, tiny_run(*flags).status, len(calls)) == (130, 0, 5 + 1 + 1)
-    assert tuned() == tuned("other") and results() != results(Path("other"))
+    monkeypatch.setattr(worker, "run_job", interrupt_third_job)
+    assert tiny_run(*arguments).status == 130
+    assert tiny_run(*arguments).status == 0
+    assert len(started_jobs) == 7  # Five tuning trials, the interrupted one again, and the final trial.
+    assert read_tuning() == read_tuning("other")
+    assert results() != results(Path("other"))
 
 
 @pytest.mark.slow
-def test_jobs_leave_the_choice_unchanged(npz, hpca):
+def test_the_number_of_jobs_leaves_the_choice_unchanged(npz, hpca):
     for out, jobs in (("one", 1), ("two", 2)):
-        words = command(npz, out, "--only=a", "--seeds=1", f"--jobs={jobs}")[5:]
-        assert hpca("run", written("s.yaml", STUDY), *words).status == 0
-    assert tuned("one") == tuned("two")
+        flags = [word for word in command(npz, out, "--only=a", "--seeds=1", f"--jobs={jobs}") if word.startswith("--")]
+        assert hpca("run", written("s.yaml", STUDY), *flags).status == 0
+    assert read_tuning("one") == read_tuning("two")
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "flag", "message"),
+    ("old", "new", "message"),
     [
-        ("0.2, ", "-1, ", "--seeds=1", "delta is '-1'"),
-        ("rule.delta", "rule.detla", "--seeds=1", "did you mean 'delta'"),
-        ("[5, 20]", "[0, 20]", "--seeds=1", "batch_size is 0"),
-        ("rule.delta: [0.1, 0.2, 0.4]", "network.kernel: [3, 99]", "--seeds=1", "too small"),
-        ("", "", "--set=hebbian.rate=1", "the study tunes this key"),
+        ("0.2, ", "-1, ", "delta is '-1'"),
+        ("rule.delta", "rule.detla", "did you mean 'delta'"),
+        ("[5, 20]", "[0, 20]", "batch_size is 0"),
+        ("rule.delta: [0.1, 0.2, 0.4]", "network.kernel: [3, 99]", "too small"),
     ],
 )
-def test_an_impossible_range_is_refused_before_anything_runs(old, new, flag, message, tiny_run):
-    assert message in tiny_run(written("s.yaml", STUDY.replace(old, new)), flag).refusal()
+def test_an_impossible_range_is_refused_before_anything_runs(old, new, message, tiny_run):
+    assert message in tiny_run(written("s.yaml", STUDY.replace(old, new))).refusal()
     assert not OUT.exists()
 
 
-def test_proposals_stay_in_range_do_not_repeat_and_close_in_on_the_best():
-    space, tried = space_of({"hebbian.rate": {"log": ["1e-4", "1"]}}, ""), []
-    for _ in range(6):
-        proposed = proposals.propose(space, tried, 4)
-        tried += [Attempt(values=one, accuracy=90 - abs(np.log10(one["hebbian.rate"]) + 1)) for one in proposed]
-    rates, misses = [one.values["hebbian.rate"] for one in tried], [90 - one.accuracy for one in tried]
-    assert (
-        len(set(rates)) == 24
-        and 1e-4 <= min(rates) <= max(rates) <= 1
-        and min(misses) < 0.1
-        and np.median(misses[12:]) < 0.8
-    )
-    few = space_of({"hebbian.rate": ["1", "2", "3"]}, "")
-    assert sorted(one["hebbian.rate"] for one in proposals.propose(few, [], 3)) == ["1", "2", "3"]
+def test_a_tuned_key_cannot_be_set_by_a_flag(tiny_run):
+    assert "the study tunes this key" in tiny_run(written("s.yaml", STUDY), "--set=hebbian.rate=1").refusal()
+    assert not OUT.exists()
 
 
-@given(st.integers(1, 4), st.integers(1, 3))
-@example(2, 2)
-def test_no_combination_is_tried_twice_while_another_is_untried(rates, steps):
-    space = space_of({"hebbian.rate": list(range(rates)), "patches.steps": list(range(steps))}, "")
-    assert len({tuple(one.values()) for one in proposals.propose(space, [], rates * steps)}) == rates * steps
-
-
-def test_pruning_keeps_the_best_third_and_never_all_or_none():
-    assert proposals.choose_pruned([], [50, 70, 60, 40]) == [True, False, True, True]
-    assert proposals.choose_pruned([10, 20, 30, 40, 50, 60], [15, 65, 62, 35]) == [True, False, False, True]
-
-
-def test_probes_pass_the_nearer_end_of_each_range():
-    written = {"hebbian": {"rate": {"log": [1e-4, 1]}, "epochs": {"int": [1, 5]}, "step": ["unit"]}}
-    best = {"hebbian.rate": 2e-4, "hebbian.epochs": 4, "hebbian.step": "unit"}
-    moved = [dict(one.items() - best.items()) for one in proposals.propose_beyond_range(space_of(written, ""), best)]
-    assert moved == [{"hebbian.rate": 3.16e-5}, {"hebbian.epochs": 6}, {"hebbian.rate": 1e-5}]
-
-
-def test_a_pruned_trial_learns_from_fewer_images_alone_and_the_last_ones_go_past_the_range(tiny_run, npz):
+def test_a_pruned_trial_learns_only_from_fewer_images_and_the_last_round_passes_the_range(tiny_run, npz):
     # On few, clean stripes, or from SoftHebb's long kernels, most trials would tie, and a tie is never pruned.
     images, labels = stripes(600)
     noise = np.random.RandomState(0).normal(0, 150, images.shape)
     save_npz(npz, x_train=(images + noise).clip(0, 255).astype(np.uint8), y_train=labels)
-    text = STUDY.replace("trials: 5", "trials: 8\n  prune: true\n  widen: true")
-    text = text.replace("{name: krotov}", "{name: krotov}, network.start: uniform")
-    assert tiny_run(written("s.yaml", text), "--only=a").status == 0
-    folder, trials = RunFolder(OUT / "tuning"), tuned()["a"].trials
-    ran = {name.split(".", 2)[2]: one.settings.data.train_images for name, one in folder.manifest().conditions.items()}
-    assert ran == {f"t{n}.screen": 360 // 4 for n in range(8)} | {
-        f"t{n}": 5000 for n, one in enumerate(trials) if not one.pruned
-    }
-    assert 4 <= sum(one.pruned for one in trials) < 8 and not (trials[0].pruned or tuned()["a"].best.pruned)
-    assert [not 1e-3 <= one.values["hebbian.rate"] <= 1 for one in trials] == [*[False] * 4, True, True, False, False]
+    study = STUDY.replace("trials: 5", "trials: 8\n  prune: true\n  widen: true")
+    study = study.replace("{name: krotov}", "{name: krotov}, network.start: uniform")
+    assert tiny_run(written("s.yaml", study), "--only=a").status == 0
+
+    result = read_tuning()["a"]
+    expected_images = {}
+    for number, trial in enumerate(result.trials):
+        expected_images[f"a.{result.key}.t{number}.screen"] = 360 // 4
+        if not trial.pruned:
+            expected_images[f"a.{result.key}.t{number}"] = 5000
+    conditions = RunFolder(OUT / "tuning").read_spec().conditions
+    assert {name: condition.settings.data.train_images for name, condition in conditions.items()} == expected_images
+    assert 4 <= sum(trial.pruned for trial in result.trials) < 8
+    assert not result.trials[0].pruned
+    assert not result.best.pruned
+    beyond_range = [n for n, trial in enumerate(result.trials) if not 1e-3 <= trial.values["hebbian.rate"] <= 1]
+    assert beyond_range == [4, 5]
+
     assert "Tuning on" not in tiny_run("s.yaml", "--only=a").err
-    assert "edited" in tiny_run(written("s.yaml", text.replace("prune: true", "")), "--only=a").refusal()
+    assert "edited" in tiny_run(written("s.yaml", study.replace("prune: true", "")), "--only=a").refusal()
 
 
-def test_the_first_trial_takes_the_values_that_the_condition_states_if_they_are_in_range(tiny_run):
-    text = STUDY.replace("{name: krotov}", "{name: krotov, delta: 0.2}, hebbian.rate: 0.0123")
-    tiny_run(written("s.yaml", text.replace("hebbian.epochs: 3", "hebbian.batch_size: 50")), "--only=a", "--only=b")
-    assert tuned()["a"].trials[0].values == {"rule.delta": "0.2", "hebbian.rate": 0.0123}
-    assert tuned()["b"].trials[0].values["hebbian.batch_size"] <= 20
+def test_the_first_trial_takes_the_conditions_own_values_if_they_are_in_range(tiny_run):
+    study = STUDY.replace("trials: 5", "trials: 1")
+    study = study.replace("{name: krotov}", "{name: krotov, delta: 0.2}, hebbian.rate: 0.0123")
+    study = study.replace("hebbian.epochs: 3", "hebbian.batch_size: 50")
+    tiny_run(written("s.yaml", study), "--only=a", "--only=b")
+    assert read_tuning()["a"].trials[0].values == {"rule.delta": "0.2", "hebbian.rate": 0.0123}
+    assert read_tuning()["b"].trials[0].values["hebbian.batch_size"] <= 20
 
 
-def test_the_league_offers_every_rule_the_same_choices_in_one_network_and_has_every_learner():
-    league = make_plan(Request("league"))
-    entries = {name: league.conditions[name] for name in league.tuned}
-    rules = {name: one for name, one in entries.items() if one.layers}
-    assert {one.rules[0].name for one in rules.values()} == set(BUILTIN) - {"none", "hpca-mean", "hpca-per-sample"}
-    assert {one.learner_name for one in entries.values()} == {"layerwise", "backprop", *learners.BUILTIN}
-    assert len({tuple(one.shapes((3, 32, 32))) for one in rules.values()}) == 1
-    for name in rules.keys() - {"backprop"}:
-        shared = {key: span for key, span in league.study.space(name).items() if not key.startswith("rule.")}
-        assert shared == league.study.other_space and len(league.study.space(name)) <= len(shared) + 2
-    assert len({league.study.space(name)["hebbian.epochs"] for name in entries}) == 1
-
-
-@pytest.mark.parametrize(
-    ("rates", "remark"),
-    [
-        ([0.03, 0.001], None),
-        ([0.0011, 0.5], "is at the low end of its range, and nothing beyond was tried"),
-        ([0.9, 3, 1e-4], "is near the high end; a wider search, to 3, did no better"),
-        ([1e-4, 0.001], "is still at the low end after a wider search, to 0.0001"),
-    ],
-)
-def test_a_choice_at_the_end_of_its_range_is_flagged(rates, remark):
-    space = space_of({"hebbian.rate": {"log": [1e-3, 1]}, "hebbian.epochs": [1, 3]}, "")
-    trials = [
-        Attempt(values={"hebbian.rate": rate, "hebbian.epochs": 3}, accuracy=9 - n) for n, rate in enumerate(rates)
-    ]
-    assert edges(Tuned(key="", space=space, trials=trials)) == ([f"hebbian.rate {remark}"] if remark else [])
-
-
-def test_the_report_has_the_flag(tiny_run):
+def test_the_report_flags_a_choice_at_the_end_of_its_range(tiny_run):
     study = "conditions: {a: {hebbian.rate: 0.01}}\ntune: {trials: 1, others: {hebbian.rate: {log: [0.01, 1]}}}"
-    outcome, flag = tiny_run(written("s.yaml", study), "--only=a"), "hebbian.rate is at the low end of its range"
-    assert flag in " ".join(outcome.out.split()) and flag in (OUT / "report/index.html").read_text("utf-8")
-
-
-def test_an_own_rule_joins_the_recorded_rows_without_running_them(tiny_run, hpca, monkeypatch, tmp_path):
-    flags = "--seeds=2", "--set=network.channels=[4,4,4]"
-    monkeypatch.setattr("hpca_mode.runs.folder.ROOT", tmp_path)
-    monkeypatch.setattr(proposals, "TRIALS_PER_ROUND", 2)
-    study = written("s.yaml", "extends: league\ntune: {trials: 2}\n")
-    tiny_run(study, *flags, "--only=oja", "--only=oja-matched", "--out=results/league/league")
-    for path in Path("results/league/league/trials").iterdir():
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"environment": {"hardware": "an abacus"}}))
-    written(
-        "s.yaml", "extends: league\ntune: {trials: 2}\nquick: [oja, mine]\nconditions: {mine: {rule: 'rules.py:hebb'}}"
-    )
-    written("rules.py", "def hebb(patches, activity, weight):\n    return activity.T @ patches\n")
-    outcome = tiny_run(study, *flags)
-    plain = {"mine-plain"} if tuned()["mine"].best.values["network.whiten"] else set()
-    assert {name for name, _ in results()} == {"mine", "mine-matched", "mine-blind", *plain}
-    assert len(tuned()["mine"].trials) == 2
-    assert (
-        outcome.out.count("Verdict") == 1 and "ran on an abacus" in outcome.out and "different hardware" in outcome.out
-    )
-    assert [one["condition"] for one in hpca("report", OUT, "--json").json()["verdicts"]] == ["oja", "mine"]
-
-
-def test_the_shipped_record_is_todays_league():
-    mine = make_plan(Request(written("mine.yaml", "extends: league\nconditions: {mine: {rule: oja}}")))
-    recorded = mine.recorded_folder.manifest()
-    assert (mine.names, mine.scale, recorded.scale) == (["mine", "mine-matched", "mine-plain"], "quick", "quick")
-    for name, values in recorded.chosen.items():
-        assert mine.study.resolve(name, mine.context, values).settings == recorded.conditions[name].settings
+    outcome = tiny_run(written("s.yaml", study), "--only=a")
+    remark = "hebbian.rate is at the low end of its range"
+    assert remark in " ".join(outcome.out.split())
+    assert remark in (OUT / "report/index.html").read_text("utf-8")

@@ -11,7 +11,7 @@ import pytest
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.request import Request
-from hpca_mode.runs.status import status
+from hpca_mode.runs.status import read_status
 from tests.helpers.runs import OUT, command, results, rows, wait_for
 from tests.helpers.samples import TINY, written
 from tools.missing import Missing
@@ -51,8 +51,8 @@ def output(*arguments):
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory):
     assert all(map(shutil.which, ("slurmctld", "slurmd", "ip"))), "install Debian's slurm-wlm and iproute2"
-    addressed = {line.split()[1] for line in output("ip", "-oneline", "address").splitlines()}
-    assert addressed <= {"lo"}, "this Slurm has no authentication: run it only through `make test-slurm`"
+    interfaces = {line.split()[1] for line in output("ip", "-oneline", "address").splitlines()}
+    assert interfaces <= {"lo"}, "this Slurm has no authentication: run it only through `make test-slurm`"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # Name lookups ignore 127.0.0.1 when they ask whether IPv4 is configured.
     subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
@@ -78,61 +78,86 @@ def scheduler(tmp_path_factory):
                     daemon.kill()
 
 
-def test_an_array_survives_preemption_and_gives_the_local_folder(scheduler, npz):
-    flags = "--only=softhebb-hpca", "--seeds=2"
-    local, remote = (
-        [part.replace("epochs=60", "epochs=3000") for part in command(npz, out, *flags)] for out in ("local", OUT)
-    )
-    remote += ["--launcher=slurm", "--slurm=cpus_per_task=1", "--slurm=time=04:00:00"]
-    launcher = subprocess.Popen(remote)
-    wait_for(
-        lambda: (
-            launcher.poll() is not None or (list(OUT.glob("work/*.slurm")) and status(RunFolder(OUT))["running"] == 2)
-        )
-    )
-    launcher.kill()
-    task = next(OUT.glob("work/*.slurm")).read_text()
-    assert "_" in task and "4:00:00" in output("squeue", "--me", "--format=%l")
-    output("scontrol", "update", "PartitionName=main", "State=DOWN")  # So it cannot end before the next command looks.
+def long_command(npz, out, *flags):
+    """Return a command whose two trials last long enough to be preempted."""
+    words = command(npz, out, "--only=softhebb-hpca", "--seeds=2", *flags)
+    return [word.replace("epochs=60", "epochs=3000") for word in words]
+
+
+def both_trials_are_running():
+    return any(OUT.glob("work/*.slurm")) and read_status(RunFolder(OUT))["running"] == 2
+
+
+def first_task_id():
+    return next(OUT.glob("work/*.slurm")).read_text()
+
+
+def test_an_array_survives_preemption_and_gives_the_local_results(scheduler, npz):
+    on_slurm = long_command(npz, OUT, "--launcher=slurm", "--slurm=cpus_per_task=1", "--slurm=time=04:00:00")
+    first_command = subprocess.Popen(on_slurm)
+    wait_for(lambda: first_command.poll() is not None or both_trials_are_running())
+    first_command.kill()
+    task = first_task_id()
+    assert "_" in task  # It belongs to an array.
+    assert "4:00:00" in output("squeue", "--me", "--format=%l")
+
+    # With the partition down, the requeued task cannot end before the second command has looked for it.
+    output("scontrol", "update", "PartitionName=main", "State=DOWN")
     subprocess.run(["scancel", "--signal=USR2", task], check=True)  # The warning that Slurm sends before it preempts.
-    again = subprocess.Popen(remote, stderr=subprocess.PIPE, text=True)
+    second_command = subprocess.Popen(on_slurm, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: "Restarts=1" in output("scontrol", "show", "job", task))
     wait_for(lambda: "PENDING" in output("scontrol", "show", "job", task))
-    sent = next((line for line in again.stderr if line.startswith("Sent")), "")
+    submission_note = next((line for line in second_command.stderr if line.startswith("Sent")), "")
     output("scontrol", "update", "PartitionName=main", "State=UP")
     output("scontrol", "update", f"JobId={task}", "StartTime=now")  # Slurm would hold a requeued task for two minutes.
-    again.communicate(timeout=600)
-    assert sent.startswith("Sent 0 tasks") and again.returncode == 0
-    subprocess.run([*local, "--jobs=2"], check=True)
-    assert results() == results(Path("local")) and len(rows()) == 2 and (OUT / "report/index.html").exists()
+    second_command.communicate(timeout=600)
+    assert submission_note.startswith("Sent 0 tasks")
+    assert second_command.returncode == 0
+
+    subprocess.run(long_command(npz, "local", "--jobs=2"), check=True)
+    assert results() == results(Path("local"))
+    assert len(rows()) == 2
+    assert (OUT / "report/index.html").exists()
 
 
-def test_a_cancelled_or_refused_task_ends_the_command_with_an_error(scheduler, npz):
-    base = command(npz, OUT, "--only=softhebb", "--seeds=1", "--launcher=slurm", "--slurm=cpus_per_task=1")
-    refused = subprocess.run([*base, "--slurm=partition=absent"], capture_output=True, text=True)
-    assert refused.returncode == 1 and "sbatch refused" in refused.stderr and "Traceback" not in refused.stderr
-    launcher = subprocess.Popen(base, stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: list(OUT.glob("work/*.slurm")))
-    subprocess.run(["scancel", "--signal=KILL", "--full", next(OUT.glob("work/*.slurm")).read_text()], check=True)
-    assert "1 trials failed or did not finish" in launcher.communicate(timeout=300)[1] and launcher.returncode == 1
+def one_task_command(npz, *flags):
+    return command(npz, OUT, "--only=softhebb", "--seeds=1", "--launcher=slurm", "--slurm=cpus_per_task=1", *flags)
 
 
-def test_tuning_runs_as_tasks_and_chooses_what_it_does_here(scheduler, npz):
+def test_a_task_that_sbatch_refuses_ends_the_command_with_an_error(scheduler, npz):
+    process = subprocess.run(one_task_command(npz, "--slurm=partition=absent"), capture_output=True, text=True)
+    assert process.returncode == 1
+    assert "sbatch refused" in process.stderr
+    assert "Traceback" not in process.stderr
+
+
+def test_a_cancelled_task_ends_the_command_with_an_error(scheduler, npz):
+    process = subprocess.Popen(one_task_command(npz), stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: any(OUT.glob("work/*.slurm")))
+    subprocess.run(["scancel", "--signal=KILL", "--full", first_task_id()], check=True)
+    _, errors = process.communicate(timeout=300)
+    assert "1 trials failed or did not finish" in errors
+    assert process.returncode == 1
+
+
+def test_tuning_runs_as_tasks_and_chooses_what_it_does_locally(scheduler, npz):
     study = written("s.yaml", "conditions: {a: {}}\ntune: {trials: 2, conditions: {a: {hebbian.rate: [0.01, 0.1]}}}")
     for out, flags in (("local", ["--jobs=2"]), (OUT, ["--launcher=slurm", "--slurm=cpus_per_task=1"])):
         words = command(npz, out, "--only=a", "--seeds=1", *flags)
         subprocess.run([study if word == "softhebb" else word for word in words], check=True, timeout=600)
     assert len(list(OUT.glob("tuning/work/*.slurm"))) == 2
-    assert RunFolder(OUT).manifest().tuning == RunFolder(Path("local")).manifest().tuning
+    assert RunFolder(OUT).read_spec().tuning == RunFolder(Path("local")).read_spec().tuning
 
 
-def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_here(scheduler, npz):
-    here = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
-    there = replace(here, launcher="slurm", slurm=["cpus_per_task=1"])
+def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_locally(scheduler, npz):
+    local_request = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
+    slurm_request = replace(local_request, launcher="slurm", slurm=["cpus_per_task=1"])
     queue = [
         Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")
     ]
-    for base, out in ((here, "local"), (there, "remote")):
-        assert run_until(base, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
-    local, remote = (queue[0].folder(Path(out)) for out in ("local", "remote"))
-    assert len(list(remote.glob("work/*.slurm"))) == len(results(remote)) == 4 and results(remote) == results(local)
+    for request, out in ((local_request, "local"), (slurm_request, "slurm")):
+        assert run_until(request, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
+    slurm_folder = queue[0].folder(Path("slurm"))
+    assert len(list(slurm_folder.glob("work/*.slurm"))) == 4
+    assert len(results(slurm_folder)) == 4
+    assert results(slurm_folder) == results(queue[0].folder(Path("local")))
