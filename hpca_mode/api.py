@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from hpca_mode.config.changes import plain
-from hpca_mode.config.study_file import MOST_SEEDS
-from hpca_mode.data import sources
-from hpca_mode.data.load_options import reading_from
+from hpca_mode.config.changes import to_plain_values
+from hpca_mode.config.study_file import MAX_SEEDS
+from hpca_mode.data.load_options import parse_load_options
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import tables
 from hpca_mode.runs.describe import print_plan
@@ -33,7 +32,7 @@ _KEYWORD_TYPES: dict[str, Any] = {
     "scale": Literal["quick", "full", "paper"],
     "backend": Literal["auto", "vendor", "builtin"],
     "launcher": Literal["local", "slurm"],
-    "seeds": Annotated[int, Field(ge=1, le=MOST_SEEDS)] | None,
+    "seeds": Annotated[int, Field(ge=1, le=MAX_SEEDS)] | None,
     "image_size": Annotated[int, Field(ge=1, le=4096)] | None,
     "jobs": Annotated[int, Field(ge=1, le=256)],
     "feature_memory": Annotated[float, Field(ge=0)],
@@ -43,7 +42,7 @@ _KEYWORD_TYPES: dict[str, Any] = {
 def _validate(keyword: str, value: Any) -> Any:
     """Return the value as a plain Python one, or raise HpcaError if the keyword does not take it."""
     try:
-        return TypeAdapter(_KEYWORD_TYPES[keyword]).validate_python(plain(value))
+        return TypeAdapter(_KEYWORD_TYPES[keyword]).validate_python(to_plain_values(value))
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Input ")
         raise HpcaError(f"{keyword} is {value!r}, and {reason}") from error
@@ -57,13 +56,13 @@ def _to_strings(flag: RepeatedFlag) -> list[str]:
 
 def _to_source(data: Any, image_size: int | None, channels: str | None, groups: Any) -> str | None:
     """Return the name or path of the data. Arrays and Datasets are first saved in the cache, for workers to read."""
-    from hpca_mode.data.readers.objects import as_source
+    from hpca_mode.data.readers.python_objects import save_as_npz
 
     if data is None:
         return None
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    return as_source(data, image_size, channels, groups)
+    return save_as_npz(data, image_size, channels, groups)
 
 
 def _collect_results(folder: RunFolder, incomplete_trials: int) -> "pd.DataFrame":
@@ -251,12 +250,14 @@ def run(
     data_is_in_memory = data is not None and not isinstance(data, str | os.PathLike)
     if groups is not None and (group_column or not data_is_in_memory):
         raise HpcaError("`groups` is for arrays and Datasets; with a path, name a column with `group_column` instead")
-    options = reading_from(pixel_range, channels, _to_strings(split), label_column, image_column, group_column, labels)
+    options = parse_load_options(
+        pixel_range, channels, _to_strings(split), label_column, image_column, group_column, labels
+    )
 
     # The registry replaces each class and function by a name, as a study file would have it.
     registry = Registry()
-    named_study = registry.enter_all(plain(study)) if isinstance(study, Mapping) else os.fspath(study)
-    changes = registry.enter_all(plain(set)) if isinstance(set, Mapping) else _to_strings(set)
+    named_study = registry.register_all(to_plain_values(study)) if isinstance(study, Mapping) else os.fspath(study)
+    changes = registry.register_all(to_plain_values(set)) if isinstance(set, Mapping) else _to_strings(set)
     request = Request(
         study=named_study,
         scale=SCALES[scale],
@@ -277,9 +278,8 @@ def run(
         launcher=launcher,
         slurm=_to_strings(slurm),
         feature_memory=feature_memory,
-        objects=registry.given,
+        objects=registry.objects,
     )
-    sources.forget()
     folder, incomplete_trials = run_request(request, dry_run)
     if folder is None:
         return pd.DataFrame(columns=list(tables.MEASUREMENT_COLUMNS))

@@ -138,7 +138,7 @@ def run(
 ) -> None:
     """Run a study's conditions over several seeds, and compare them. Running it again skips the finished trials."""
     from hpca_mode.cli.run import run_study
-    from hpca_mode.data.load_options import reading_from
+    from hpca_mode.data.load_options import parse_load_options
     from hpca_mode.runs.request import SCALES, Request
 
     request = Request(
@@ -149,7 +149,7 @@ def run(
         seeds=seeds,
         changes=changes or [],
         image_size=image_size,
-        load_options=reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels),
+        load_options=parse_load_options(pixel_range, channels, split, label_column, image_column, group_column, labels),
         allow_flips=allow_flips,
         backend=backend,
         device=device,
@@ -227,11 +227,19 @@ def data(
     as_json: JsonOption = False,
 ) -> None:
     """Show how a data set is read, and which files are left out."""
-    from hpca_mode.cli.data import show
-    from hpca_mode.data.load_options import reading_from
+    from hpca_mode.cli.data import show_dataset
+    from hpca_mode.data.load_options import parse_load_options
 
-    options = reading_from(pixel_range, channels, split, label_column, image_column, group_column, labels)
-    show(source, image_size, options, as_json, manifest, contact_sheet, force)
+    options = parse_load_options(pixel_range, channels, split, label_column, image_column, group_column, labels)
+    show_dataset(
+        source,
+        image_size=image_size,
+        options=options,
+        as_json=as_json,
+        manifest_path=manifest,
+        contact_sheet_path=contact_sheet,
+        force=force,
+    )
 
 
 @app.command()

@@ -19,10 +19,10 @@ UpstreamArgument = Annotated[str | None, Argument(help="softhebb or modular. By 
 
 def _run_for_each_upstream(name: str | None, action: Callable[[Any], str]) -> None:
     """Print the action's result for each upstream, so that an error in one does not hide the other's. Then exit."""
-    from hpca_mode.upstream.patching.checkout import upstreams
+    from hpca_mode.upstream.patching.checkout import list_upstreams
 
     exit_status = 0
-    for upstream in upstreams(name):
+    for upstream in list_upstreams(name):
         try:
             print(action(upstream))
         except HpcaError as error:

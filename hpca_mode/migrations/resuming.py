@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from hpca_mode.migrations.runs import job_keys
+from hpca_mode.migrations.runs import earlier_job_keys
 
 
 def rename_checkpoints(run_folder: Path, stored_format: int, feature_keys: dict[str, str]) -> None:
@@ -18,7 +18,7 @@ def rename_checkpoints(run_folder: Path, stored_format: int, feature_keys: dict[
         return
     work = run_folder / "work"
     stored_spec = json.loads((run_folder / "run.json").read_bytes())
-    for name, earlier_key in job_keys(stored_spec).items():
+    for name, earlier_key in earlier_job_keys(stored_spec).items():
         for path in [*work.glob(f"{earlier_key}.seed*"), *work.glob(f"lengths/{earlier_key}.seed*")]:
             new_path = path.with_name(path.name.replace(earlier_key, feature_keys[name]))
             if path.suffix != ".lock" and not new_path.exists():

@@ -2,16 +2,16 @@
 
 import torch
 
-from hpca_mode import learners
+from hpca_mode.config import builtin_names
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
-from hpca_mode.plugins.registry import builtin
+from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device, choose_precision
 from hpca_mode.support.files import fingerprint
 from hpca_mode.upstream.patching import commands
-from hpca_mode.upstream.patching.checkout import upstreams
+from hpca_mode.upstream.patching.checkout import get_upstream, list_upstreams
 
 
 def choose_local_device(request: Request) -> torch.device:
@@ -41,11 +41,10 @@ def resolve_precision(request: Request) -> str:
 def _check_upstream_supports(settings: Settings) -> None:
     if settings.learner:
         raise HpcaError(f"{settings.learner.name} is a model of its own")
-    if settings.benchmark not in learners.UPSTREAMS or any(layer.kind == "population" for layer in settings.layers):
+    has_population = any(layer.kind == "population" for layer in settings.layers)
+    if has_population or settings.benchmark not in builtin_names.UPSTREAMS:
         raise HpcaError("neither upstream has the fully or locally connected models")
-    reason = builtin("upstream", learners.UPSTREAMS[settings.benchmark]).fault_in(settings)
-    if reason:
-        raise HpcaError(reason)
+    import_builtin("upstream", builtin_names.UPSTREAMS[settings.benchmark]).validate(settings)
 
 
 def _prepare_upstreams(conditions: list[Settings], precision: str, apply_patch_files: bool) -> None:
@@ -55,13 +54,13 @@ def _prepare_upstreams(conditions: list[Settings], precision: str, apply_patch_f
     if precision == "bfloat16":
         raise HpcaError("upstream computes in float32 only")
     benchmarks = {settings.benchmark for settings in conditions}
-    for upstream in upstreams():
+    for upstream in list_upstreams():
         if upstream.name not in benchmarks:
             continue
         # An edited checkout runs as it is, so that a change can be tried before it goes into a patch file.
-        if apply_patch_files and commands.pending(upstream):
+        if apply_patch_files and commands.has_unapplied_patches(upstream):
             console.note(commands.apply(upstream))
-        upstream.patched()  # It raises an error if the checkout is missing or the patch files do not fit it.
+        upstream.patched_files()  # It raises an error if the checkout is missing or the patch files do not fit it.
 
 
 def choose_backend(requested: str, conditions: list[Settings], precision: str, prepare: bool = True) -> str:
@@ -86,8 +85,8 @@ def choose_backend(requested: str, conditions: list[Settings], precision: str, p
 
 def fingerprint_upstream_edits(benchmark: str) -> str:
     """Return a fingerprint of how an upstream differs from its pinned commit with our patch files, or "" if not."""
-    upstream = upstreams(benchmark)[0]
-    edits = [(path, upstream.working(path).hex()) for path in upstream.edited()]
+    upstream = get_upstream(benchmark)
+    edits = [(path, upstream.read_working_file(path).hex()) for path in upstream.edited_paths()]
     if not edits and upstream.head == upstream.pin:
         return ""
     return fingerprint(upstream.head, edits)

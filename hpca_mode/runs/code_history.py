@@ -8,21 +8,16 @@ under the stored one, and everything keeps its stored fingerprint. This happens 
 - The code is unchanged, but an earlier release computed its fingerprint in another way.
 """
 
+from typing import TYPE_CHECKING
+
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
-from hpca_mode.migrations.runs import whole_file_digest
-from hpca_mode.plugins import own_rules
-from hpca_mode.plugins.registry import Registry
 from hpca_mode.runs.conflicts import SAME_CODE_REMEDY
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.records import Condition
 
-
-def _earlier_fingerprints(names: list[str], registry: Registry) -> list[str]:
-    earlier = [registry.code(names, own_rules.file_digest)]
-    if names[0] not in registry.given:
-        earlier.append(whole_file_digest(own_rules.source_of(names[0], registry.home(names[0]))))
-    return earlier
+if TYPE_CHECKING:  # The registry imports torch.
+    from hpca_mode.plugins.registry import Registry
 
 
 class CodeHistory:
@@ -37,7 +32,7 @@ class CodeHistory:
         accepted: What to store as `RunSpec.same_code`. It grows as the methods compare code with the folder's.
     """
 
-    def __init__(self, folder: RunFolder, registry: Registry, same_code: bool) -> None:
+    def __init__(self, folder: RunFolder, registry: "Registry", same_code: bool) -> None:
         self._folder = folder
         self._registry = registry
         self._same_code = same_code
@@ -55,11 +50,11 @@ class CodeHistory:
         if self._same_code:
             return True
         # An earlier kind of fingerprint may cover less of the code, so it is trusted only until a current one is known.
-        return stored not in self._previously_accepted and stored in _earlier_fingerprints(names, self._registry)
+        return stored not in self._previously_accepted and stored in self._registry.earlier_fingerprints(names)
 
     def _match(self, names: list[str], candidates: list[str]) -> str:
         """Return the first stored fingerprint that stands for the named code, or else the code's current one."""
-        current = self._registry.code(names)
+        current = self._registry.fingerprint(names)
         matches = []
         for stored in dict.fromkeys(candidates):
             if current == stored or current in self.accepted.get(stored, []):
@@ -76,18 +71,20 @@ class CodeHistory:
             settings: The settings of a condition. If they name no code of the user's, the result is empty.
             related: The names of the stored conditions to look at first: the condition's own, then its reference's.
         """
-        names = settings.own_code
+        names = settings.user_code_names
         if not names:
             return ""
         conditions = [self._conditions[name] for name in related if name is not None and name in self._conditions]
         conditions += self._conditions.values()
-        return self._match(names, [condition.code for condition in conditions if condition.settings.own_code == names])
+        return self._match(
+            names, [condition.code for condition in conditions if condition.settings.user_code_names == names]
+        )
 
     def match_all(self, conditions: list[Settings]) -> None:
         """Compare the code of all these conditions with the folder's, and add what counts as the same to `accepted`."""
         if not self._conditions:
             return
-        with_distinct_code = {tuple(settings.own_code): settings for settings in conditions}
+        with_distinct_code = {tuple(settings.user_code_names): settings for settings in conditions}
         for settings in with_distinct_code.values():
             self.match_condition(settings)
 

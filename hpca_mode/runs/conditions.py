@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from hpca_mode.config.base import Shape
+from hpca_mode.config.resolve import ResolvedSettings
 from hpca_mode.config.settings import Settings
-from hpca_mode.config.study import Context, Study
-from hpca_mode.config.tree import Resolved
+from hpca_mode.config.study import ResolveContext, Study
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import RunFolder
 
@@ -14,7 +14,7 @@ from hpca_mode.runs.folder import RunFolder
 class ConditionChoice:
     """The conditions that a run includes, and those that it has to leave out."""
 
-    resolved: dict[str, Resolved]
+    resolved: dict[str, ResolvedSettings]
     #: The reason why each of the others cannot run.
     left_out: dict[str, str]
 
@@ -22,20 +22,20 @@ class ConditionChoice:
 def _needed_controls(study: Study, name: str, settings: Settings) -> list[str]:
     """Return the kinds of control that a rule's verdict needs."""
     kinds = ["matched"]
-    if settings.has_own_rule:
+    if settings.has_user_rule:
         kinds.append("blind")
     # Whether a tuned rule whitens is known only after tuning, so it gets the control if it might.
-    tuned_keys = study.space(study.tuned_as(name) or "") or {}
+    tuned_keys = study.search_space(study.tuned_as(name) or "") or {}
     if settings.whitens or any(key == "preprocessing" or "whiten" in key for key in tuned_keys):
         kinds.append("plain")
     return kinds
 
 
-def _as_control(resolved: Resolved, kind: str) -> Resolved:
+def _as_control(resolved: ResolvedSettings, kind: str) -> ResolvedSettings:
     return resolved._replace(settings=resolved.settings.as_control(kind))
 
 
-def _shuffled_controls(study: Study, conditions: dict[str, Resolved]) -> dict[str, Resolved]:
+def _shuffled_controls(study: Study, conditions: dict[str, ResolvedSettings]) -> dict[str, ResolvedSettings]:
     """Return a control for each rule that learns class by class, unless a condition differs from it only in order."""
     present = {(resolved.settings, study.tuned_as(name)) for name, resolved in conditions.items()}
     controls = {}
@@ -44,12 +44,12 @@ def _shuffled_controls(study: Study, conditions: dict[str, Resolved]) -> dict[st
         if not settings.by_class or settings.is_control:
             continue
         has_counterpart = (settings.in_shuffled_order(), study.tuned_as(name)) in present
-        if not has_counterpart and study.control_of(f"{name}-shuffled"):
+        if not has_counterpart and study.control_kind(f"{name}-shuffled"):
             controls[f"{name}-shuffled"] = _as_control(resolved, "shuffled")
     return controls
 
 
-def _resolve_for_shape(study: Study, name: str, context: Context, shape: Shape | None) -> Resolved:
+def _resolve_for_shape(study: Study, name: str, context: ResolveContext, shape: Shape | None) -> ResolvedSettings:
     """Resolve a condition, and raise HpcaError if it lists layers that the images are too small for."""
     resolved = study.resolve(name, context)
     image_size = resolved.settings.data.image_size
@@ -61,7 +61,11 @@ def _resolve_for_shape(study: Study, name: str, context: Context, shape: Shape |
 
 
 def choose_conditions(
-    study: Study, context: Context, only: list[str], recorded_folder: RunFolder | None, shape: Shape | None = None
+    study: Study,
+    context: ResolveContext,
+    only: list[str],
+    recorded_folder: RunFolder | None,
+    shape: Shape | None = None,
 ) -> ConditionChoice:
     """Resolve the conditions that a run includes.
 
@@ -79,15 +83,15 @@ def choose_conditions(
     recorded_names = recorded_folder.read_spec().conditions if recorded_folder else {}
     conditions = {}
     left_out = {}
-    for name in study.quick if context.quick else study.entries:
-        if name in recorded_names and (study.inherits(name) or study.control_of(name)):
+    for name in study.quick_conditions if context.quick else study.entries:
+        if name in recorded_names and (study.is_bundled_condition(name) or study.control_kind(name)):
             continue
         try:
             resolved = _resolve_for_shape(study, name, context, shape)
         except HpcaError as error:
             # A list of values or an image size that suits the benchmark's network need not suit a bundled condition
             # with other layers. That should not stop the rest of the study.
-            if not (study.inherits(name) and study.has_own_layers(name)):
+            if not (study.is_bundled_condition(name) and study.has_own_layers(name)):
                 raise
             left_out[name] = str(error)
             continue
@@ -95,7 +99,7 @@ def choose_conditions(
         if resolved.settings.is_control:
             continue
         for kind in _needed_controls(study, name, resolved.settings):
-            if study.control_of(f"{name}-{kind}"):  # The study may use this name for an ordinary condition.
+            if study.control_kind(f"{name}-{kind}"):  # The study may use this name for an ordinary condition.
                 conditions[f"{name}-{kind}"] = _as_control(resolved, kind)
     return ConditionChoice(conditions | _shuffled_controls(study, conditions), left_out)
 
@@ -106,7 +110,7 @@ def list_tuned(study: Study, names: list[str]) -> list[str]:
     return list(dict.fromkeys(name for name in tuned if name))
 
 
-def list_variants(study: Study, context: Context, conditions: dict[str, Resolved]) -> list[Settings]:
+def list_variants(study: Study, context: ResolveContext, conditions: dict[str, ResolvedSettings]) -> list[Settings]:
     """Return the settings that must be checked before a run starts.
 
     These are the conditions' own, and those of each tuned condition with one key at a time set to each listed value or
@@ -117,7 +121,7 @@ def list_variants(study: Study, context: Context, conditions: dict[str, Resolved
     """
     variants = [resolved.settings for resolved in conditions.values()]
     for name in list_tuned(study, list(conditions)):
-        space = study.space(name) or {}
+        space = study.search_space(name) or {}
         first_values = {key: key_range.values[0] for key, key_range in space.items()}
         candidates = []
         for key, key_range in space.items():

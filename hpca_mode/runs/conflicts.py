@@ -3,7 +3,7 @@
 In this module, `stored` is the spec in the folder's run.json and `new` is the spec of the run that is about to start.
 """
 
-from hpca_mode.config.display import as_text, differences
+from hpca_mode.config.flat_settings import diff_settings, format_value
 from hpca_mode.runs.records import RunSpec
 
 NEW_FOLDER_REMEDY = "Give --out a new folder, or delete that one."
@@ -26,14 +26,14 @@ def _refusal(contents: str, remedy: str = NEW_FOLDER_REMEDY) -> str:
 def _find_condition_conflict(stored: RunSpec, new: RunSpec, name: str) -> str | None:
     stored_condition = stored.conditions[name]
     new_condition = new.conditions[name]
-    changed = differences(stored_condition.settings, new_condition.settings)
+    changed = diff_settings(stored_condition.settings, new_condition.settings)
     if changed:
         # Name a key that the user set, in preference to one that only follows from it.
         key = max(changed, key=lambda key: key in stored.changes or key in new.changes)
         stored_value, new_value = changed[key]
-        return _refusal(f"{name} with {key}={as_text(stored_value)}, not {as_text(new_value)}")
+        return _refusal(f"{name} with {key}={format_value(stored_value)}, not {format_value(new_value)}")
     if stored_condition.code != new_condition.code:
-        if not new_condition.settings.own_code:
+        if not new_condition.settings.user_code_names:
             return _refusal(f"{name} from before the upstream code in vendor/ was edited")
         return _refusal(
             f"{name} from before your code, or a module that it imports, was edited",

@@ -7,8 +7,9 @@ from textwrap import wrap
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from hpca_mode.data.dataset import UNLABELLED, Dataset, Split
-from hpca_mode.data.pixels import unit_range
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.data.pixels import to_unit_range
+from hpca_mode.data.split import UNLABELLED, Split
 
 _IMAGES_PER_CELL = 6
 _MAX_CLASSES = 50
@@ -28,7 +29,7 @@ _ROW_TEXT_TOP = 8
 def _make_tile(image: np.ndarray) -> Image.Image:
     """Convert a C×H×W image to an RGB thumbnail of its first three channels, or of its first if it has fewer."""
     channels = image[:3] if len(image) >= 3 else image[:1].repeat(3, axis=0)
-    pixels = (unit_range(channels) * 255).round().astype(np.uint8)
+    pixels = (to_unit_range(channels) * 255).round().astype(np.uint8)
     tile = Image.fromarray(pixels.transpose(1, 2, 0))
     zoom = _TILE_SIZE / max(tile.size)
     size = (max(1, round(tile.width * zoom)), max(1, round(tile.height * zoom)))
@@ -76,7 +77,7 @@ def draw_contact_sheet(data: Dataset, image_size: int | None = None) -> bytes:
         for row, label in enumerate(row_names):
             top = _HEADER_HEIGHT + row * _TILE_STEP
             indices = np.flatnonzero(split.labels == label)
-            images = split[_pick_evenly(indices, _IMAGES_PER_CELL)].fitted(shape).images
+            images = split[_pick_evenly(indices, _IMAGES_PER_CELL)].with_shape(shape).images
             for position, image in enumerate(images):
                 sheet.paste(_make_tile(image), (left + position * _TILE_STEP, top))
             draw.text((left + _IMAGES_PER_CELL * _TILE_STEP, top + _ROW_TEXT_TOP), f"{len(indices):,}", fill="#5b6675")

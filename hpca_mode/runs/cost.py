@@ -9,11 +9,11 @@ from typing import Self
 import torch
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.evaluations import GRID
+from hpca_mode.config.evaluations import DEFAULT_GRID
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.augmentation import COPIES
+from hpca_mode.data.augmentation import COPIES_PER_EPOCH
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.inputs import VIEWS
+from hpca_mode.data.loader import FIXED_VIEW_COUNTS
 from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.training.runtime import Runtime
 
@@ -51,7 +51,7 @@ class DataSizes:
     @classmethod
     def from_dataset(cls, data: Dataset) -> Self:
         """Return the sizes of a condition's selection of images."""
-        labelled = len(data.train.rows("labelled"))
+        labelled = len(data.train.find_rows("labelled"))
         return cls(
             shape=data.train.shape,
             labelled=labelled,
@@ -77,7 +77,7 @@ def _layer_seconds(summary: ModelSummary, throughput: Throughput) -> list[float]
     """Return the time of each layer's forward pass for one image."""
     return [
         multiplications / throughput.multiplications + 3 * responses / throughput.values
-        for multiplications, responses in zip(summary.products, summary.responses, strict=True)
+        for multiplications, responses in zip(summary.multiplications, summary.response_counts, strict=True)
     ]
 
 
@@ -88,7 +88,7 @@ def _forward_seconds(summary: ModelSummary, throughput: Throughput, mirror: bool
 
 def _augmented_copies(augmentation: str) -> int:
     """Return how many times an epoch shows each image."""
-    return len(COPIES[augmentation]) if augmentation in COPIES else 1
+    return len(COPIES_PER_EPOCH[augmentation]) if augmentation in COPIES_PER_EPOCH else 1
 
 
 def _learning_seconds(
@@ -96,17 +96,19 @@ def _learning_seconds(
 ) -> float:
     images = {"labelled": sizes.labelled, "unlabelled": sizes.unlabelled, "all": sizes.labelled + sizes.unlabelled}
     images_per_epoch = _augmented_copies(settings.augmentation) * images[settings.learning_images]
-    estimate = runtime.effort(settings, sizes.shape, summary, images_per_epoch)
-    layers = zip(estimate.passes, _layer_seconds(summary, throughput), strict=False)
+    estimate = runtime.estimate_cost(settings, sizes.shape, summary, images_per_epoch)
+    layers = zip(estimate.forward_passes, _layer_seconds(summary, throughput), strict=False)
     seconds = sum(passes * layer_seconds for passes, layer_seconds in layers)
     seconds += estimate.steps * _STEP_OVERHEAD_SECONDS
-    seconds += estimate.products / throughput.multiplications
+    seconds += estimate.extra_multiplications / throughput.multiplications
     return 2 * seconds if settings.control == "blind" else seconds  # A blind control trains a second network too.
 
 
 def _feature_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
-    if settings.augmentation in VIEWS and not settings.readout.input_dropout:  # The features are computed once.
-        training_passes = sizes.labelled * VIEWS[settings.augmentation]
+    if (
+        settings.augmentation in FIXED_VIEW_COUNTS and not settings.readout.input_dropout
+    ):  # The features are computed once.
+        training_passes = sizes.labelled * FIXED_VIEW_COUNTS[settings.augmentation]
     else:
         training_passes = _augmented_copies(settings.augmentation) * sizes.labelled * settings.readout.epochs
     return (training_passes + sizes.scored) * _forward_seconds(summary, throughput, settings.network.mirror)
@@ -114,7 +116,7 @@ def _feature_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary
 
 def _readout_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
     readout = settings.readout
-    features = summary.width()
+    features = summary.feature_count()
     seconds_per_image = 2 * features * (readout.hidden or sizes.classes) / throughput.multiplications
     seconds_per_image += features / throughput.values
     seconds_per_image += _STEP_OVERHEAD_SECONDS / readout.batch_size
@@ -126,7 +128,7 @@ def estimate_trial_seconds(
 ) -> float:
     """Estimate a trial's time, by default on the runtime's device with torch's current number of threads."""
     throughput = throughput or _estimate_throughput(runtime.device)
-    summary = runtime.outline(settings, sizes.shape, sizes.classes)
+    summary = runtime.summarize(settings, sizes.shape, sizes.classes)
     return (
         _learning_seconds(settings, sizes, summary, runtime, throughput)
         + _feature_seconds(settings, sizes, summary, throughput)
@@ -147,11 +149,13 @@ def representation_is_cheap(settings: Settings, data: Dataset, runtime: Runtime,
     """
     untrained = settings.without_learning()
     images = min(images, len(data.test))
-    summary = runtime.outline(untrained, data.train.shape, len(data.classes))
-    features = sum(summary.width(summary.tap(layer + 1, GRID)) for layer in range(summary.depth))
+    summary = runtime.summarize(untrained, data.train.shape, len(data.classes))
+    features = sum(
+        summary.feature_count(summary.pooled_layer(layer + 1, DEFAULT_GRID)) for layer in range(summary.depth)
+    )
     # The multiplications for each layer's Gram matrix and its eigenvalues, and for comparing every pair of kernels.
     for_spectra = 4 * images**2 * features + 40 * summary.depth * images**3
-    for_kernel_pairs = max(summary.matrices) * sum(shape[0] for shape in summary.outputs)
+    for_kernel_pairs = max(summary.matrix_sizes) * sum(shape[0] for shape in summary.output_shapes)
 
     seconds = images * _forward_seconds(summary, ONE_CPU_THREAD, settings.network.mirror)
     seconds += (for_spectra + for_kernel_pairs) / ONE_CPU_THREAD.multiplications

@@ -2,8 +2,8 @@
 
 import json
 
-from hpca_mode.config.display import as_keys, as_text, differences
 from hpca_mode.config.evaluations import ACCURACY
+from hpca_mode.config.flat_settings import diff_settings, flatten_settings, format_value
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.runs.plan import Plan
@@ -30,22 +30,24 @@ def describe_dataset(data: Dataset) -> list[str]:
 
 def _describe_flips(plan: Plan) -> str:
     """Return a sentence that says whether images are mirrored, and why."""
-    if plan.context.flips and plan.data_is_flippable:
+    if plan.context.allow_flips and plan.data_is_flippable:
         return "Flips and mirror averaging are allowed, as this data set's classes are known to survive them."
-    if plan.context.flips:
+    if plan.context.allow_flips:
         return "Flips and mirror averaging are allowed, by --allow-flips."
     flipping = [name for name, settings in plan.conditions.items() if settings.mirrors]
     if not flipping:
         return "Flips and mirror averaging are off, since a mirror may change a class; --allow-flips allows them."
 
-    if any(plan.resolved[name].written & _FLIP_KEYS for name in flipping):
+    if any(plan.resolved[name].user_keys & _FLIP_KEYS for name in flipping):
         reason = "as you asked"
     elif all(plan.resolved[name].settings.mirrors for name in flipping):
         reason = "as the paper's protocol for this data set has them"
     else:
         reason = "as in the settings saved in this folder"
     # A control need not be named beside its condition.
-    names = [name for name in flipping if not (plan.study.control_of(name) and plan.study.reference(name) in flipping)]
+    names = [
+        name for name in flipping if not (plan.study.control_kind(name) and plan.study.reference(name) in flipping)
+    ]
     return f"Flips or mirror averaging are on in {', '.join(names)}, {reason}."
 
 
@@ -93,8 +95,8 @@ def _describe_difference(plan: Plan, name: str) -> str:
         if baseline.has_rule:
             words.append("rule=none")
         baseline = baseline.without_learning()
-    for key, (value, _) in differences(settings, baseline).items():
-        words.append(f"{key}={as_text(value)}")
+    for key, (value, _) in diff_settings(settings, baseline).items():
+        words.append(f"{key}={format_value(value)}")
     return ", ".join(words)
 
 
@@ -112,17 +114,17 @@ def print_plan(plan: Plan) -> None:
     console.print_table(rows)
 
     print(f"\nSettings of {first}:")
-    for key, value in as_keys(conditions[first]).items():
+    for key, value in flatten_settings(conditions[first]).items():
         if key != "control":
             print(f"  {key}: {json.dumps(value)}")
     for name in plan.tuned:
-        print(f"{name} is first tuned over {', '.join(study.space(name) or {})}, in {study.trials} trials.")
+        print(f"{name} is first tuned over {', '.join(study.search_space(name) or {})}, in {study.trials} trials.")
     for name, evaluation in study.evaluate.items():
         method = evaluation.readout if evaluation.measure == ACCURACY else evaluation.measure
         print(f"The evaluation {name} takes {evaluation.size} measurements of each trial, by {method}.")
 
     # A built-in data set might have to be downloaded, but any other has been loaded for the plan.
-    if plan.data.source not in sources.NAMED:
+    if plan.data.source not in sources.NAMED_DATASETS:
         for line in describe_dataset(plan.data.load(plan.image_size)):
             console.note(line)
     for line in plan_notes(plan):

@@ -9,7 +9,7 @@ import torch
 
 from hpca_mode.support.memory import GIB
 from hpca_mode.support.precision import has_bfloat16
-from hpca_mode.upstream.patching.checkout import upstreams
+from hpca_mode.upstream.patching.checkout import list_upstreams
 
 
 def _describe_hardware(device: torch.device) -> str:
@@ -36,5 +36,5 @@ def describe_environment(device: torch.device) -> dict[str, Any]:
         "hpca-mode": version("hpca-mode"),
         "torch": version("torch"),
         "numpy": version("numpy"),
-        "pins": {upstream.name: upstream.pin for upstream in upstreams()},
+        "pins": {upstream.name: upstream.pin for upstream in list_upstreams()},
     }

@@ -8,9 +8,10 @@ from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.contact_sheet import draw_contact_sheet
 from hpca_mode.runs.describe import describe_dataset, plan_notes, run_heading
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.launchers.dispatch import check_resources, dispatch
+from hpca_mode.runs.launchers.dispatch import check_trials_fit, dispatch
 from hpca_mode.runs.plan import Plan
 from hpca_mode.runs.run_spec import build_eval_specs, build_run_spec
+from hpca_mode.runs.saved_models import update_saved_models
 from hpca_mode.runs.tuning import tune
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
@@ -23,7 +24,7 @@ _MAX_USUAL_PIXELS = 128**2
 
 
 def _warn_of_large_images(plan: Plan, height: int, width: int) -> None:
-    runtime = Runtime(device=str(choose_local_device(plan.request)), library=plan.registry)
+    runtime = Runtime(device=str(choose_local_device(plan.request)), registry=plan.registry)
     seconds_per_seed = 0.0
     for settings in set(plan.conditions.values()):
         sizes = cost.DataSizes.from_dataset(plan.data.select(settings.data))
@@ -44,7 +45,7 @@ def _print_introduction(plan: Plan, data: Dataset) -> None:
     selection_notes = [note for selection in selections for note in selection.notes if note not in data.notes]
     for note in dict.fromkeys(selection_notes):
         console.note(f"{data.name}: {note}.")
-    duplicates = max(selection.duplicates for selection in selections)
+    duplicates = max(selection.num_duplicates for selection in selections)
     if duplicates:
         console.note(f"warning: {duplicates} of the scored images are exact duplicates of training images")
     height, width = max(selection.train.shape[1:] for selection in selections)
@@ -80,10 +81,13 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     tuning = {}
     if plan.tuned:
         # If the final trials cannot fit in memory or on disk, say so before the time is spent on tuning.
-        check_resources(request, context, build_run_spec(plan, plan.names, eval_specs), set(plan.names))
+        check_trials_fit(request, context, build_run_spec(plan, plan.names, eval_specs), set(plan.names))
         tuning = tune(plan, context)
 
     run_spec = build_run_spec(plan, plan.names, eval_specs, tuning)
+    if request.same_code:
+        plan.folder.check_compatible(run_spec)  # A run that is refused must leave the models as they are.
+        update_saved_models(plan)
     incomplete_trials = dispatch(request, context, run_spec, run_heading(plan, data.name))
     _save_contact_sheet(plan)
     return plan.folder, incomplete_trials

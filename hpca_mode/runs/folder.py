@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.migrations.resuming import rename_checkpoints
-from hpca_mode.migrations.runs import upgraded_manifest, upgraded_record
+from hpca_mode.migrations.runs import upgrade_record, upgrade_run_spec
 from hpca_mode.runs import tables
 from hpca_mode.runs.conflicts import find_conflict, find_edited_conditions, merge_specs
 from hpca_mode.runs.jobs import Job
@@ -39,7 +39,7 @@ def _parse(
 @lru_cache(maxsize=4)
 def _parse_spec(path: Path, text: bytes) -> RunSpec:
     """Parse run.json, which is slow and needed for every trial. The cache is keyed by the text, so is never stale."""
-    return _parse(path, text, RunSpec, "restore it from a copy", upgraded_manifest)
+    return _parse(path, text, RunSpec, "restore it from a copy", upgrade_run_spec)
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class RunFolder:
             text = path.read_bytes()
         except FileNotFoundError:
             return None
-        return _parse(path, text, Record, "delete it, and that trial will be run again", upgraded_record)
+        return _parse(path, text, Record, "delete it, and that trial will be run again", upgrade_record)
 
     def read_records(self) -> list[Record]:
         """Return the records of all finished and failed trials, in the order of the spec."""

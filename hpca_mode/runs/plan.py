@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from hpca_mode.config.overrides import BASE_PROTOCOL
+from hpca_mode.config.resolve import ResolvedSettings
 from hpca_mode.config.settings import Settings
-from hpca_mode.config.study import Context, Study
-from hpca_mode.config.study_file import bundled, load_study
-from hpca_mode.config.tree import Resolved
+from hpca_mode.config.study import ResolveContext, Study
+from hpca_mode.config.study_file import bundled_studies, load_study
 from hpca_mode.data import sources
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
 from hpca_mode.migrations.resuming import stores_image_size
-from hpca_mode.plugins.measures import with_code
-from hpca_mode.plugins.registry import Registry
 from hpca_mode.runs.code_history import CodeHistory
 from hpca_mode.runs.conditions import ConditionChoice, choose_conditions, list_tuned, list_variants
 from hpca_mode.runs.folder import RunFolder, find_recorded_folder
@@ -26,8 +25,11 @@ from hpca_mode.runs.scale import is_custom
 from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
 
+if TYPE_CHECKING:
+    from hpca_mode.plugins.registry import Registry
+
 DEFAULT_SEEDS = {"quick": 3, "paper": 10}
-DEFAULT_DATA = {"quick": sources.EMBEDDED, "paper": "cifar10"}
+DEFAULT_DATA = {"quick": sources.EMBEDDED_NAME, "paper": "cifar10"}
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,15 @@ class Plan:
     request: Request
     study: Study
     #: The flags and the facts about the data with which the study's conditions are resolved.
-    context: Context
-    registry: Registry
+    context: ResolveContext
+    registry: "Registry"
     data: RunData
     #: The name of the data in records and in the default folder's name.
     data_name: str
     #: The size at which image files are read for the run's digest.
     image_size: int | None
     #: The conditions to run, with this release's defaults. A tuned one has the first value of each range.
-    resolved: dict[str, Resolved]
+    resolved: dict[str, ResolvedSettings]
     #: The conditions that cannot run, each with the reason.
     left_out: dict[str, str]
     #: The settings to check before the run starts, including the extremes that tuning may try.
@@ -103,8 +105,8 @@ class Plan:
 
 def _is_flippable(source: str, data_name: str) -> bool:
     # A folder can have any name, but a reserved one is given only to a verified copy of that data set.
-    is_verified = source in sources.NAMED or data_name in sources.RESERVED
-    return is_verified and data_name in sources.FLIPPABLE
+    is_verified = source in sources.NAMED_DATASETS or data_name in sources.RESERVED_NAMES
+    return is_verified and data_name in sources.FLIPPABLE_NAMES
 
 
 def _choose_data(request: Request, study: Study) -> RunData:
@@ -122,7 +124,7 @@ def _choose_data(request: Request, study: Study) -> RunData:
 
 
 def _find_shipped_results(request: Request, study: Study) -> RunFolder | None:
-    is_bundled = isinstance(request.study, str) and request.study in bundled()
+    is_bundled = isinstance(request.study, str) and request.study in bundled_studies()
     if is_bundled or not study.recorded:
         return None
     return find_recorded_folder(f"{study.recorded}-{request.scale}") or find_recorded_folder(study.recorded)
@@ -179,9 +181,9 @@ def _resume(plan: Plan) -> Plan:
     resumed = dict(saved.conditions)
     new_names = []
     for name in plan.resolved.keys() - stored.conditions.keys():
-        parent = study.reference(name) if study.control_of(name) else None
+        parent = study.reference(name) if study.control_kind(name) else None
         if parent in resumed:
-            resumed[name] = study.as_named(name, resumed[parent])
+            resumed[name] = study.apply_control(name, resumed[parent])
         elif parent not in stored.conditions:
             new_names.append(name)
 
@@ -217,7 +219,7 @@ def _check_evaluations(plan: Plan) -> None:
     for name, evaluation in plan.study.evaluate.items():
         if evaluation.to:
             _check_comparison(plan, name, evaluation.to)
-        if evaluation.points(name)[0].code:
+        if evaluation.eval_specs(name)[0].code:
             plan.code_history.match_measure(name, evaluation.measure)  # It raises an error for an edited measure.
 
 
@@ -231,26 +233,31 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
     study = load_study(request.study)
     flags = request.parse_changes()
     for name in request.only:
-        study.check(name)
+        study.check_condition_name(name)
     data = _choose_data(request, study)
     is_quick = request.scale == "quick"
     if is_quick:
-        study = study.quick_on(data.source)
+        study = study.at_quick_scale(data.source)
     recorded_folder = _find_shipped_results(request, study)
+
+    # These import torch, which takes seconds. A mistyped study, condition or key has been reported before now.
+    from hpca_mode.plugins.measures import with_fingerprint
+    from hpca_mode.plugins.registry import Registry
+    from hpca_mode.runs.backends import choose_backend, resolve_precision
 
     # A file that the study names is looked for beside the study, and one that a flag names in the working folder.
     registry = Registry(study.folder, dict.fromkeys(_find_strings(flags.values), Path.cwd()), request.objects)
-    evaluations = {name: with_code(name, evaluation, registry) for name, evaluation in study.evaluate.items()}
+    evaluations = {name: with_fingerprint(name, evaluation, registry) for name, evaluation in study.evaluate.items()}
     study = replace(study, evaluate=evaluations)
 
     # The settings depend on the data. A built-in data set is known by its name, so it is not loaded here.
-    is_builtin = data.source in sources.NAMED
-    context = Context(
-        protocol=sources.NAMED[data.source][1] if is_builtin else "cifar10",
+    is_builtin = data.source in sources.NAMED_DATASETS
+    context = ResolveContext(
+        registry=registry,
+        protocol=sources.NAMED_DATASETS[data.source].protocol if is_builtin else BASE_PROTOCOL,
         quick=is_quick,
         flags=flags,
-        flips=data.source in sources.FLIPPABLE or request.allow_flips,
-        library=registry,
+        allow_flips=data.source in sources.FLIPPABLE_NAMES or request.allow_flips,
     )
     choice = choose_conditions(study, context, request.only, recorded_folder)
     data_name = data.source
@@ -263,17 +270,14 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
         data_name = dataset.name
         context = context._replace(
             protocol=dataset.protocol,
-            flips=_is_flippable(data.source, data_name) or request.allow_flips,
-            side=min(dataset.train.shape[1:]),
+            allow_flips=_is_flippable(data.source, data_name) or request.allow_flips,
+            image_side=min(dataset.train.shape[1:]),
         )
         choice = choose_conditions(study, context, request.only, recorded_folder, dataset.train.shape)
     if not choice.resolved:
         reason = next(iter(choice.left_out.values()), "all its conditions are recorded; add one, or use --only")
         raise HpcaError(f"study {study.name} has nothing to run: {reason}")
     variants = list_variants(study, context, choice.resolved)
-
-    # This imports torch, which takes seconds. A mistyped name has been reported before now.
-    from hpca_mode.runs.backends import choose_backend, resolve_precision
 
     precision = resolve_precision(request)
     has_changes = is_custom(study, context)

@@ -6,7 +6,7 @@ import torch
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.views import Views
+from hpca_mode.data.views import ViewMaker
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.launchers import slurm
@@ -45,9 +45,16 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     summarize_network(plan, settings)  # It raises an error if the images do not fit the network.
     data = plan.data.select(settings.data)
     shape = data.train.shape
-    Runtime(library=plan.registry).check(settings, shape, len(data.classes))
+    Runtime(registry=plan.registry).check_network(settings, shape, len(data.classes))
     grey_images = torch.full((2, *shape), 0.5)
-    Views(settings, shape[1:], plan.registry).transformed(grey_images, seed=0)  # This tries the user's views.
+    view_maker = ViewMaker(
+        settings.hebbian,
+        num_views=settings.views,
+        noise_sd=settings.noise_sd,
+        image_size=shape[1:],
+        find_transform=plan.registry.find,
+    )
+    view_maker.apply_transforms(grey_images, seed=0)  # This tries the user's views.
     _check_enough_labels("readout.labels_per_class", settings.readout.labels_per_class, data)
 
 

@@ -10,7 +10,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from hpca_mode.config.tuning import Range, Space
+from hpca_mode.config.tuning import SearchRange, SearchSpace
 from hpca_mode.runs.records import TuningTrial
 
 #: A value for each key of a search space.
@@ -35,7 +35,7 @@ def _create_study(**options: Any) -> optuna.Study:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _to_distribution(key_range: Range) -> BaseDistribution:
+def _to_distribution(key_range: SearchRange) -> BaseDistribution:
     if key_range.scale == "list":  # Optuna chooses an index, since the entries may be of any type.
         return CategoricalDistribution(range(len(key_range.values)))
     low, high = key_range.values
@@ -44,15 +44,15 @@ def _to_distribution(key_range: Range) -> BaseDistribution:
     return FloatDistribution(low, high, log=key_range.scale == "log")
 
 
-def _distributions(space: Space) -> dict[str, BaseDistribution]:
+def _distributions(space: SearchSpace) -> dict[str, BaseDistribution]:
     return {key: _to_distribution(key_range) for key, key_range in space.items()}
 
 
-def _listed_values(space: Space) -> dict[str, tuple[Any, ...]]:
+def _listed_values(space: SearchSpace) -> dict[str, tuple[Any, ...]]:
     return {key: key_range.values for key, key_range in space.items() if key_range.scale == "list"}
 
 
-def _replay_trials(space: Space, trials: list[TuningTrial]) -> optuna.Study:
+def _replay_trials(space: SearchSpace, trials: list[TuningTrial]) -> optuna.Study:
     """Return an Optuna study that knows the outcome of each of these trials."""
     study = _create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=TRIALS_PER_ROUND, seed=len(trials)))
     lists = _listed_values(space)
@@ -70,7 +70,7 @@ def _replay_trials(space: Space, trials: list[TuningTrial]) -> optuna.Study:
     return study
 
 
-def _draw(study: optuna.Study, space: Space) -> Values:
+def _draw(study: optuna.Study, space: SearchSpace) -> Values:
     """Ask the study's sampler for values, and round real numbers to three significant digits within their range."""
     params = study.ask(_distributions(space)).params
     values = {}
@@ -86,7 +86,7 @@ def _draw(study: optuna.Study, space: Space) -> Values:
     return values
 
 
-def _overlooked_entries(space: Space, seen: list[Values]) -> Values:
+def _overlooked_entries(space: SearchSpace, seen: list[Values]) -> Values:
     """For each list, return an entry that has not been tried although there have been as many trials as entries."""
     overlooked = {}
     for key, entries in _listed_values(space).items():
@@ -98,7 +98,7 @@ def _overlooked_entries(space: Space, seen: list[Values]) -> Values:
     return overlooked
 
 
-def _draw_unseen(study: optuna.Study, space: Space, seen: list[Values]) -> Values:
+def _draw_unseen(study: optuna.Study, space: SearchSpace, seen: list[Values]) -> Values:
     """Draw from the study's sampler. A repeat teaches nothing, so after one, draw at random to find something new."""
     values = _draw(study, space) | _overlooked_entries(space, seen)
     guided_sampler = study.sampler
@@ -111,7 +111,7 @@ def _draw_unseen(study: optuna.Study, space: Space, seen: list[Values]) -> Value
     return values
 
 
-def _avoid_repeat(space: Space, values: Values, seen: list[Values]) -> Values:
+def _avoid_repeat(space: SearchSpace, values: Values, seen: list[Values]) -> Values:
     """If these values have been tried, return them with an untried combination of list entries, if any is left."""
     if values not in seen:
         return values
@@ -123,12 +123,12 @@ def _avoid_repeat(space: Space, values: Values, seen: list[Values]) -> Values:
     return values
 
 
-def _keep_in_range(space: Space, stated: Values) -> Values:
-    members = {key: space[key].member(value) for key, value in stated.items() if key in space}
+def _keep_in_range(space: SearchSpace, stated: Values) -> Values:
+    members = {key: space[key].parse_value(value) for key, value in stated.items() if key in space}
     return {key: value for key, value in members.items() if value is not None}
 
 
-def propose(space: Space, trials: list[TuningTrial], count: int, stated: Values | None = None) -> list[Values]:
+def propose(space: SearchSpace, trials: list[TuningTrial], count: int, stated: Values | None = None) -> list[Values]:
     """Return the values for the next `count` trials.
 
     The first round is random, and later ones follow Optuna's tree-structured Parzen estimator (TPE).
@@ -149,19 +149,19 @@ def propose(space: Space, trials: list[TuningTrial], count: int, stated: Values 
     return seen[len(trials) :]
 
 
-def propose_beyond_range(space: Space, best: Values) -> list[Values]:
+def propose_beyond_range(space: SearchSpace, best: Values) -> list[Values]:
     """Return variations of the best values, each with one key moved past the nearer end of its range.
 
     The keys whose best values are nearest to an end come first.
     """
     # A position is 0 at the low end of a range and 1 at the high end.
-    positions = {key: key_range.place_of(best[key]) for key, key_range in space.items() if key_range.scale != "list"}
+    positions = {key: key_range.to_fraction(best[key]) for key, key_range in space.items() if key_range.scale != "list"}
     keys = sorted(positions, key=lambda key: -abs(positions[key] - 0.5))
     variations = []
     for distance in _WIDENING_DISTANCES:
         for key in keys:
             position = 1 + distance if positions[key] > 0.5 else -distance
-            variation = best | {key: space[key].value_at(position)}
+            variation = best | {key: space[key].from_fraction(position)}
             if variation not in variations:
                 variations.append(variation)
     return variations

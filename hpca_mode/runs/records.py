@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, field_serializer
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import USEFUL_GAIN
-from hpca_mode.config.tuning import Space
+from hpca_mode.config.tuning import SearchSpace
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.support.files import fingerprint
 
@@ -103,7 +103,7 @@ class TuningResult(BaseModel):
 
     #: A fingerprint of the space, and of the settings and code that were tuned.
     key: str
-    space: Space
+    space: SearchSpace
     trials: list[TuningTrial]
     prune: bool = False
     widen: bool = False

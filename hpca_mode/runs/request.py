@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from hpca_mode.config.changes import Changes, from_flags, from_mapping
+from hpca_mode.config.changes import ChangeSet, parse_set_flags, parse_set_mapping
 from hpca_mode.data import sources
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
@@ -53,9 +53,9 @@ class Request:
         if (self.jobs or 1) > 1 and self.launcher == "slurm":
             raise HpcaError("--jobs is for this machine; on Slurm, limit the tasks with --slurm array_parallelism=N")
 
-    def parse_changes(self) -> Changes:
+    def parse_changes(self) -> ChangeSet:
         """Return the changes to the settings that `--set` and `--image-size` make."""
-        changes = from_flags(self.changes) if isinstance(self.changes, list) else from_mapping(self.changes)
+        changes = parse_set_flags(self.changes) if isinstance(self.changes, list) else parse_set_mapping(self.changes)
         if self.image_size:
             if "data.image_size" in changes.values:
                 raise HpcaError("--image-size and --set data.image_size say the same thing; give one of them")
@@ -68,7 +68,7 @@ def locate_source(source: str, *folders: Path) -> str:
 
     The name of a built-in data set, or a path that exists nowhere, is returned unchanged.
     """
-    if source in sources.NAMED:
+    if source in sources.NAMED_DATASETS:
         return source
     for folder in (*folders, Path()):
         path = folder / Path(source).expanduser()

@@ -18,8 +18,8 @@ def _select(dataset: Dataset, settings: DataSettings, shape: Shape | None) -> Da
     selection = dataset.select(settings)
     if shape is None:
         return selection
-    train = selection.train.labelled().fitted(shape, dataset.name)
-    test = selection.test.fitted(shape, dataset.name)
+    train = selection.train.labelled().with_shape(shape, dataset.name)
+    test = selection.test.with_shape(shape, dataset.name)
     return Dataset(selection.name, selection.classes, train, test)
 
 
@@ -47,11 +47,11 @@ class RunData:
         return RunData, (self.source, self.options, self.other_sources)
 
     def _load_once(self, source: str, image_size: int | None, options: LoadOptions) -> Dataset:
-        if source in sources.NAMED or source.lower().endswith(".npz"):
+        if not sources.depends_on_image_size(source):
             image_size = None  # Arrays are loaded as they are, and resized when they are selected.
         key = (source, image_size, options)
         if key not in self._datasets:
-            self._datasets[key] = sources.load(source, image_size, options)
+            self._datasets[key] = sources.load_dataset(source, image_size, options)
         return self._datasets[key]
 
     def load(self, image_size: int | None) -> Dataset:

@@ -17,7 +17,7 @@ from hpca_mode.training.runtime import Runtime
 def summarize_network(plan: Plan, settings: Settings) -> ModelSummary:
     """Return the sizes of a condition's network on the plan's data, or raise HpcaError if the images do not fit it."""
     data = plan.data.select(settings.data)
-    return Runtime(library=plan.registry).outline(settings, data.train.shape, len(data.classes))
+    return Runtime(registry=plan.registry).summarize(settings, data.train.shape, len(data.classes))
 
 
 def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
@@ -28,7 +28,7 @@ def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
     image_height = plan.data.load(plan.image_size).train.shape[1]
     eval_specs = []
     for name, evaluation in plan.study.evaluate.items():
-        unresolved_specs = evaluation.points(name)
+        unresolved_specs = evaluation.eval_specs(name)
         update = {}
         if evaluation.data:
             other_data = plan.data.load_other(name, image_height)
@@ -41,7 +41,7 @@ def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
 
 
 def _fingerprint_code(plan: Plan, name: str, settings: Settings) -> str:
-    if settings.own_code:
+    if settings.user_code_names:
         return plan.code_history.match_condition(settings, related=(name, plan.study.reference(name)))
     if plan.backend != "vendor":
         return ""
@@ -62,9 +62,9 @@ def build_condition(plan: Plan, name: str, settings: Settings, seeds: list[int])
         code=code,
         images=data.digest,
         majority_rate=data.majority_rate,
-        duplicates=data.duplicates,
+        duplicates=data.num_duplicates,
         depth=summary.depth,
-        matrices=len(summary.matrices),
+        matrices=len(summary.matrix_sizes),
     )
 
 
@@ -98,7 +98,7 @@ def _build_conditions(plan: Plan, names: list[str], chosen: dict[str, dict[str, 
     conditions: dict[str, Condition] = {}
     for name in names:
         reference = study.reference(name)
-        is_added_plain_control = study.control_of(name) == "plain" and not plan.request.only
+        is_added_plain_control = study.control_kind(name) == "plain" and not plan.request.only
         if is_added_plain_control and reference in conditions and not conditions[reference].settings.whitens:
             continue  # Tuning chose no whitening, so the verdict does not need this control.
         condition = build_condition(plan, name, _settings_after_tuning(plan, name, chosen), plan.seeds)

@@ -5,11 +5,11 @@ Optuna proposes values in rounds. Each round is an ordinary run in the subfolder
 
 from dataclasses import dataclass, replace
 
-from hpca_mode.config.display import as_text
+from hpca_mode.config.flat_settings import format_value
 from hpca_mode.config.settings import DataSettings, Settings
 from hpca_mode.config.study import Study
-from hpca_mode.config.study_file import MOST_SEEDS
-from hpca_mode.config.tuning import Space
+from hpca_mode.config.study_file import MAX_SEEDS
+from hpca_mode.config.tuning import SearchSpace
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs import proposals
@@ -25,13 +25,13 @@ from hpca_mode.support import console
 from hpca_mode.support.files import fingerprint
 
 #: It is past every seed that a study can ask for, so that the chosen values are then scored on fresh seeds.
-TUNING_SEED = MOST_SEEDS
+TUNING_SEED = MAX_SEEDS
 #: With pruning, a trial is first screened: it learns from one in this many training images.
 _SCREENING_DIVISOR = 4
 _SCREENING_SUFFIX = ".screen"
 
 
-def _choose_objective(space: Space) -> Objective:
+def _choose_objective(space: SearchSpace) -> Objective:
     """Return what to maximise. The settings of the readout have no effect on ridge, so they need its accuracy too."""
     return "both" if any(key.startswith("readout.") for key in space) else "ridge"
 
@@ -130,8 +130,8 @@ class _Search:
             beyond_range = proposals.propose_beyond_range(result.space, result.best.values)
             proposed = [values for values in beyond_range if self._is_valid(name, values)]
         stated: Values = {}
-        for amendment in self.study.amendments(name, self.plan.context, chosen={}):
-            stated.update(amendment.values)
+        for change_set in self.study.change_sets(name, self.plan.context, chosen={}):
+            stated.update(change_set.values)
         proposed += proposals.propose(result.space, result.trials, count, stated)
         return proposed[:count]
 
@@ -207,7 +207,7 @@ def _search_key(study: Study, name: str, base: Condition, has_copies: bool, obje
 
     Keys are stored, so a part that is optional adds nothing when it does not apply.
     """
-    ranges = {key: key_range.model_dump() for key, key_range in (study.space(name) or {}).items()}
+    ranges = {key: key_range.model_dump() for key, key_range in (study.search_space(name) or {}).items()}
     parts = [ranges, base.settings.model_dump(mode="json", exclude_defaults=True), base.code]
     if has_copies:  # A choice that was made while copies were still scored must not be reused.
         parts.append(base.images)
@@ -232,7 +232,9 @@ def _find_reusable_result(plan: Plan, name: str, base: Condition, has_copies: bo
     if result.key == _search_key(study, name, base, has_copies, result.objective):
         return result
     # A new default changes the key too. The result still holds if the user has changed nothing.
-    is_same_search = result.space == study.space(name) and result.prune == study.prune and result.widen == study.widen
+    is_same_search = (
+        result.space == study.search_space(name) and result.prune == study.prune and result.widen == study.widen
+    )
     is_same_condition = name in plan.resumed and stored.conditions[name].code == base.code
     return result if is_same_search and is_same_condition and not has_copies else None
 
@@ -241,7 +243,7 @@ def _check_may_tune_again(plan: Plan, name: str, base: Condition) -> None:
     if not plan.folder.has_result(name):
         return
     remedy = NEW_FOLDER_REMEDY
-    if base.settings.own_code and base.code != plan.folder.read_spec().conditions[name].code:
+    if base.settings.user_code_names and base.code != plan.folder.read_spec().conditions[name].code:
         remedy = f"{SAME_CODE_REMEDY} Otherwise give --out a new folder, or delete that one."
     raise HpcaError(
         f"{plan.folder.path} holds {name} from before its tuning, settings or code were edited, or before copies were "
@@ -250,14 +252,14 @@ def _check_may_tune_again(plan: Plan, name: str, base: Condition) -> None:
 
 
 def _make_empty_result(study: Study, name: str, base: Condition, has_copies: bool) -> TuningResult:
-    space = study.space(name) or {}
+    space = study.search_space(name) or {}
     objective = _choose_objective(space)
     key = _search_key(study, name, base, has_copies, objective)
     return TuningResult(key=key, space=space, trials=[], prune=study.prune, widen=study.widen, objective=objective)
 
 
 def _announce_choice(name: str, best: TuningTrial) -> None:
-    values = ", ".join(f"{key}={as_text(value)}" for key, value in best.values.items())
+    values = ", ".join(f"{key}={format_value(value)}" for key, value in best.values.items())
     if best.accuracy is None:
         console.note(f"{name} takes {values}: all of its trials failed.")
     else:

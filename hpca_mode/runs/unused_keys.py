@@ -2,8 +2,8 @@
 
 from itertools import combinations
 
+from hpca_mode.config.resolve import ResolvedSettings
 from hpca_mode.config.study import Study
-from hpca_mode.config.tree import Resolved
 from hpca_mode.errors import HpcaError
 
 
@@ -13,7 +13,7 @@ def _is_inherited(study: Study, name: str, origin: str) -> bool:
     return any(entry.changes.origin == origin for entry in entries if entry)
 
 
-def unused_key_warnings(study: Study, conditions: dict[str, Resolved]) -> list[str]:
+def unused_key_warnings(study: Study, conditions: dict[str, ResolvedSettings]) -> list[str]:
     """Return a warning for each key that the user set for some conditions, and that has no effect on them.
 
     Raises:
@@ -24,7 +24,7 @@ def unused_key_warnings(study: Study, conditions: dict[str, Resolved]) -> list[s
         if resolved.settings.is_control:
             continue
         for key, override in resolved.unused.items():
-            if not override.ours and not _is_inherited(study, name, override.origin):
+            if not override.is_bundled and not _is_inherited(study, name, override.origin):
                 names_by_key.setdefault(key, []).append(name)
 
     for key, names in names_by_key.items():

@@ -37,11 +37,11 @@ class WorkerContext:
         """Return whether the images and the user's code are still those that the condition was started with."""
         if self.data.select(condition.settings.data).digest != condition.images:
             return False
-        names = condition.settings.own_code
+        names = condition.settings.user_code_names
         if not names:
             return True
         accepted = self.folder.read_spec().same_code.get(condition.code, [])
-        return self.registry.code(names) in (condition.code, *accepted)
+        return self.registry.fingerprint(names) in (condition.code, *accepted)
 
     def needs_readout(self, name: str, seed: int) -> bool:
         """Return whether a trial has no record yet, or must run again because its model is to be kept and was not."""

@@ -218,7 +218,7 @@ def test_a_damaged_model_does_not_get_a_new_checksum(saved_model):
     damaged[-1] ^= 1
     path.write_bytes(damaged)
     write_code(edit=10)
-    assert "damaged" in run_again("--same-code").refusal()
+    assert "is damaged" in run_again("--same-code").err
     assert path.read_bytes() == damaged
 
 

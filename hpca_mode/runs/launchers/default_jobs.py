@@ -8,7 +8,7 @@ from hpca_mode.runs.records import RunSpec
 from hpca_mode.runs.request import Request
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.memory import GIB, free_memory
-from hpca_mode.training import capacity
+from hpca_mode.training import resources
 from hpca_mode.training.runtime import Runtime
 
 #: A trial that takes longer than this on one thread has matrix products large enough to keep several threads busy.
@@ -28,7 +28,7 @@ def choose_worker_count(request: Request, context: WorkerContext, run_spec: RunS
     threads = torch.get_num_threads()
     if threads == 1 or not runs_on_local_cpu(request):
         return 1
-    runtime = Runtime(precision=run_spec.precision, library=context.registry)
+    runtime = Runtime(precision=run_spec.precision, registry=context.registry)
     total_seconds = 0.0
     peak_bytes = 0.0
     for condition in run_spec.conditions.values():
@@ -37,8 +37,9 @@ def choose_worker_count(request: Request, context: WorkerContext, run_spec: RunS
         if seconds > _MAX_SMALL_TRIAL_SECONDS:
             return 1
         total_seconds += seconds * len(condition.seeds)
-        needs = capacity.estimate(condition.settings, data, runtime, context.eval_specs)
-        peak_bytes = max(peak_bytes, _PROCESS_BYTES + needs.memory + needs.images + sum(needs.stores))
+        estimate = resources.estimate_resources(condition.settings, data, runtime, context.eval_specs)
+        trial_bytes = estimate.memory_bytes + estimate.image_bytes + sum(estimate.store_bytes)
+        peak_bytes = max(peak_bytes, _PROCESS_BYTES + trial_bytes)
     workers_worth_starting = int(total_seconds / _MIN_SECONDS_PER_WORKER)
     workers_that_fit = int(free_memory() / peak_bytes)
     return max(1, min(threads, _MAX_WORKERS, workers_worth_starting, workers_that_fit))

@@ -14,7 +14,7 @@ from hpca_mode.runs.records import Record, RunSpec
 from hpca_mode.runs.request import Request
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
-from hpca_mode.training import capacity
+from hpca_mode.training import resources
 from hpca_mode.training.runtime import Runtime
 
 #: The name of a condition, and a seed.
@@ -57,25 +57,30 @@ class _TrialAnnouncer:
             self.advance_bar(1)
 
 
-def check_resources(
+def check_trials_fit(
     request: Request, context: WorkerContext, run_spec: RunSpec, names: set[str]
-) -> dict[str, capacity.Needs]:
-    """Return what each of the named conditions needs, or raise HpcaError if one will not fit in memory or on disk.
+) -> dict[str, resources.ResourceEstimate]:
+    """Return the resources that each named condition takes. Raise HpcaError if one will not fit in memory or on disk.
 
     The memory of a cluster's node or of an accelerator is not checked here, but by the trial when it starts.
     """
-    runtime = Runtime(precision=run_spec.precision, library=context.registry)
-    needs = {}
+    runtime = Runtime(precision=run_spec.precision, registry=context.registry)
+    estimates = {}
     model_counts = {}
     for name, condition in run_spec.conditions.items():
         if name in names:
             data = context.data.select(condition.settings.data)
-            needs[name] = capacity.estimate(condition.settings, data, runtime, context.eval_specs)
+            estimates[name] = resources.estimate_resources(condition.settings, data, runtime, context.eval_specs)
             model_counts[name] = len(condition.seeds) if context.keep_models else 0
-    capacity.check_capacity(
-        needs, model_counts, context.feature_bytes, context.workers, context.folder.path, runs_on_local_cpu(request)
+    resources.check_resources(
+        estimates=estimates,
+        kept_models=model_counts,
+        max_feature_bytes=context.feature_bytes,
+        workers=context.workers,
+        folder=context.folder.path,
+        check_host_memory=runs_on_local_cpu(request),
     )
-    return needs
+    return estimates
 
 
 def _explain_repeated_trials(context: WorkerContext, trials: list[TrialId]) -> None:
@@ -93,19 +98,23 @@ def _explain_repeated_trials(context: WorkerContext, trials: list[TrialId]) -> N
         )
 
 
+def _peak_bytes(estimate: resources.ResourceEstimate, max_feature_bytes: float) -> float:
+    return estimate.memory_bytes + estimate.image_bytes + min(max_feature_bytes, sum(estimate.store_bytes))
+
+
 def _launch(
     request: Request,
     context: WorkerContext,
     jobs: list[Job],
-    needs: list[capacity.Needs],
+    estimates: list[resources.ResourceEstimate],
     poll: Callable[[], None],
 ) -> None:
-    """Run the jobs with the request's launcher. `needs` has an entry for each condition that has work to do."""
-    if needs and request.launcher == "slurm":
-        peak_bytes = max(need.memory + need.images + min(context.feature_bytes, sum(need.stores)) for need in needs)
+    """Run the jobs with the request's launcher. `estimates` has an entry for each condition that has work to do."""
+    if estimates and request.launcher == "slurm":
+        peak_bytes = max(_peak_bytes(estimate, context.feature_bytes) for estimate in estimates)
         options = slurm.with_default_memory(slurm.parse_options(request.slurm), peak_bytes)
         slurm.run_on_slurm(context, jobs, options, poll)
-    elif needs and context.workers > 1:
+    elif estimates and context.workers > 1:
         run_in_parallel(context, jobs, poll)
     else:
         run_jobs(context, jobs, after_each=poll)
@@ -139,7 +148,7 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
 
     folder.clear_trials_to_retry(run_spec)
     trials = [(name, job.seed) for job in jobs for name in context.unfinished_conditions(job)]
-    needs = check_resources(request, context, run_spec, {name for name, _ in trials})
+    estimates = check_trials_fit(request, context, run_spec, {name for name, _ in trials})
     folder.add_spec(run_spec)
     if not context.is_tuning:
         for condition in run_spec.conditions.values():
@@ -151,7 +160,7 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
     _explain_repeated_trials(context, trials)
     with console.task("All trials", len(trials)) as advance_bar:
         announcer = _TrialAnnouncer(folder, trials, advance_bar)
-        _launch(request, context, jobs, list(needs.values()), announcer.poll)
+        _launch(request, context, jobs, list(estimates.values()), announcer.poll)
         announcer.poll()
     folder.write_tables()
     return _count_incomplete(context, run_spec)

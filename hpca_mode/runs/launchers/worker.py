@@ -5,7 +5,7 @@ from collections.abc import Callable
 from filelock import Timeout
 
 from hpca_mode.runs.jobs import Job
-from hpca_mode.runs.trial import JobRun
+from hpca_mode.runs.trial import run_job
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device
@@ -35,7 +35,7 @@ def run_jobs(
                 console.note(f"Waiting for {job.conditions[0]}, seed {job.seed}: another command is running it.")
             try:
                 with context.folder.lock(job.key).acquire(blocking=wait_for_lock):
-                    JobRun(context, job, device)()
+                    run_job(context, job, device)
             except Timeout:
                 continue
             attempted.add(job)
