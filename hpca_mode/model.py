@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from hpca_mode.config.evaluations import GRID
+from hpca_mode.config.evaluations import DEFAULT_GRID
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.preprocessing import make_preprocessing
 from hpca_mode.data.readers.objects import as_array
@@ -32,8 +32,8 @@ from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.evaluation.readouts.head import Head
 from hpca_mode.learners.learner import Trial
 from hpca_mode.migrations import model_integrity
-from hpca_mode.migrations.runs import upgraded_model
-from hpca_mode.plugins import needed_code
+from hpca_mode.migrations.runs import upgrade_model
+from hpca_mode.plugins.model_code import describe_model_code, find_model_code
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.precision import arithmetic
@@ -41,24 +41,30 @@ from hpca_mode.support.tensors import prefixed, read_tensors, under, write_tenso
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 
-FORMAT = 4
+FORMAT = 5
 #: What a model's public methods accept: an array, a path, or a list of paths.
 Images = ArrayLike | str | os.PathLike[str] | list[str] | list[Path]
 
 
 def load_model(
-    path: str | os.PathLike[str], device: str | torch.device = "auto", rules: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    device: str | torch.device = "auto",
+    rules: str | os.PathLike[str] | None = None,
+    *,
+    same_code: bool = False,
 ) -> "Model":
     """Load a model that `hpca run --keep-models` or `run(..., keep_models=True)` saved.
 
     The models are in the run folder, as `models/CONDITION.seedN.safetensors`. A model needs your own code only if that
     is a learner, or a rule that defines `respond` or `kernels`. A class whose module is already imported is taken from
-    there. Otherwise it is loaded from its file, which must be unchanged.
+    there. Otherwise it is loaded from its file, which must be unchanged, like the helper modules that it imports.
 
     Args:
         path: The model's .safetensors file.
         device: The device to compute on. "auto" takes a CUDA GPU if there is one, and otherwise the CPU.
         rules: The folder that holds your code, if the model needs it. By default it is the working folder.
+        same_code: Use your code even if it was edited after the model was saved. Set this only if the edit does not
+            affect the features.
 
     Returns:
         The model, with `classes`, `predict`, `predict_proba`, `embed` and `module`.
@@ -81,7 +87,7 @@ def load_model(
         (30,)
     """
     code_folder = None if rules is None else Path(rules)
-    return Model.load(Path(path).expanduser(), choose_device(device), code_folder)
+    return Model.load(Path(path).expanduser(), choose_device(device), code_folder, same_code)
 
 
 @dataclass(frozen=True)
@@ -163,7 +169,7 @@ class Model:
         """
         return self.predict_proba_from_pixels(self._read_pixels(images))
 
-    def embed(self, images: Images, layer: int | None = None, grid: int = GRID) -> np.ndarray:
+    def embed(self, images: Images, layer: int | None = None, grid: int = DEFAULT_GRID) -> np.ndarray:
         """Return the features of each image.
 
         Args:
@@ -284,30 +290,32 @@ class Model:
             "classes": self.classes,
             "precision": encoder.precision,
             "scale": self.scale.model_dump(mode="json"),
-            "rules": needed_code.described(self.settings, registry),
+            "rules": describe_model_code(self.settings, registry),
         }
         if self.settings.learner:  # Its `build` and its features may depend on the trial.
             metadata["trial"] = asdict(encoder.learner.context.trial)
         _write_model_file(path, tensors, metadata)
 
     @classmethod
-    def load(cls, path: Path, device: torch.device, rules: Path | Registry | None = None) -> Self:
+    def load(
+        cls, path: Path, device: torch.device, rules: Path | Registry | None = None, same_code: bool = False
+    ) -> Self:
         """Read a model's file into the builtin backend, whichever backend trained it.
 
         `rules` is a registry that has the user's code, or else the folder in which to look for that code. A user's rule
-        is loaded only if it shapes the network's responses.
+        is loaded only if it shapes the network's responses. With `same_code`, edited code is accepted.
         """
         if not path.is_file():
             raise HpcaError(f"the model {path} is not a file; `hpca run --keep-models` saves models in the run folder")
         with _reporting_bad_file(path):
             tensors, metadata = _read_model_file(path)
             tensors = {name: tensor.to(device) for name, tensor in tensors.items()}
-            tensors, metadata = upgraded_model(tensors, metadata)
+            tensors, metadata = upgrade_model(tensors, metadata)
             settings = Settings.model_validate(metadata["settings"])
             if isinstance(rules, Registry):
                 registry = rules
             else:
-                registry = needed_code.found_again(path, settings, metadata["rules"], rules)
+                registry = find_model_code(path, settings, metadata["rules"], rules, same_code)
 
             encoder = _restore_encoder(tensors, metadata, settings, registry, device)
             classes = tuple(metadata["classes"])

@@ -14,13 +14,15 @@ from hpca_mode.support.devices import choose_device
 from hpca_mode.support.files import write_atomically
 
 
-def predict(model_path: Path, paths: list[Path], device: str, rules: Path | None, as_json: bool) -> int:
+def predict(
+    model_path: Path, paths: list[Path], device: str, rules: Path | None, as_json: bool, same_code: bool = False
+) -> int:
     """Print each image's class and its probability, and the accuracy on the images that have a label.
 
     Returns:
         The exit status, which is 1 if a file could not be read.
     """
-    model = Model.load(model_path, choose_device(device), rules)
+    model = Model.load(model_path, choose_device(device), rules, same_code)
     inputs = _read_images(paths, model)
 
     rows = []
@@ -39,7 +41,15 @@ def predict(model_path: Path, paths: list[Path], device: str, rules: Path | None
     return 1 if inputs.failed else 0
 
 
-def embed(model_path: Path, paths: list[Path], device: str, rules: Path | None, out: Path, force: bool) -> int:
+def embed(
+    model_path: Path,
+    paths: list[Path],
+    device: str,
+    rules: Path | None,
+    out: Path,
+    force: bool,
+    same_code: bool = False,
+) -> int:
     """Write the features of the images to `out`.
 
     Returns:
@@ -49,7 +59,7 @@ def embed(model_path: Path, paths: list[Path], device: str, rules: Path | None, 
         raise HpcaError(f"--out {out} must end in .npz (features and image names) or .npy (features only)")
     if out.exists() and not force:
         raise HpcaError(f"{out} already exists; choose another --out, or add --force to replace it")
-    model = Model.load(model_path, choose_device(device), rules)
+    model = Model.load(model_path, choose_device(device), rules, same_code)
     inputs = _read_images(paths, model)
 
     features = model.embed_pixels(inputs.images)

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from hpca_mode import learners
+from hpca_mode.config import builtin_names
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
 from hpca_mode.learners.base import BuildContext, Network
 from hpca_mode.learners.learner import Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
-from hpca_mode.plugins.registry import Registry, builtin
+from hpca_mode.plugins.builtin import import_builtin
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.precision import DTYPES
 
 #: The `memory_budget` for callers that have not measured how much of the accelerator's memory is free.
@@ -73,7 +74,7 @@ class Runtime:
 
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":
-            return builtin("upstream", learners.UPSTREAMS[settings.benchmark])
+            return import_builtin("upstream", builtin_names.UPSTREAMS[settings.benchmark])
         return self.registry.network_class(settings)
 
     def _build_context(

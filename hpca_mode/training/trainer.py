@@ -20,7 +20,7 @@ from hpca_mode.data.views import Views
 from hpca_mode.learners.base import Network, NotResumable, Trainable
 from hpca_mode.learners.batches import Batches, Stage, check_class_order, count_batches_per_epoch
 from hpca_mode.learners.learner import Trial
-from hpca_mode.migrations import checkpoints
+from hpca_mode.migrations.checkpoints import upgrade_checkpoint
 from hpca_mode.migrations.work_folder import add_missing_history
 from hpca_mode.training.callbacks import (
     Callback,
@@ -160,7 +160,7 @@ class Trainer:
         if saved is None:
             return 0
         rule_names = [rule.name for rule in self.settings.rules]
-        tensors, metadata = checkpoints.upgraded(*saved, rule_names)
+        tensors, metadata = upgrade_checkpoint(*saved, rule_names)
         try:
             driver.load_training_state(tensors)
         except NotResumable:
