@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.module_tracker import ModuleTracker
 
-from hpca_mode import learners
+from hpca_mode.config import builtin_names
 from hpca_mode.errors import Diverged, HpcaError, unknown
 from hpca_mode.layers.initialization import draw_initial_weight
 from hpca_mode.layers.interface import StepInfo
@@ -301,10 +301,10 @@ def _build_rule(rule: Any, shared_options: dict[str, Any]) -> tuple[Rule, str]:
     The rule takes those of the layer's keywords that its `shared_options` list, unless it has its own values for them.
     """
     registry = Registry()
-    entry = registry.enter(rule)
+    entry = registry.register(rule)
     options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
     name = str(options.pop("name", None))
-    if name == learners.BOUND:
+    if name == builtin_names.UPPER_BOUND:
         raise HpcaError(f"{name} is not a local rule; use torch.nn.Conv2d")
     accepted = registry.rule_class(name).shared_options
     defaults = {key: value for key, value in shared_options.items() if key in accepted}

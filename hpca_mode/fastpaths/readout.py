@@ -1,6 +1,6 @@
 """One Adam step of a linear classifier on the cross-entropy loss, computed by c/readout.c.
 
-The plain equations are in evaluation/readouts/head.py.
+The plain equations are in evaluation/readouts/head_training.py.
 """
 
 import torch

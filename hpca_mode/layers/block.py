@@ -70,9 +70,9 @@ class Block(nn.Module):
         self.dtype = dtype
         self.shares_weights = settings.kind != "local"
         #: The height and width of a patch.
-        self.window_size = settings.window(shape)
+        self.window_size = settings.window_size(shape)
         #: The numbers of rows and columns of positions.
-        self.response_size = settings.places(shape)
+        self.response_size = settings.response_size(shape)
         self._normalizes_patches = False
 
         in_channels = shape[0]
@@ -206,7 +206,7 @@ class Block(nn.Module):
         elif self.settings.norm == "sample":
             images = to_channels_last(images)
             images = to_channels_first(F.layer_norm(images, images.shape[1:]))
-        padding = self.settings.pad
+        padding = self.settings.padding_size
         if padding:
             mode = "reflect" if self.settings.padding == "reflect" else "constant"
             images = F.pad(images, (padding,) * 4, mode=mode)

@@ -1,4 +1,4 @@
-"""Learning rules, one per file. This module lists them without importing torch.
+"""Learning rules, one per file. `hpca_mode.config.builtin_names.RULES` maps their names to their classes.
 
 A rule computes the direction in which one layer's weights should move. It knows nothing about the layer itself.
 The formulas in this package use these symbols:
@@ -12,22 +12,6 @@ The formulas in this package use these symbols:
 Leading dimensions, where present, index independent groups of units.
 """
 
-#: The location of each built-in rule within this package, as "module:class".
-BUILTIN = {
-    "hpca": "hpca:Hpca",
-    "hpca-online": "online:OnlineHpca",
-    "hpca-mean": "population:MeanHpca",
-    "hpca-per-sample": "population:PerSampleHpca",
-    "softhebb": "softhebb:SoftHebb",
-    "bcm": "bcm:Bcm",
-    "oja": "oja:Oja",
-    "sanger": "sanger:Sanger",
-    "instar": "instar:Instar",
-    "krotov": "krotov:Krotov",
-    "foldiak": "foldiak:Foldiak",
-    "similarity-matching": "similarity:SimilarityMatching",
-    "trace": "trace:Trace",
-    "forward-forward": "forward_forward:ForwardForwardRule",
-    "backprop": "backprop:BackpropRule",
-    "none": "no_learning:NoLearning",
-}
+from hpca_mode.config import builtin_names  # SHIM
+
+BUILTIN = builtin_names.RULES  # SHIM
