@@ -1,4 +1,4 @@
-"""One switch turns the fast paths off, and a record names those that ran."""
+"""`HPCA_PLAIN=1` turns the fast paths off, and a trial's record names those that were used."""
 
 from pathlib import Path
 
@@ -8,15 +8,20 @@ from hpca_mode.runs.folder import RunFolder
 
 
 @pytest.mark.parametrize(
-    ("study", "name", "tiny", "fast"),
+    ("study", "condition", "budget", "fast_path"),
     [("softhebb", "softhebb", "conv", "winograd"), ("beyond", "hpca-sparse", "patches", "sparse-products")],
 )
-def test_the_plain_equations_give_the_same_record(study, name, tiny, fast, tiny_run, monkeypatch):
-    records = {}
-    for plain in "01":
-        monkeypatch.setenv("HPCA_PLAIN", plain)
-        tiny_run(study, "--only", name, "--set=network.channels=[64,96]", "--out", plain, tiny=tiny)
-        records[plain] = RunFolder(Path(plain)).record(name, 0)
-    assert {fast, "convolution"} <= set(records["0"].fast_paths) and records["1"].fast_paths == []
-    assert records["0"].weight_change == pytest.approx(records["1"].weight_change, rel=1e-3)
-    assert records["0"].curves["loss"][0] == pytest.approx(records["1"].curves["loss"][0], rel=1e-2)
+def test_the_plain_equations_give_the_same_record(study, condition, budget, fast_path, tiny_run, monkeypatch):
+    def run_and_read_record(folder):
+        tiny_run(study, "--only", condition, "--set=network.channels=[64,96]", "--out", folder, tiny=budget)
+        return RunFolder(Path(folder)).read_record(condition, 0)
+
+    monkeypatch.setenv("HPCA_PLAIN", "0")
+    fast = run_and_read_record("fast")
+    monkeypatch.setenv("HPCA_PLAIN", "1")
+    plain = run_and_read_record("plain")
+
+    assert {fast_path, "convolution"} <= set(fast.fast_paths)
+    assert plain.fast_paths == []
+    assert fast.weight_change == pytest.approx(plain.weight_change, rel=1e-3)
+    assert fast.curves["loss"][0] == pytest.approx(plain.curves["loss"][0], rel=1e-2)

@@ -1,0 +1,61 @@
+"""`matmul` and its variants agree with torch's matrix product."""
+
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from hpca_mode import fastpaths
+from hpca_mode.fastpaths.products import DifferentiableMatmul, matmul
+from tests.helpers.fastpaths import SIZES, guarded_randn
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+MATRIX_LAYOUTS = {
+    "row-major": lambda rows, columns: guarded_randn(rows, columns),
+    "column-major": lambda rows, columns: guarded_randn(columns, rows).T,
+    "strided": lambda rows, columns: guarded_randn(2 * rows, 2 * columns)[1::2, 1::2],
+    "column-major slice": lambda rows, columns: guarded_randn(2 * columns, 2 * rows).T[rows:, columns:],
+    "expanded": lambda rows, columns: guarded_randn(1, columns).expand(rows, columns),
+}
+LAYOUTS = st.sampled_from(list(MATRIX_LAYOUTS))
+
+
+@settings(max_examples=60)
+@given(SIZES, SIZES, SIZES, LAYOUTS, LAYOUTS)
+@example(300, 530, 1100, "row-major", "column-major")
+@example(20, 9000, 17, "column-major", "row-major")
+@example(1100, 1300, 10, "row-major", "column-major")
+@example(16, 1100, 700, "row-major", "row-major")
+def test_the_product_is_the_same_in_any_memory_layout(rows, inner, columns, left_layout, right_layout):
+    left = MATRIX_LAYOUTS[left_layout](rows, inner)
+    right = MATRIX_LAYOUTS[right_layout](inner, columns)
+    product = matmul(left, right)
+    assert_close(product, (left.double() @ right.double()).float(), rtol=1e-5, atol=2e-5 * inner**0.5)
+    assert product.is_contiguous()
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        pytest.param(guarded_randn(30, 40).double(), guarded_randn(40, 50).double(), id="float64"),
+        pytest.param(guarded_randn(2, 30, 40), guarded_randn(40, 50), id="stack"),
+        pytest.param(guarded_randn(30, 40).requires_grad_(), guarded_randn(40, 50), id="gradient"),
+    ],
+)
+def test_what_the_c_routines_do_not_support_is_left_to_torch(left, right):
+    fastpaths.used.clear()
+    product = matmul(left, right)
+    assert not fastpaths.used
+    assert torch.equal(product, left @ right)
+    assert product.requires_grad == left.requires_grad
+
+
+@pytest.mark.parametrize("columns", [3, 30])
+def test_the_gradients_are_those_of_torch(columns):
+    left = guarded_randn(27, 25).requires_grad_()
+    right = guarded_randn(columns, 25).T.requires_grad_()
+    actual = torch.autograd.grad(DifferentiableMatmul.apply(left, right).sin().sum(), (left, right))
+    expected = torch.autograd.grad((left @ right).sin().sum(), (left, right))
+    assert_close(actual, expected, rtol=1e-4, atol=1e-4)
