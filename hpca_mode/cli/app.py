@@ -167,7 +167,7 @@ def run(
 
 @app.command()
 def status(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")], as_json: JsonOption = False) -> None:
-    """Show which trials of a run folder are done, running, failed and waiting."""
+    """Show the progress of a run. Each trial is done, running, failed or waiting."""
     from hpca_mode.cli import results
 
     results.status(folder, as_json)
@@ -182,7 +182,7 @@ def report(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the verdicts of run folders, and write their tables, plots and HTML page."""
+    """Print the verdicts of runs, and write their report. It has tables, plots and an HTML page."""
     from hpca_mode.cli import results
 
     results.report(folders, out, as_json)
@@ -197,7 +197,7 @@ def compare(
     b: Annotated[str, Argument(help="The condition that is subtracted from it.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Compare the accuracy of condition A with that of B, paired by seed."""
+    """Compare the accuracy of two conditions, paired by seed."""
     from hpca_mode.cli import results
 
     results.compare(table, a, b, as_json)
@@ -252,7 +252,7 @@ def rules(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """List the built-in rules with their options and references, or test one of your own."""
+    """List the built-in rules, or test one of your own. The list gives each rule's options and reference."""
     from hpca_mode.cli import rules
 
     if check:
@@ -286,7 +286,7 @@ def embed(
     rules: RulesOption = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Compute the features of images with a saved model, and write them to a file."""
+    """Write the features that a saved model computes for images."""
     from hpca_mode.cli import models
 
     raise typer.Exit(models.embed(model, images, device, rules, out, force))
@@ -317,7 +317,7 @@ def bench(
     data: Annotated[str, Option(metavar="NAME|PATH", help="The data set for the part `verdicts`.")] = "cifar10",
     as_json: JsonOption = False,
 ) -> None:
-    """Time the built-in networks against the upstreams, taking turns within one run."""
+    """Time the built-in networks against the upstreams. They take turns within one run."""
     from hpca_mode.cli.bench import bench
 
     bench(only or ["all"], rounds, images, device, data, as_json)

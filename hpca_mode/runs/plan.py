@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from hpca_mode.config.overrides import BASE_PROTOCOL
+from hpca_mode.config.base import Shape
 from hpca_mode.config.resolve import ResolvedSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import ResolveContext, Study
@@ -44,6 +44,8 @@ class Plan:
     data: RunData
     #: The name of the data in records and in the default folder's name.
     data_name: str
+    #: Whether the data is known to keep its classes when it is mirrored.
+    data_is_flippable: bool
     #: The size at which image files are read for the run's digest.
     image_size: int | None
     #: The conditions to run, with this release's defaults. A tuned one has the first value of each range.
@@ -87,11 +89,6 @@ class Plan:
         """The names of the conditions that are tuned first."""
         return list_tuned(self.study, self.names)
 
-    @property
-    def data_is_flippable(self) -> bool:
-        """Whether the data is known to keep its classes when it is mirrored."""
-        return _is_flippable(self.data.source, self.data_name)
-
     @cached_property
     def folder(self) -> RunFolder:
         """The run folder, under its absolute path."""
@@ -101,12 +98,6 @@ class Plan:
     def code_history(self) -> CodeHistory:
         """The fingerprints of the user's code in the run folder."""
         return CodeHistory(self.folder, self.registry, self.request.same_code)
-
-
-def _is_flippable(source: str, data_name: str) -> bool:
-    # A folder can have any name, but a reserved one is given only to a verified copy of that data set.
-    is_verified = source in sources.NAMED_DATASETS or data_name in sources.RESERVED_NAMES
-    return is_verified and data_name in sources.FLIPPABLE_NAMES
 
 
 def _choose_data(request: Request, study: Study) -> RunData:
@@ -141,10 +132,32 @@ def _find_strings(value: Any) -> Iterator[str]:
             yield from _find_strings(item)
 
 
-def _common_image_size(choice: ConditionChoice) -> int | None:
-    """Return the image size that all the conditions ask for, or None if they differ or ask for none."""
-    sizes = {resolved.settings.data.image_size for resolved in choice.resolved.values()}
-    return sizes.pop() if len(sizes) == 1 else None
+@dataclass(frozen=True)
+class _DataTraits:
+    """What planning needs to know about the data."""
+
+    name: str
+    #: The section of the presets that applies.
+    protocol: str
+    is_flippable: bool
+    #: The size at which image files were read, and the C×H×W of the images, if the data had to be loaded.
+    image_size: int | None = None
+    shape: Shape | None = None
+
+
+def _look_up_traits(name: str) -> _DataTraits:
+    """Return the traits of a built-in data set without loading it, so that a dry run downloads nothing."""
+    return _DataTraits(name, sources.NAMED_DATASETS[name].protocol, is_flippable=name in sources.FLIPPABLE_NAMES)
+
+
+def _load_traits(data: RunData, choice: ConditionChoice) -> _DataTraits:
+    """Load the user's data, at the conditions' image size if they agree on one, and return its traits."""
+    image_sizes = {resolved.settings.data.image_size for resolved in choice.resolved.values()}
+    image_size = image_sizes.pop() if len(image_sizes) == 1 else None
+    dataset = data.load(image_size)
+    # A folder can have any name, but a reserved name is given only to a verified copy of that data set.
+    is_flippable = dataset.name in sources.RESERVED_NAMES and dataset.name in sources.FLIPPABLE_NAMES
+    return _DataTraits(dataset.name, dataset.protocol, is_flippable, image_size, dataset.train.shape)
 
 
 def _default_path(plan: Plan) -> Path:
@@ -250,30 +263,19 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
     evaluations = {name: with_fingerprint(name, evaluation, registry) for name, evaluation in study.evaluate.items()}
     study = replace(study, evaluate=evaluations)
 
-    # The settings depend on the data. A built-in data set is known by its name, so it is not loaded here.
-    is_builtin = data.source in sources.NAMED_DATASETS
-    context = ResolveContext(
-        registry=registry,
-        protocol=sources.NAMED_DATASETS[data.source].protocol if is_builtin else BASE_PROTOCOL,
-        quick=is_quick,
-        flags=flags,
-        allow_flips=data.source in sources.FLIPPABLE_NAMES or request.allow_flips,
+    context = ResolveContext(registry=registry, quick=is_quick, flags=flags, allow_flips=request.allow_flips)
+    if data.source in sources.NAMED_DATASETS:
+        traits = _look_up_traits(data.source)
+    else:
+        # The settings depend on the data, but they also give the size at which to read it. So the conditions are first
+        # resolved for an unknown data set, which has the side benefit of finding mistakes before a long load.
+        traits = _load_traits(data, choose_conditions(study, context, request.only, recorded_folder))
+    context = context._replace(
+        protocol=traits.protocol,
+        allow_flips=traits.is_flippable or request.allow_flips,
+        image_side=min(traits.shape[1:]) if traits.shape else None,
     )
-    choice = choose_conditions(study, context, request.only, recorded_folder)
-    data_name = data.source
-    image_size = None
-    if not is_builtin:
-        # Other data must be loaded to learn its shape, and whether it is a copy of a known data set. The choice above
-        # was then provisional: it found any mistakes in the study early, and the size at which to read image files.
-        image_size = _common_image_size(choice)
-        dataset = data.load(image_size)
-        data_name = dataset.name
-        context = context._replace(
-            protocol=dataset.protocol,
-            allow_flips=_is_flippable(data.source, data_name) or request.allow_flips,
-            image_side=min(dataset.train.shape[1:]),
-        )
-        choice = choose_conditions(study, context, request.only, recorded_folder, dataset.train.shape)
+    choice = choose_conditions(study, context, request.only, recorded_folder, traits.shape)
     if not choice.resolved:
         reason = next(iter(choice.left_out.values()), "all its conditions are recorded; add one, or use --only")
         raise HpcaError(f"study {study.name} has nothing to run: {reason}")
@@ -287,8 +289,9 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
         context=context,
         registry=registry,
         data=data,
-        data_name=data_name,
-        image_size=image_size,
+        data_name=traits.name,
+        data_is_flippable=traits.is_flippable,
+        image_size=traits.image_size,
         resolved=choice.resolved,
         left_out=choice.left_out,
         variants=variants,

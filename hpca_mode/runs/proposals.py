@@ -87,7 +87,7 @@ def _draw(study: optuna.Study, space: SearchSpace) -> Values:
 
 
 def _overlooked_entries(space: SearchSpace, seen: list[Values]) -> Values:
-    """For each list, return an entry that has not been tried although there have been as many trials as entries."""
+    """Return an untried entry of each list that has one although there have been as many trials as it has entries."""
     overlooked = {}
     for key, entries in _listed_values(space).items():
         if len(entries) > len(seen):
@@ -112,7 +112,7 @@ def _draw_unseen(study: optuna.Study, space: SearchSpace, seen: list[Values]) ->
 
 
 def _avoid_repeat(space: SearchSpace, values: Values, seen: list[Values]) -> Values:
-    """If these values have been tried, return them with an untried combination of list entries, if any is left."""
+    """Return the values, with an untried combination of the lists' entries if they are a repeat and one is left."""
     if values not in seen:
         return values
     lists = _listed_values(space)
