@@ -23,6 +23,7 @@ from hpca_mode.cli.options import (
     LabelsOption,
     LauncherOption,
     ModelArgument,
+    ModelSameCodeOption,
     PixelRangeOption,
     PrecisionOption,
     RulesOption,
@@ -267,12 +268,13 @@ def predict(
     images: ImagesArgument,
     device: DeviceOption = "auto",
     rules: RulesOption = None,
+    same_code: ModelSameCodeOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Classify images with a saved model, and print CSV. If they have labels, also print the accuracy."""
     from hpca_mode.cli import models
 
-    raise typer.Exit(models.predict(model, images, device, rules, as_json))
+    raise typer.Exit(models.predict(model, images, device, rules, as_json, same_code=same_code))
 
 
 @app.command()
@@ -284,12 +286,13 @@ def embed(
     ] = Path("features.npz"),
     force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
     rules: RulesOption = None,
+    same_code: ModelSameCodeOption = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Write the features that a saved model computes for images."""
     from hpca_mode.cli import models
 
-    raise typer.Exit(models.embed(model, images, device, rules, out, force))
+    raise typer.Exit(models.embed(model, images, device, rules, out, force, same_code=same_code))
 
 
 @app.command()

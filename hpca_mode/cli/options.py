@@ -119,3 +119,6 @@ ImagesArgument = Annotated[
 RulesOption = Annotated[
     Path | None, Option(metavar="DIR", help="The folder that holds your rule or learner, if the model needs its code.")
 ]
+ModelSameCodeOption = Annotated[
+    bool, Option("--same-code", help="Use your rule or learner even if it was edited after the model was saved.")
+]
