@@ -1,4 +1,8 @@
-"""What the patched upstreams call. Checkouts keep their applied patches, so their calls must go on working."""
+"""The functions that our patch files make the upstreams call.
+
+A checkout keeps the patch files that were applied to it. So this module's path, and the names and arguments of
+`convolution_update`, `describe_data` and `loaders`, must not change. Neither may the keys that `describe_data` stores.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from hpca_mode.config.changes import changes
 from hpca_mode.config.settings import DataSettings
 from hpca_mode.config.tree import resolve
-from hpca_mode.data.dataset import Dataset, Split
+from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import fit_preprocessing
 from hpca_mode.data.sources import load
@@ -19,9 +23,9 @@ from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.rules.hpca import hpca_update
 from hpca_mode.rules.step import peak
 
-PREPROCESSING = ("none", "common", "zca")
-#: Training images of SoftHebb's data sets. A preset that asks for fewer means a subset.
-_WHOLE = {
+_PREPROCESSING_NAMES = ("none", "common", "zca")
+#: The number of training images in each of SoftHebb's data sets. A preset that asks for fewer means a subset.
+_TRAINING_SET_SIZES = {
     "MNIST": 60_000,
     "FashionMNIST": 60_000,
     "CIFAR10": 50_000,
@@ -34,45 +38,71 @@ _WHOLE = {
 def convolution_update(
     layer: Any, images: Tensor, activity: Tensor, weight: Tensor, padding: int | tuple[int, int] = 0
 ) -> Tensor:
-    """S(G) of `hpca_update`, for B×C×H×W inputs, B×O×H′×W′ activity and O×C×k×k weights."""
+    """Return the HPCA update of a convolution, O×C×k×k, divided by its largest magnitude.
+
+    Args:
+        layer: The upstream's layer. Its `kernel_size`, `dilation` and `stride` are read.
+        images: The layer's input, B×C×H×W.
+        activity: Its activity, B×O×H′×W′.
+        weight: Its weights, O×C×k×k.
+        padding: The zero padding that `images` still needs.
+    """
     patches = nn.functional.unfold(images, layer.kernel_size, layer.dilation, padding, layer.stride)
     with torch.no_grad():
-        update = hpca_update(patches.mT.flatten(0, 1), activity.flatten(2).mT.flatten(0, 1), weight.flatten(1))
+        patch_rows = patches.mT.flatten(0, 1)
+        activity_rows = activity.flatten(2).mT.flatten(0, 1)
+        update = hpca_update(patch_rows, activity_rows, weight.flatten(1))
         return (update / peak(update)).view(weight.shape)
 
 
-def _data(source: str, validation: bool, count: int | None = None, classes: list[int] | None = None) -> Dataset:
-    data = load(source).select(DataSettings(split="validation" if validation else "test"))
-    train = data.train
-    if classes is not None:
-        if strays := set(classes) - set(train.labels.tolist()):
-            raise HpcaError(f"the preset trains on class {min(strays)}, and {data.name} has no images of it")
-        train = train[np.flatnonzero(np.isin(train.labels, classes))]
-    return replace(data, train=train.sample(count))
-
-
 def describe_data(config: dict[str, Any], source: str | None, preprocessing: str | None) -> None:
-    """Make a SoftHebb data configuration describe our data. With neither option, it stays as it is."""
-    if source or preprocessing:
-        source = source or config["name"].lower()
-        asked = config["training_sample"] + (config.get("val_sample", 0) if config["validation"] else 0)
-        subset = {
-            "count": config["training_sample"] if asked < _WHOLE.get(config["name"], 0) else None,
-            "classes": None if isinstance(config["training_class"], str) else config["training_class"],
-        }
-        data = _data(source, config["validation"], **subset)
-        config.update(zip(("channels", "height", "width"), data.train.shape, strict=True))
-        config.update(out_channels=len(data.classes), training_sample=len(data.train))
-        augmentation = "crop-flip" if config["name"] != "MNIST" else "noise" if config["noise_std"] else "none"
-        config["hpca"] = {
-            "source": source,
-            "preprocessing": preprocessing or "none",
-            "augmentation": augmentation if config["augmentation"] else "none",
-            "noise_sd": config["noise_std"] or None,
-            "images": "unlabelled" if config.get("split") == "unlabeled" else "labelled",
-            "validation": config["validation"],
-            **subset,
-        }
+    """Change one of SoftHebb's data configurations, in place, so that it describes the data that we load.
+
+    It gets the sizes of our data, and the entry `hpca`, which holds keyword arguments for `loaders`. Nothing is changed
+    if neither a source nor a preprocessing is given.
+
+    Args:
+        config: The upstream's configuration of a data set.
+        source: The name or path of the data. By default it is the data set that the configuration names.
+        preprocessing: `none`, `common` or `zca`.
+    """
+    if not source and not preprocessing:
+        return
+    source = source or config["name"].lower()
+    count = _subset_size(config)
+    classes = None if isinstance(config["training_class"], str) else config["training_class"]
+    data = _load_subset(source, config["validation"], count, classes)
+    channels, height, width = data.train.shape
+    config.update(channels=channels, height=height, width=width)
+    config.update(out_channels=len(data.classes), training_sample=len(data.train))
+    config["hpca"] = {
+        "source": source,
+        "preprocessing": preprocessing or "none",
+        "augmentation": _augmentation_name(config),
+        "noise_sd": config["noise_std"] or None,
+        "images": "unlabelled" if config.get("split") == "unlabeled" else "labelled",
+        "validation": config["validation"],
+        "count": count,
+        "classes": classes,
+    }
+
+
+def _subset_size(config: dict[str, Any]) -> int | None:
+    """Return the number of training images that SoftHebb's configuration asks for, or None if it asks for all."""
+    requested = config["training_sample"]
+    if config["validation"]:
+        requested += config.get("val_sample", 0)
+    is_subset = requested < _TRAINING_SET_SIZES.get(config["name"], 0)
+    return config["training_sample"] if is_subset else None
+
+
+def _augmentation_name(config: dict[str, Any]) -> str:
+    """Return our name for the augmentation that SoftHebb applies under this configuration."""
+    if not config["augmentation"]:
+        return "none"
+    if config["name"] != "MNIST":
+        return "crop-flip"
+    return "noise" if config["noise_std"] else "none"
 
 
 def loaders(
@@ -87,26 +117,60 @@ def loaders(
     count: int | None = None,
     classes: list[int] | None = None,
 ) -> tuple[DataLoader[Any], DataLoader[Any]]:
-    """Training and test batches of (images, labels), with the preprocessing fitted on the training images."""
-    if preprocessing not in PREPROCESSING:
-        raise HpcaError(unknown("preprocessing", preprocessing, PREPROCESSING))
-    data = _data(source, validation, count, classes)
-    values = {"preprocessing": preprocessing, "augmentation": augmentation, "noise_sd": noise_sd}
-    settings = resolve(
-        [changes({key: value for key, value in values.items() if value is not None}, "loaders")]
-    ).settings
+    """Return a training and a test loader, which give batches of N×C×H×W images and their labels.
+
+    Args:
+        source: The name or path of the data.
+        preprocessing: `none`, `common` or `zca`. It is fitted on the training images.
+        batch_size: The number of images in a batch.
+        augmentation: The setting `augmentation`, for the training images.
+        images: Which training images to use: `labelled` or `unlabelled`.
+        validation: Whether the second loader gives the validation split in place of the test split.
+        seed: The seed of the shuffling. By default it comes from torch's global generator.
+        noise_sd: The standard deviation of the augmentation `noise`.
+        count: The number of training images to sample. By default all are used.
+        classes: The classes to train on. By default all are used.
+    """
+    if preprocessing not in _PREPROCESSING_NAMES:
+        raise HpcaError(unknown("preprocessing", preprocessing, _PREPROCESSING_NAMES))
+    data = _load_subset(source, validation, count, classes)
+    values: dict[str, Any] = {"preprocessing": preprocessing, "augmentation": augmentation}
+    if noise_sd is not None:
+        values["noise_sd"] = noise_sd
+    settings = resolve([changes(values, "loaders")]).settings
     fitted = fit_preprocessing(settings, data.train)
+    cpu = torch.device("cpu")
+    train_images = Inputs(data.train, images, fitted, settings, 0, True, cpu)
+    test_images = Inputs(data.test, "labelled", fitted, settings, 0, False, cpu)
+    train_split = "unlabeled" if images == "unlabelled" else "train"
+    return (
+        _as_data_loader(train_images, batch_size, shuffle=True, seed=seed, split_name=train_split),
+        _as_data_loader(test_images, batch_size, shuffle=False, seed=seed, split_name="train"),
+    )
 
-    def loader(split: Split, which: str, training: bool) -> DataLoader[Any]:
-        inputs = Inputs(split, which, fitted, settings, 0, training, torch.device("cpu"))
 
-        def batch(rows: list[tuple[Tensor]]) -> tuple[Tensor, Tensor]:
-            items = torch.stack([row[0] for row in rows])
-            return inputs.load(items), inputs.labels[items]
+def _load_subset(source: str, validation: bool, count: int | None, classes: list[int] | None) -> Dataset:
+    """Load the data, and keep a sample of `count` training images from the given classes."""
+    data = load(source).select(DataSettings(split="validation" if validation else "test"))
+    train = data.train
+    if classes is not None:
+        missing_classes = set(classes) - set(train.labels.tolist())
+        if missing_classes:
+            raise HpcaError(f"the preset trains on class {min(missing_classes)}, and {data.name} has no images of it")
+        train = train[np.flatnonzero(np.isin(train.labels, classes))]
+    return replace(data, train=train.sample(count))
 
-        dataset = TensorDataset(torch.arange(inputs.count))
-        vars(dataset)["split"] = "unlabeled" if which == "unlabelled" else "train"  # SoftHebb reads it.
-        generator = None if seed is None else torch.Generator().manual_seed(seed)
-        return DataLoader(dataset, batch_size, shuffle=training, collate_fn=batch, generator=generator)
 
-    return loader(data.train, images, True), loader(data.test, "labelled", False)
+def _as_data_loader(
+    images: Inputs, batch_size: int, *, shuffle: bool, seed: int | None, split_name: str
+) -> DataLoader[Any]:
+    """Return a DataLoader over the images' indices, whose `collate_fn` loads a whole batch at once."""
+
+    def load_batch(rows: list[tuple[Tensor]]) -> tuple[Tensor, Tensor]:
+        indices = torch.stack([index for (index,) in rows])
+        return images.load(indices), images.labels[indices]
+
+    dataset = TensorDataset(torch.arange(images.count))
+    vars(dataset)["split"] = split_name  # SoftHebb reads this attribute to see whether there are labels.
+    generator = None if seed is None else torch.Generator().manual_seed(seed)
+    return DataLoader(dataset, batch_size, shuffle=shuffle, collate_fn=load_batch, generator=generator)
