@@ -12,16 +12,17 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from hpca_mode.config.changes import changes
+from hpca_mode.config.changes import parse_changes
+from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.settings import DataSettings
-from hpca_mode.config.tree import resolve
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.inputs import Inputs
 from hpca_mode.data.preprocessing import fit_preprocessing
 from hpca_mode.data.sources import load
 from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules.hpca import hpca_update
-from hpca_mode.rules.step import peak
+from hpca_mode.rules.step import peak_magnitude
 
 _PREPROCESSING_NAMES = ("none", "common", "zca")
 #: The number of training images in each of SoftHebb's data sets. A preset that asks for fewer means a subset.
@@ -52,7 +53,7 @@ def convolution_update(
         patch_rows = patches.mT.flatten(0, 1)
         activity_rows = activity.flatten(2).mT.flatten(0, 1)
         update = hpca_update(patch_rows, activity_rows, weight.flatten(1))
-        return (update / peak(update)).view(weight.shape)
+        return (update / peak_magnitude(update)).view(weight.shape)
 
 
 def describe_data(config: dict[str, Any], source: str | None, preprocessing: str | None) -> None:
@@ -137,7 +138,7 @@ def loaders(
     values: dict[str, Any] = {"preprocessing": preprocessing, "augmentation": augmentation}
     if noise_sd is not None:
         values["noise_sd"] = noise_sd
-    settings = resolve([changes(values, "loaders")]).settings
+    settings = resolve_settings([parse_changes(values, "loaders")], Registry()).settings
     fitted = fit_preprocessing(settings, data.train)
     cpu = torch.device("cpu")
     train_images = Inputs(data.train, images, fitted, settings, 0, True, cpu)

@@ -1,32 +1,18 @@
-"""Whole models that learn from batches of images. These lists import no torch."""
+"""Whole models that learn from batches of images.
 
-from collections.abc import Sequence
+A trial drives every model through `base.Network`, which has two families:
 
-#: The networks that train a condition's `layers`: name → module:class, in this package.
-OF_LAYERS = {
-    "layerwise": "layerwise:Layerwise",
-    "patches": "patch_schedule:SampledPatchLayerwise",
-    "backprop": "backprop:Backprop",
-}
-#: The subclasses of `Learner`, in the same form.
-BUILTIN = {
-    "feedback-alignment": "published.feedback_alignment:FeedbackAlignment",
-    "predictive-coding": "published.predictive_coding:PredictiveCoding",
-    "forward-forward": "published.forward_forward:ForwardForward",
-    "scff": "published.scff:SelfContrastive",
-    "lpl": "published.lpl:LatentPredictive",
-}
-#: Benchmark → what takes the place of `layerwise` under `--backend vendor`.
-UPSTREAMS = {
-    "softhebb": "softhebb:SoftHebbUpstream",
-    "modular": "modular:ModularUpstream",
-}
-#: The learner that a report takes as the upper bound.
-BOUND = "backprop"
-#: A rule and a schedule that bring the learner of their own name.
-_NAMESAKES = "backprop", "patches"
+- `layer_list.LayerList` runs the `layers` of the settings. Its subclasses are `Layerwise`, `SampledPatchLayerwise`,
+  `Backprop`, and the adapters in `hpca_mode.upstream`. Its controls are in `layer_controls.py`.
+- `adapter.LearnerAdapter` runs a subclass of the public `learner.Learner`, either a user's or one from `published/`.
+  Its controls are in `synapse_controls.py`.
 
+`config/builtin_names.py` lists the names by which a study chooses among them.
+"""
 
-def of_layers(rules: Sequence[str], schedule: object) -> str:
-    """The learner that trains a list of layers."""
-    return next((str(name) for name in (*rules, schedule) if name in _NAMESAKES), "layerwise")
+from hpca_mode.config import builtin_names  # SHIM
+
+OF_LAYERS = builtin_names.LAYER_NETWORKS  # SHIM
+BUILTIN = builtin_names.LEARNERS  # SHIM
+UPSTREAMS = builtin_names.UPSTREAMS  # SHIM
+BOUND = builtin_names.UPPER_BOUND  # SHIM

@@ -15,9 +15,8 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError, own_code
-from hpca_mode.layers.interface import Forward, Reported, Step
+from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
 from hpca_mode.learners import inspection, module_state, output_checks
 from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
@@ -144,7 +143,7 @@ class LearnerAdapter(Network):
 
     # Learning.
 
-    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
+    def training_stages(self) -> list[Stage]:
         all_matrices = range(len(self._named_matrices()))
         epochs = self.settings.hebbian.epochs
         return [Stage(all_matrices, epoch, epochs) for epoch in range(epochs)]
@@ -152,7 +151,7 @@ class LearnerAdapter(Network):
     def open_stage(self, batches: Batches, stage: Stage) -> AbstractContextManager[Iterator[Batch]]:
         return nullcontext(batches.image_batches(stage))
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         self._leave_eval_mode()
         labels = None if step.labels is None else step.labels.clone()
         with self._user_code("learn"), torch.enable_grad():
@@ -371,13 +370,13 @@ def _as_float_rows(output: Tensor, count: int) -> Tensor:
     return output[:count].float()
 
 
-def _named_numbers(result: Any, learner_name: str) -> Reported | None:
+def _named_numbers(result: Any, learner_name: str) -> StepMetrics | None:
     """Convert the result of `learn` to numbers by name, or raise HpcaError. A number by itself is the loss."""
     if result is None:
         return None
     if not isinstance(result, Mapping):
         result = {"loss": result}
-    numbers: Reported = {}
+    numbers: StepMetrics = {}
     for name, value in result.items():
         if isinstance(value, Tensor) and value.numel() == 1:
             numbers[str(name)] = value.detach().clone()

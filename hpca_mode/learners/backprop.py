@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hpca_mode.config.layers import BlockSettings, PopulationSettings
+from hpca_mode.config.layers import LayerSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.block import Block
-from hpca_mode.layers.interface import Reported, Step
+from hpca_mode.layers.interface import StepInfo, StepMetrics
 from hpca_mode.layers.population import Population
 from hpca_mode.learners.base import BuildContext
 from hpca_mode.learners.layer_list import iterate_outputs
@@ -26,8 +26,8 @@ class Backprop(Layerwise):
     """Our own layers, trained end to end by AdamW under a linear classifier. The classifier is then dropped."""
 
     @classmethod
-    def unused_fields_of(cls, layer: BlockSettings | PopulationSettings) -> set[str]:
-        return super().unused_fields_of(layer) | {"step"}
+    def unused_layer_fields(cls, layer: LayerSettings) -> set[str]:
+        return super().unused_layer_fields(layer) | {"step"}
 
     @classmethod
     def validate(cls, settings: Settings) -> None:
@@ -66,7 +66,7 @@ class Backprop(Layerwise):
         groups.append(_parameter_group([self._head], self._trained_layers[-1].settings))
         return torch.optim.AdamW(groups)
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         if not step.plastic:
             return super().train_step(views, step)
         groups = self._optimizer.param_groups
@@ -79,12 +79,12 @@ class Backprop(Layerwise):
             weight.requires_grad_(False)
             weight.grad = gradient
         for group in groups:
-            group["lr"] = group["rate_at"](step.share)
+            group["lr"] = group["rate_at"](step.progress)
         self._optimizer.step()
         self._optimizer.zero_grad()
         return {"loss": loss.detach()}
 
-    def _loss(self, images: Tensor, step: Step) -> Tensor:
+    def _loss(self, images: Tensor, step: StepInfo) -> Tensor:
         """Return the cross-entropy of the head on the default features, after dropout."""
         assert step.labels is not None
         outputs = iterate_outputs([partial(layer, training=True) for layer in self.layers], images)
@@ -105,6 +105,6 @@ class Backprop(Layerwise):
         restore_moments(self._optimizer, state)
 
 
-def _parameter_group(tensors: list[Tensor], layer: BlockSettings | PopulationSettings) -> dict[str, Any]:
+def _parameter_group(tensors: list[Tensor], layer: LayerSettings) -> dict[str, Any]:
     """Return a group for the optimizer. Its extra entry `rate_at` is the layer's learning rate schedule."""
     return {"params": tensors, "weight_decay": layer.rule.options["weight_decay"], "rate_at": layer.rate_at}

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
-from hpca_mode.layers.interface import Forward, Reported, Step
+from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.learner import Learner, Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
@@ -71,7 +71,7 @@ class Trainable(nn.Module):
         """Return a context manager that prepares a stage, gives its batches, and finishes the stage on exit."""
         raise NotImplementedError
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         """Learn from the views of one batch from `open_stage`, and return any named numbers to plot."""
         raise NotImplementedError
 
@@ -83,7 +83,7 @@ class Trainable(nn.Module):
         """Load the result of `training_state` into a newly built object, or raise NotResumable."""
         raise NotImplementedError
 
-    def take_batch(self, views: Sequence[Tensor], step: Step) -> Reported | None:  # SHIM
+    def take_batch(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:  # SHIM
         return self.train_step(views, step)
 
 
@@ -143,7 +143,7 @@ class Network(Trainable):
 
     # Learning.
 
-    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
+    def training_stages(self) -> list[Stage]:
         """Return the passes over the data, in order. The `layers` of a stage are indices of `weight_matrices`."""
         raise NotImplementedError
 

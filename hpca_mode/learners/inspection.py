@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from hpca_mode.errors import HpcaError, OwnCodeFault
-from hpca_mode.layers.interface import Step
+from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import CPU
 from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.learners.synapses import default_synapse_names, state_tensors
@@ -120,7 +120,7 @@ def _learn_from_random_images(copy: "LearnerAdapter", count: int) -> None:
     labels = None
     if copy.settings.supervised:
         labels = torch.arange(count) % max(1, copy.context.classes)
-    copy.train_step(list(views), Step(labels=labels))
+    copy.train_step(list(views), StepInfo(labels=labels))
 
 
 def _check_copies_are_independent(first: "LearnerAdapter", second: "LearnerAdapter") -> None:

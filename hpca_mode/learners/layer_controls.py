@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from hpca_mode.layers.interface import Reported, Step
+from hpca_mode.layers.interface import StepInfo, StepMetrics
 from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.weight_change import kernel_lengths
@@ -36,7 +36,7 @@ class UntrainedLayers(Trainable):
         with self.network.open_stage(batches, stage, plastic=False) as stage_batches:
             yield stage_batches
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         return self.network.train_step(views, replace(step, plastic=False))
 
     def training_state(self) -> dict[str, Tensor]:
@@ -92,11 +92,11 @@ class BlindLayers(UntrainedLayers):
             pairs = zip(real_batches, noise_batches, strict=True)
             yield (real._replace(views=[real.views[0], *noise.views]) for real, noise in pairs)
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         super().train_step(views[:1], step)
-        reported = self.twin.train_step(views[1:], step)
+        metrics = self.twin.train_step(views[1:], step)
         self.network.copy_learned_state(self.twin, step.layers)
-        return reported
+        return metrics
 
     def training_state(self) -> dict[str, Tensor]:
         return super().training_state() | prefixed(_TWIN_PREFIX, self.twin.training_state())

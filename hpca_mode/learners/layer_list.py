@@ -9,10 +9,10 @@ from typing import Self
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.layers import BlockSettings, Cost, PopulationSettings
+from hpca_mode.config.layers import BlockSettings, LayerCost, LayerSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.layers.interface import Forward, chain
-from hpca_mode.layers.population import CPU_IMAGES
+from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_controls import BlindLayers, MatchedLayers, UntrainedLayers
@@ -40,11 +40,11 @@ def iterate_outputs(layers: Iterable[Forward], images: Tensor) -> Iterator[Tenso
         yield images
 
 
-def _values_per_image(layer: BlockSettings | PopulationSettings, cost: Cost) -> int:
+def _values_per_image(layer: LayerSettings, cost: LayerCost) -> int:
     """Estimate the number of values that one image holds in memory while the layer works on it."""
     if isinstance(layer, BlockSettings):
-        return 4 * cost.positions * cost.patch + 9 * cost.responses
-    return 3 * cost.patch + 5 * cost.responses
+        return 4 * cost.positions * cost.patch_size + 9 * cost.responses
+    return 3 * cost.patch_size + 5 * cost.responses
 
 
 class LayerList(Network):
@@ -70,9 +70,13 @@ class LayerList(Network):
     # Planning and building.
 
     @classmethod
-    def unused_fields_of(cls, layer: BlockSettings | PopulationSettings) -> set[str]:
+    def unused_layer_fields(cls, layer: LayerSettings) -> set[str]:
         """Return the fields of the layer that have no effect in this network."""
         return set() if layer.whiten else {"whitening", "epsilon"}
+
+    @classmethod  # SHIM
+    def unused_fields_of(cls, layer: LayerSettings) -> set[str]:
+        return cls.unused_layer_fields(layer)
 
     @classmethod
     def summarize(cls, context: BuildContext) -> ModelSummary:
@@ -84,14 +88,14 @@ class LayerList(Network):
         return ModelSummary(
             output_shapes=settings.shapes(context.shape)[1:],
             readout_grids=[layer.tap for layer in layers],
-            multiplications=[cost.products for cost in costs],
+            multiplications=[cost.multiplications for cost in costs],
             response_counts=[cost.responses for cost in costs],
             matrix_sizes=[cost.weights for cost in costs],
             values_per_image=max(map(_values_per_image, layers, costs)),
             # An update holds four copies of the weights. A convolution library may keep transformed copies too.
             weight_copies=6 if only_populations else 9,
             size_setting="local.units" if layers[0].kind == "population" else "network.channels",
-            preferred_cpu_chunk_size=CPU_IMAGES if only_populations else None,
+            preferred_cpu_chunk_size=CPU_CHUNK_SIZE if only_populations else None,
         )
 
     @classmethod
@@ -105,9 +109,9 @@ class LayerList(Network):
             kernel_sets = cost.positions if layer.kind == "local" else 1
             if layer.rule.responds and isinstance(layer, BlockSettings):
                 # A rule's state is unknown until it runs. Lateral weights among units or inputs are the largest likely.
-                values += 6 * kernel_sets * (layer.channels**2 + cost.patch**2)
+                values += 6 * kernel_sets * (layer.channels**2 + cost.patch_size**2)
             if layer.whiten:
-                values += 6 * kernel_sets * cost.patch**2
+                values += 6 * kernel_sets * cost.patch_size**2
             estimates.append(values)
         return estimates
 
@@ -138,8 +142,8 @@ class LayerList(Network):
 
     # Learning.
 
-    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
-        if not any(layer.learns or layer.normalises for layer in self.settings.layers):
+    def training_stages(self) -> list[Stage]:
+        if not any(layer.learns or layer.uses_data_statistics for layer in self.settings.layers):
             return []
         epochs = self.settings.hebbian.epochs
         return [Stage(layers, epoch, epochs) for layers in layer_groups(self.settings) for epoch in range(epochs)]

@@ -13,9 +13,9 @@ from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers import whitening
 from hpca_mode.layers.block import Block
-from hpca_mode.layers.interface import Forward, Reported, Step, chain
-from hpca_mode.layers.plasticity import Plasticity
+from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics, chain
 from hpca_mode.layers.population import Population
+from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.visualization import render_layers
@@ -49,22 +49,22 @@ class Layerwise(LayerList):
         for index, layer_settings in enumerate(self.settings.layers):
             number = index + 1
             rule = context.registry.make_rule(layer_settings.rule.name, layer_settings.rule.options)
-            plasticity = Plasticity(rule, layer_settings.rule.name, number)
+            rule_runner = RuleRunner(rule, layer_settings.rule.name, number)
             layer_class = _LAYER_CLASSES[layer_settings.kind]
-            layer = layer_class(layer_settings, input_shapes[index], plasticity, weight_generator, context.dtype)
-            plasticity.start(layer.groups(context.classes), stream(context.seed, "state", number))
+            layer = layer_class(layer_settings, input_shapes[index], rule_runner, weight_generator, context.dtype)
+            rule_runner.init_state(layer.group_shapes(context.classes), stream(context.seed, "state", number))
             if layer_settings.whiten:
-                layer.keep_whitening()
+                layer.add_whitening()
             layers.append(layer)
         self.layers = cast(Sequence[Block | Population], nn.ModuleList(layers))
-        self.is_linear = all(layer.plasticity.linear and not layer.settings.bias for layer in self.layers)
+        self.is_linear = all(layer.rule_runner.is_linear and not layer.settings.bias for layer in self.layers)
 
     @property  # SHIM
     def parts(self) -> list[Block | Population]:
         return list(self.layers)
 
     def frozen_layers(self, count: int) -> list[Forward]:
-        return [layer.frozen() for layer in self.layers[:count]]
+        return [layer.frozen_forward() for layer in self.layers[:count]]
 
     # Learning.
 
@@ -81,7 +81,7 @@ class Layerwise(LayerList):
         block = cast(Block, self.layers[layer])
         assert block.whitening is not None
         lower_layers = chain(self.frozen_layers(layer))
-        patches_per_image = prod(block.places) if block.shared else 1
+        patches_per_image = prod(block.response_size) if block.shares_weights else 1
         patch_count = _WHITENING_PATCHES_PER_INPUT * block.whitening.shape[-1]
         image_count = min(max(batches.chunk_size, patch_count // patches_per_image), _MAX_WHITENING_IMAGES)
         items = batches.inputs.epoch("hebbian", layer)[:image_count]
@@ -90,19 +90,21 @@ class Layerwise(LayerList):
         covariance = torch.zeros_like(block.whitening)
         for chunk in items.tensor_split(ceil(len(items) / batches.chunk_size)):
             inputs = lower_layers(batches.inputs.load(chunk, generator))
-            patches = block.patches(block.padded(inputs, training=True, remember=False)).matrix
+            patches = block.extract_patches(
+                block.normalize_and_pad(inputs, training=True, update_statistics=False)
+            ).matrix
             covariance += patches.mT @ patches / (len(items) * patches_per_image)
         matrix = whitening.METHODS[block.settings.whitening](covariance, block.settings.epsilon)
-        block.whitening.copy_(whitening.keeping_energy(matrix, covariance))
+        block.whitening.copy_(whitening.rescale_to_keep_energy(matrix, covariance))
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
-        reported: Reported = {}
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
+        metrics: StepMetrics = {}
         for index in step.layers:
             layer = self.layers[index]
-            views = layer.learn(views, step, pass_on=index != step.layers[-1])
-            if step.plastic and layer.plasticity.last_loss is not None:
-                reported[f"loss of layer {index + 1}"] = layer.plasticity.last_loss
-        return reported
+            views = layer.learn(views, step, return_outputs=index != step.layers[-1])
+            if step.plastic and layer.rule_runner.last_loss is not None:
+                metrics[f"loss of layer {index + 1}"] = layer.rule_runner.last_loss
+        return metrics
 
     # Weights.
 
@@ -110,19 +112,22 @@ class Layerwise(LayerList):
         return [layer.weight for layer in self.layers]
 
     def kernel_matrices(self) -> list[Tensor]:
-        return [layer.kernels() if layer.plasticity.shapes_kernels else layer.weight for layer in self.layers]
+        return [
+            layer.compute_kernels() if layer.rule_runner.has_own_linear_kernels else layer.weight
+            for layer in self.layers
+        ]
 
     def layer_kernels(self, layer: int, shape: Shape) -> list[Tensor]:
         module = self.layers[layer]
         if not isinstance(module, Population):
             return super().layer_kernels(layer, shape)
         kernels = self.kernel_matrices()[layer]
-        if module.full:
+        if module.is_fully_connected:
             return [kernels]
-        return [kernels[module.place == position] for position in module.sizes]
+        return [kernels[module.place == position] for position in module.place_sizes]
 
     def scale_kernels(self, layer: int, factors: Tensor) -> None:
-        if self.layers[layer].plasticity.shapes_kernels:
+        if self.layers[layer].rule_runner.has_own_linear_kernels:
             self.layers[layer].scale_kernels(factors)
         else:
             super().scale_kernels(layer, factors)
@@ -136,7 +141,7 @@ class Layerwise(LayerList):
         """Load the tensors. A rule's state takes the saved names and shapes, so a model opens without its rule."""
         for index, layer in enumerate(self.layers):
             rule_state = under(f"layers.{index}.state.", state)
-            layer.plasticity.replace({name: tensor.to(layer.weight.device) for name, tensor in rule_state.items()})
+            layer.rule_runner.set_state({name: tensor.to(layer.weight.device) for name, tensor in rule_state.items()})
         self.load_state_dict(state)
 
     def training_state(self) -> dict[str, Tensor]:
@@ -151,6 +156,10 @@ class Layerwise(LayerList):
         """Return what the layers' update steps remember, such as Adam's moments. A saved model leaves it out."""
         state = {}
         for index, layer in enumerate(self.layers):
-            for name, tensor in layer.stepper.named_buffers():
+            for name, tensor in layer.updater.named_buffers():
                 state[f"stepper.{index}.{name}"] = tensor
         return state
+
+
+def _kernels_in_effect(layer: Block | Population) -> Tensor:
+    return layer.compute_kernels() if layer.rule_runner.has_own_linear_kernels else layer.weight

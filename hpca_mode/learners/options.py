@@ -5,7 +5,7 @@ from typing import Any, ClassVar, get_origin
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 
-from hpca_mode.config.base import explain
+from hpca_mode.config.validation import explain_validation_error
 from hpca_mode.errors import HpcaError
 
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -23,7 +23,8 @@ def validate_options(learner_class: type, options: dict[str, Any]) -> BaseModel:
     try:
         return schema.model_validate(options)
     except ValidationError as error:
-        raise HpcaError(f"the learner {learner_class.__name__}: {explain(error, schema, kind='option')}") from error
+        reason = explain_validation_error(error, schema, noun="option")
+        raise HpcaError(f"the learner {learner_class.__name__}: {reason}") from error
 
 
 def _option_fields(learner_class: type) -> dict[str, Any]:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hpca_mode.config.layers import BlockSettings, PopulationSettings
+from hpca_mode.config.layers import BlockSettings, LayerSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers import whitening
 from hpca_mode.layers.block import Block
-from hpca_mode.layers.interface import Reported, Step, chain
+from hpca_mode.layers.interface import StepInfo, StepMetrics, chain
 from hpca_mode.learners.base import BuildContext
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import layer_groups
@@ -39,7 +39,7 @@ class SampledPatchLayerwise(Layerwise):
     samples_patches = True
 
     @classmethod
-    def unused_fields_of(cls, layer: BlockSettings | PopulationSettings) -> set[str]:
+    def unused_layer_fields(cls, layer: LayerSettings) -> set[str]:
         return set()
 
     @classmethod
@@ -62,9 +62,9 @@ class SampledPatchLayerwise(Layerwise):
             kernel_sets = cost.positions if layer.kind == "local" else 1
             patch_count = min(sampled_images * cost.positions, settings.patches.count * kernel_sets)
             input_values = 5 * sampled_images * prod(input_shape)
-            patch_values = 2 * patch_count * cost.patch
-            whitening_values = 6 * kernel_sets * cost.patch**2
-            batch_values = 4 * batch_size * kernel_sets * (cost.patch + layer.channels)
+            patch_values = 2 * patch_count * cost.patch_size
+            whitening_values = 6 * kernel_sets * cost.patch_size**2
+            batch_values = 4 * batch_size * kernel_sets * (cost.patch_size + layer.channels)
             step_values.append(input_values + patch_values + whitening_values + batch_values)
         products_per_weight = 2 * settings.patches.steps * batch_size + settings.patches.count
         return CostEstimate(
@@ -79,9 +79,9 @@ class SampledPatchLayerwise(Layerwise):
         super().build_layers()
         for block in cast(Sequence[Block], self.layers):
             if block.settings.rule.responds:
-                block.keep_whitening(unit_patches=True)
+                block.add_whitening(unit_patches=True)
 
-    def training_stages(self, settings: Settings | None = None) -> list[Stage]:  # SHIM: the argument
+    def training_stages(self) -> list[Stage]:
         return [Stage(layers, epoch=0, epochs=1) for layers in layer_groups(self.settings)]
 
     def steps_in_stage(self, batches: Batches) -> int:
@@ -113,7 +113,7 @@ class SampledPatchLayerwise(Layerwise):
         else:
             weight.copy_(weight @ whitening_matrix)
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         return super().train_step(views, replace(step, sampled=True))
 
     def _sample_patches(self, batches: Batches, layer: int, generator: torch.Generator) -> tuple[list[Tensor], Tensor]:
@@ -129,10 +129,10 @@ class SampledPatchLayerwise(Layerwise):
             variance, mean = torch.var_mean(views[0], dim=(0, 2, 3))
             block.norm.running_mean = mean
             block.norm.running_var = variance.nan_to_num(1)
-        patches_by_view = [block.patches(block.padded(view)) for view in views]
+        patches_by_view = [block.extract_patches(block.normalize_and_pad(view)) for view in views]
         labels = batches.inputs.labels_of(items)
 
-        if not block.shared:  # A `local` layer takes all the patches of an image, one for each position.
+        if not block.shares_weights:  # A `local` layer takes all the patches of an image, one for each position.
             rows = [patches.as_rows(patches.windows[:count].flatten(3)) for patches in patches_by_view]
             return rows, labels[:count]
         grid = patches_by_view[0].windows.shape[:3]
@@ -174,6 +174,3 @@ def _patch_batches(views: list[Tensor], labels: Tensor, batch_indices: Iterator[
     for number, indices in enumerate(batch_indices):
         indices = indices.to(views[0].device)
         yield Batch(number, [patches.index_select(-2, indices) for patches in views], labels[indices])
-
-
-OnPatches = SampledPatchLayerwise  # SHIM

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 
 from hpca_mode.config.base import Shape
-from hpca_mode.layers.interface import feature_rows
+from hpca_mode.layers.interface import flatten_features
 
 #: A forward pass never takes more images than this at a time.
 _MAX_CHUNK_SIZE = 4096
@@ -161,14 +161,14 @@ class ModelSummary:
             if None in pooled_layers:
                 grid = self.readout_grids[number - 1]
                 if grid:
-                    default_parts.append(feature_rows(average_to_grid(output, grid, grid)))
+                    default_parts.append(flatten_features(average_to_grid(output, grid, grid)))
                 elif number == self.depth:
-                    default_parts.append(feature_rows(output))
+                    default_parts.append(flatten_features(output))
             for choice in pooled_layers:
                 if choice is not None and choice.layer == number:
                     rows = min(output.shape[2], choice.grid)
                     columns = min(output.shape[3], choice.grid)
-                    features[choice] = feature_rows(average_to_grid(output, rows, columns))
+                    features[choice] = flatten_features(average_to_grid(output, rows, columns))
         if len(default_parts) == 1:
             features[None] = default_parts[0]  # `cat` would copy it.
         elif default_parts:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.errors import HpcaError
-from hpca_mode.layers.interface import Reported, Step
+from hpca_mode.layers.interface import StepInfo, StepMetrics
 from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.synapses import rescale_rows
@@ -55,7 +55,7 @@ class FixedSynapses(Trainable):
     def open_stage(self, batches: Batches, stage: Stage) -> AbstractContextManager[Iterator[Batch]]:
         return self.network.open_stage(batches, stage)
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> None:
         self.network.train_step(views, step)
         self.network.overwrite_synapses(self.fixed_values)
 
@@ -85,13 +85,13 @@ class BlindSynapses(Trainable):
             pairs = zip(real_batches, noise_batches, strict=True)
             yield (real._replace(views=[*real.views, *noise.views]) for real, noise in pairs)
 
-    def train_step(self, views: Sequence[Tensor], step: Step) -> Reported | None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         half = len(views) // 2
         with forked_streams(views[0].device):  # Both steps then draw the same random numbers.
-            reported = self.twin.train_step(views[half:], _shuffle_labels(step))
+            metrics = self.twin.train_step(views[half:], _shuffle_labels(step))
         self.network.train_step(views[:half], step)
         self.network.overwrite_synapses(self.twin.synapses())
-        return reported
+        return metrics
 
     def training_state(self) -> dict[str, Tensor]:
         return self.network.training_state() | prefixed(_TWIN_PREFIX, self.twin.training_state())
@@ -102,7 +102,7 @@ class BlindSynapses(Trainable):
         self.network.load_training_state(own_state)
 
 
-def _shuffle_labels(step: Step) -> Step:
+def _shuffle_labels(step: StepInfo) -> StepInfo:
     if step.labels is None:
         return step
     order = torch.randperm(len(step.labels), generator=stream(step.seed, "shuffled labels", step.number))

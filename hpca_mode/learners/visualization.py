@@ -35,7 +35,7 @@ def render_layers(layers: list[Block | Population], shape: Shape) -> list[bytes]
             pngs.append(_render_mosaic(maximize_activations(layers[: index + 1], shape)))
         except (RuntimeError, OwnCodeFault):
             # A user's `respond` may work in place or outside torch. That should cost the image, and not the trial.
-            if all(each.plasticity.linear for each in layers):
+            if all(each.rule_runner.is_linear for each in layers):
                 raise
             break
     return pngs
@@ -47,7 +47,7 @@ def population_kernel_images(layer: Population, shape: Shape) -> Tensor:
     count = min(_MAX_UNITS, len(groups_by_position))
     groups = groups_by_position[torch.linspace(0, len(groups_by_position) - 1, count).long()]
     units = layer.members[groups, 0]
-    kernel_shape = shape if layer.full else (shape[0], layer.settings.kernel, -1)
+    kernel_shape = shape if layer.is_fully_connected else (shape[0], layer.settings.kernel, -1)
     return layer.weight[units].view(count, *kernel_shape)
 
 
@@ -126,9 +126,9 @@ def _receptive_field(layers: list[Block | Population]) -> _ReceptiveField | None
         side += (layer.settings.kernel - 1) * stride
         stride *= layer.settings.stride
         if layer is not layers[-1] and layer.settings.pool in POOLS:
-            _, pool_side, pool_stride, _ = POOLS[layer.settings.pool]
-            side += (pool_side - 1) * stride
-            stride *= pool_stride
+            pool = POOLS[layer.settings.pool]
+            side += (pool.size - 1) * stride
+            stride *= pool.stride
     return _ReceptiveField(side, stride)
 
 

@@ -77,13 +77,13 @@ def _build_block(models: Any, layer: BlockSettings, in_channels: int, options: d
         lr=layer.rate,
         **options,
     )
-    pool_type, side, stride, padding = POOLS[layer.pool]
-    pool_class = nn.MaxPool2d if pool_type == "max" else nn.AvgPool2d
+    pool = POOLS[layer.pool]
+    pool_class = nn.MaxPool2d if pool.kind == "max" else nn.AvgPool2d
     return {
         "bn": nn.BatchNorm2d(in_channels, affine=False),
         "conv": convolution,
         "activ": models.Triangle(layer.power),
-        "pool": pool_class(side, stride, padding),
+        "pool": pool_class(pool.size, pool.stride, pool.padding),
     }
 
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self, cast
 import torch
 from torch import Tensor, nn
 
-from hpca_mode.config.display import as_keys, as_text
+from hpca_mode.config.flat_settings import flatten_settings, format_value
 from hpca_mode.config.layers import BlockSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
-from hpca_mode.layers.interface import Forward, Step, chain
+from hpca_mode.layers.interface import Forward, StepInfo, chain
 from hpca_mode.learners.base import BuildContext
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.layerwise import Layerwise
@@ -79,7 +79,7 @@ class UpstreamNetwork(LayerList):
 
     @classmethod
     def validate(cls, settings: Settings) -> None:
-        values = as_keys(settings)
+        values = flatten_settings(settings)
         other_layer_kinds = set(values["layers"]) - {"conv"}
         if other_layer_kinds:
             raise HpcaError(f"upstream has no {min(other_layer_kinds)} layers")
@@ -87,7 +87,7 @@ class UpstreamNetwork(LayerList):
             has_no_effect = key not in values or (key == "hebbian.step" and values["rule"] == "none")
             # Where the layers differ, the value is a list, which is never supported.
             if not has_no_effect and values[key] not in supported:
-                raise HpcaError(f"upstream has no {key}={as_text(values[key])}")
+                raise HpcaError(f"upstream has no {key}={format_value(values[key])}")
         for layer in cast(tuple[BlockSettings, ...], settings.layers):
             if layer.pool not in _SUPPORTED_POOLS:
                 raise HpcaError(f"upstream has no network.pool={layer.pool}")
@@ -105,7 +105,7 @@ class UpstreamNetwork(LayerList):
         return self.blocks[:count]
 
     @torch.no_grad()
-    def train_step(self, views: Sequence[Tensor], step: Step) -> None:
+    def train_step(self, views: Sequence[Tensor], step: StepInfo) -> None:
         learning_layers = [layer for layer in step.layers if step.plastic and self.layer_settings[layer].learns]
         self._set_training_mode(norms=step.layers, convolutions=learning_layers)
         *lower_layers, top_layer = step.layers

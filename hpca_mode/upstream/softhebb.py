@@ -66,7 +66,8 @@ def _block_config(template: dict[str, Any], layer: BlockSettings, index: int) ->
     config = deepcopy(template)
     config["num"] = index
     config["activation"]["param"] = layer.power
-    config["pool"] = dict(zip(("type", "kernel_size", "stride", "padding"), POOLS[layer.pool], strict=True))
+    pool = POOLS[layer.pool]
+    config["pool"] = {"type": pool.kind, "kernel_size": pool.size, "stride": pool.stride, "padding": pool.padding}
     config["layer"].update(
         out_channels=layer.channels,
         kernel_size=layer.kernel,

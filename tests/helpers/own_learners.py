@@ -1,4 +1,4 @@
-"""The source of a user's learners, for tests that write it to a file."""
+"""The source of a user's learners, for tests that write it to a file such as mine.py."""
 
 MINE = """
 import numpy as np
@@ -25,10 +25,12 @@ class Greedy(hpca_mode.Learner):
         self.optimiser = torch.optim.Adam(self.parameters(), 2e-2)
 
     def features(self, images):
-        return [images := block(images) for block in self.blocks]
+        hidden = self.blocks[0](images)
+        return [hidden, self.blocks[1](hidden)]
 
     def learn(self, views, labels):
-        z, loss = views[0], 0
+        z = views[0]
+        loss = 0
         for block, head in zip(self.blocks, self.heads):
             z = block(z.detach())
             loss = loss + nn.functional.cross_entropy(head(z), labels)
@@ -41,10 +43,13 @@ class Scheduled(Greedy):
     def build(self, shape, classes):
         super().build(shape, classes)
         self.schedulers = [torch.optim.lr_scheduler.MultiStepLR(self.optimiser, [4, 9])]
-        self.count, self.drift, self.dice = 0, torch.zeros(()), torch.Generator().manual_seed(1)
+        self.count = 0
+        self.drift = torch.zeros(())
+        self.generator = torch.Generator().manual_seed(1)
 
     def learn(self, views, labels):
-        self.count, self.drift = self.count + 1, self.drift + torch.rand((), generator=self.dice)
+        self.count += 1
+        self.drift = self.drift + torch.rand((), generator=self.generator)
         super().learn([views[0] + 0.01 * self.count * self.drift], labels)
         self.schedulers[0].step()
         self.optimiser.param_groups[0]["eps"] = np.exp(-10.0 - self.count)
@@ -63,7 +68,7 @@ class Hebbian(hpca_mode.Learner):
         self.features(views[0])
 
 
-class Deaf(hpca_mode.Learner):
+class IgnoresImages(hpca_mode.Learner):
     def build(self, shape, classes):
         self.weight = nn.Parameter(torch.randn(9, shape[0] * shape[1] * shape[2]))
 
@@ -74,24 +79,24 @@ class Deaf(hpca_mode.Learner):
         self.weight.data.mul_(0.9).add_(0.1 * torch.randn_like(self.weight))
 
 
-class Three(Deaf):
+class ThreeViews(IgnoresImages):
     views: int = 3
 
     def learn(self, views, labels):
         self.seen = [view.clone() for view in views]
 
 
-class Noisy(Deaf):
+class RandomFeatures(IgnoresImages):
     def features(self, images):
         return [nn.functional.dropout(super().features(images)[0])]
 
 
-class Batchwise(Deaf):
+class BatchDependentFeatures(IgnoresImages):
     def features(self, images):
         return super().features(images - images.mean(0))
 
 
-class Forgetful(Deaf):
+class UnsavedAttribute(IgnoresImages):
     shift = 0
 
     def features(self, images):
@@ -101,22 +106,22 @@ class Forgetful(Deaf):
         self.shift = views[0].mean()
 
 
-class Bare(Deaf):
+class ReturnsNoList(IgnoresImages):
     def features(self, images):
         return super().features(images)[0]
 
 
-class Exploding(Deaf):
+class Exploding(IgnoresImages):
     def learn(self, views, labels):
         self.weight.data.mul_(1e20)
 
 
-class Broken(Deaf):
+class Broken(IgnoresImages):
     def learn(self, views, labels):
         raise KeyError("oops")
 
 
-class Weightless(Deaf):
+class Weightless(IgnoresImages):
     def build(self, shape, classes):
         pass
 
@@ -124,11 +129,11 @@ class Weightless(Deaf):
         return [images]
 
 
-class Lazy(hpca_mode.Learner):
+class LacksFeatures(hpca_mode.Learner):
     def build(self, shape, classes):
         pass
 
 
-class Plain(nn.Module):
+class NotALearner(nn.Module):
     pass
 """

@@ -24,29 +24,34 @@ WIDTH = 4
 
 
 class Convolutional(hpca_mode.Learner):
-    """Two blocks and a head, trained by Adam. Most others change one part of it."""
+    """Two blocks and a head, trained by Adam. Most of the other classes change one part of it."""
 
     supervised = True
     update: Literal["own", "nothing", "blind"] = "own"
 
-    def convolution(self, inputs):
-        return nn.Conv2d(inputs, WIDTH, 3, padding=1)
+    def make_convolution(self, in_channels):
+        return nn.Conv2d(in_channels, WIDTH, 3, padding=1)
 
-    def after(self):
+    def make_activation(self):
         return [nn.Tanh()]
 
-    def make(self, shape, classes):
-        blocks = [nn.Sequential(self.convolution(inputs), *self.after()) for inputs in (shape[0], WIDTH)]
-        self.blocks = nn.ModuleList(blocks)
+    def make_modules(self, shape, classes):
+        self.blocks = nn.ModuleList()
+        for in_channels in (shape[0], WIDTH):
+            self.blocks.append(nn.Sequential(self.make_convolution(in_channels), *self.make_activation()))
         self.head = nn.Linear(WIDTH, classes)
 
     def build(self, shape, classes):
-        self.make(shape, classes)
+        self.make_modules(shape, classes)
         self.optimiser = torch.optim.Adam(self.parameters(), 0.02)
         self.noise = torch.Generator().manual_seed(self.trial.seed)
 
     def features(self, images):
-        return [images := block(images) for block in self.blocks]
+        outputs = []
+        for block in self.blocks:
+            images = block(images)
+            outputs.append(images)
+        return outputs
 
     def loss(self, images, labels):
         return cross_entropy(self.head(self.features(images)[-1].mean((2, 3))), labels)
@@ -56,38 +61,38 @@ class Convolutional(hpca_mode.Learner):
         self.loss(images, labels).backward()
         self.optimiser.step()
 
-    def plastic(self):
-        """What the step changes, written down by hand so that the tests do not ask the code that they test."""
-        return [one for one in self.parameters() if not nn.parameter.is_lazy(one)]
+    def learned_tensors(self):
+        """Return what the step changes. It is listed here so that the tests do not ask the code that they test."""
+        return [parameter for parameter in self.parameters() if not nn.parameter.is_lazy(parameter)]
 
     def learn(self, views, labels):
-        before = [one.detach().clone() for one in self.plastic()]
+        originals = [tensor.detach().clone() for tensor in self.learned_tensors()]
         self.step(views[0], labels)
         if self.update == "own":
             return
-        for now, old in zip(self.plastic(), before, strict=False):
+        for tensor, value in zip(self.learned_tensors(), originals, strict=False):
             if self.update == "blind":
-                old = 0.9 * old + 0.05 * torch.randn(old.shape, generator=self.noise)
-            now.detach().copy_(old)
+                value = 0.9 * value + 0.05 * torch.randn(value.shape, generator=self.noise)
+            tensor.detach().copy_(value)
 
 
 class BatchNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [nn.BatchNorm2d(WIDTH), nn.ReLU(inplace=True)]
 
 
 class CumulativeBatchNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [nn.BatchNorm2d(WIDTH, momentum=None, affine=False), nn.Tanh()]
 
 
 class InstanceNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [nn.InstanceNorm2d(WIDTH, track_running_stats=True), nn.Tanh()]
 
 
 class GroupAndLayerNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [nn.GroupNorm(2, WIDTH), nn.PReLU(), nn.LayerNorm([WIDTH, 8, 8])]
 
 
@@ -105,18 +110,18 @@ class _RunningScale(nn.Module):
 
 
 class HandWrittenNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [_RunningScale(), nn.Tanh()]
 
 
 class DropoutBeforeNorm(Convolutional):
-    def after(self):
+    def make_activation(self):
         return [nn.Dropout(0.3), nn.BatchNorm2d(WIDTH), nn.Tanh()]
 
 
 class FrozenInBuild(BatchNorm):
-    def make(self, shape, classes):
-        super().make(shape, classes)
+    def make_modules(self, shape, classes):
+        super().make_modules(shape, classes)
         self.blocks[0][1].running_var.fill_(4)
         self.blocks[0].requires_grad_(False).eval()
 
@@ -128,71 +133,71 @@ class FrozenInTrain(BatchNorm):
         return self
 
 
-class FrozenOnTheWay(BatchNorm):
-    taken = 0
+class FrozenDuringLearning(BatchNorm):
+    steps_taken = 0
 
     def step(self, images, labels):
-        self.taken += 1
-        if self.taken == 2:
+        self.steps_taken += 1
+        if self.steps_taken == 2:
             self.blocks[0].requires_grad_(False).eval()
         super().step(images, labels)
 
 
 class SpectralNormHook(Convolutional):
-    def convolution(self, inputs):
-        return nn.utils.spectral_norm(super().convolution(inputs))
+    def make_convolution(self, in_channels):
+        return nn.utils.spectral_norm(super().make_convolution(in_channels))
 
 
 class SpectralNorm(Convolutional):
-    def convolution(self, inputs):
-        return parametrizations.spectral_norm(super().convolution(inputs))
+    def make_convolution(self, in_channels):
+        return parametrizations.spectral_norm(super().make_convolution(in_channels))
 
 
 class WeightNorm(Convolutional):
-    def convolution(self, inputs):
-        return parametrizations.weight_norm(super().convolution(inputs))
+    def make_convolution(self, in_channels):
+        return parametrizations.weight_norm(super().make_convolution(in_channels))
 
 
 class ChannelsLastInMemory(BatchNorm):
-    def convolution(self, inputs):
-        return super().convolution(inputs).to(memory_format=torch.channels_last)
+    def make_convolution(self, in_channels):
+        return super().make_convolution(in_channels).to(memory_format=torch.channels_last)
 
 
 class TiedWeights(Convolutional):
-    def make(self, shape, classes):
-        super().make(shape, classes)
+    def make_modules(self, shape, classes):
+        super().make_modules(shape, classes)
         self.blocks.append(self.blocks[1])
 
 
 class LazyLayers(Convolutional):
-    def convolution(self, inputs):
+    def make_convolution(self, in_channels):
         return nn.LazyConv2d(WIDTH, 3, padding=1)
 
-    def after(self):
+    def make_activation(self):
         return [nn.LazyBatchNorm2d(), nn.Tanh()]
 
 
 class LazyHead(BatchNorm):
-    def make(self, shape, classes):
-        super().make(shape, classes)
+    def make_modules(self, shape, classes):
+        super().make_modules(shape, classes)
         self.head = nn.LazyLinear(classes)
 
-    def plastic(self):
+    def learned_tensors(self):
         return list(self.blocks.parameters())
 
 
 class LazyOptimiser(BatchNorm):
     def step(self, images, labels):
-        if not hasattr(self, "late"):
-            self.late = torch.optim.SGD(self.parameters(), 0.1, momentum=0.9)
-        self.late.zero_grad()
+        if not hasattr(self, "late_optimiser"):
+            self.late_optimiser = torch.optim.SGD(self.parameters(), 0.1, momentum=0.9)
+        self.late_optimiser.zero_grad()
         self.loss(images, labels).backward()
-        self.late.step()
+        self.late_optimiser.step()
 
 
 class Compiled(BatchNorm):
-    def make(self, shape, classes):
-        super().make(shape, classes)
+    def make_modules(self, shape, classes):
+        super().make_modules(shape, classes)
         self.blocks[0] = torch.compile(self.blocks[0], backend="eager")
 
 
@@ -203,6 +208,8 @@ class Autocast(BatchNorm):
 
 
 class Scaled(Convolutional):
+    """It trains in float16, with a gradient scaler."""
+
     def build(self, shape, classes):
         super().build(shape, classes)
         self.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**20)
@@ -222,12 +229,12 @@ class Accumulating(BatchNorm):
     def build(self, shape, classes):
         super().build(shape, classes)
         self.scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, self.trial.steps)
-        self.taken = 0
+        self.steps_taken = 0
 
     def step(self, images, labels):
         self.loss(images, labels).backward()
-        self.taken += 1
-        if self.taken % 2 == 0:
+        self.steps_taken += 1
+        if self.steps_taken % 2 == 0:
             self.optimiser.step()
             self.optimiser.zero_grad()
             self.scheduler.step()
@@ -243,7 +250,7 @@ class _Memory:
 
 
 class Replay(BatchNorm):
-    """It remembers in a helper object, and draws from three kinds of generator."""
+    """It keeps earlier batches in a helper object, and draws from three kinds of random generator."""
 
     def build(self, shape, classes):
         super().build(shape, classes)
@@ -265,11 +272,14 @@ class ChangesItsInput(BatchNorm):
 class ReadsTorchsSwitches(Convolutional):
     def features(self, images):
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=torch.backends.cudnn.allow_tf32):
-            assert torch.get_float32_matmul_precision() and not torch.backends.cuda.matmul.allow_tf32
+            assert torch.get_float32_matmul_precision()
+            assert not torch.backends.cuda.matmul.allow_tf32
             return super().features(images)
 
 
-class _Leaky(nn.Module):
+class _LeakyIntegrateAndFire(nn.Module):
+    """Spiking neurons with a surrogate gradient. The shape of their buffer follows the batch."""
+
     def __init__(self):
         super().__init__()
         self.register_buffer("potential", torch.zeros(1, 1))
@@ -287,37 +297,40 @@ class _Leaky(nn.Module):
 
 
 class SpikingState(Convolutional):
-    def after(self):
-        return [_Leaky()]
+    def make_activation(self):
+        return [_LeakyIntegrateAndFire()]
 
 
 class Settling(Convolutional):
     """Equilibrium propagation: the states follow the gradient of a function, which even `features` must take."""
 
-    def make(self, shape, classes):
+    def make_modules(self, shape, classes):
         self.links = nn.ModuleList([nn.Linear(int(np.prod(shape)), 6), nn.Linear(6, classes)])
 
     def goodness(self, images, states, targets=None):
-        layers = [images.view(len(images), -1), *states]
-        total = sum((link(below) * above).sum() for link, below, above in zip(self.links, layers, states, strict=False))
-        return total if targets is None else total - 0.25 * (states[-1] - targets).square().sum()
+        hidden, output = states
+        pixels = images.view(len(images), -1)
+        total = (self.links[0](pixels) * hidden).sum() + (self.links[1](hidden) * output).sum()
+        if targets is None:
+            return total
+        return total - 0.25 * (output - targets).square().sum()
 
-    def settled(self, images, targets=None):
+    def settle(self, images, targets=None):
         states = [torch.zeros(len(images), link.out_features, requires_grad=True) for link in self.links]
         for _ in range(3):
-            pulls = torch.autograd.grad(self.goodness(images, states, targets), states)
-            states = [pull.sigmoid().requires_grad_() for pull in pulls]
+            gradients = torch.autograd.grad(self.goodness(images, states, targets), states)
+            states = [gradient.sigmoid().requires_grad_() for gradient in gradients]
         return states
 
     def features(self, images):
-        return self.settled(images)
+        return self.settle(images)
 
     def predict(self, images):
-        return self.settled(images)[-1]
+        return self.settle(images)[-1]
 
     def loss(self, images, labels):
-        nudged = self.settled(images, one_hot(labels, self.links[-1].out_features))
-        return self.goodness(images, self.settled(images)) - self.goodness(images, nudged)
+        nudged = self.settle(images, one_hot(labels, self.links[-1].out_features))
+        return self.goodness(images, self.settle(images)) - self.goodness(images, nudged)
 
 
 class Oja(Convolutional):
@@ -325,11 +338,11 @@ class Oja(Convolutional):
 
     supervised = False
 
-    def make(self, shape, classes):
+    def make_modules(self, shape, classes):
         self.register_buffer("weight", 0.1 * torch.randn(6, int(np.prod(shape))))
         self.unused = nn.Parameter(torch.zeros(()))
 
-    def plastic(self):
+    def learned_tensors(self):
         return [self.weight]
 
     def features(self, images):
@@ -351,12 +364,12 @@ class Poisson(Oja):
 
     stochastic = True
 
-    def make(self, shape, classes):
+    def make_modules(self, shape, classes):
         self.connection = _Connection(int(np.prod(shape)))
         self.register_buffer("thresholds", torch.zeros(1, 6))
         self.unused = nn.Parameter(torch.zeros(()))
 
-    def plastic(self):
+    def learned_tensors(self):
         return [self.connection.weight]
 
     def synapses(self):
@@ -375,11 +388,11 @@ class Poisson(Oja):
 
 
 class OurLayer(Oja):
-    def make(self, shape, classes):
+    def make_modules(self, shape, classes):
         self.layer = hpca_mode.HebbianConv2d(shape[0], WIDTH, 3, rule="bcm")
         self.norm = nn.BatchNorm2d(WIDTH)
 
-    def plastic(self):
+    def learned_tensors(self):
         return [self.layer.weight]
 
     def features(self, images):
@@ -389,6 +402,9 @@ class OurLayer(Oja):
         self.features(images)
 
 
-ZOO = {
-    name: kind for name, kind in dict(globals()).items() if isinstance(kind, type) and issubclass(kind, Convolutional)
-}
+def _is_learner(value):
+    return isinstance(value, type) and issubclass(value, Convolutional)
+
+
+#: Every learner above, by its name.
+ZOO = {name: value for name, value in dict(globals()).items() if _is_learner(value)}

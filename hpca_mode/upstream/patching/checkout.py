@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hpca_mode.config import reader
+from hpca_mode.config.yaml_reader import read_yaml
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.support.files import INSTALLED, ROOT, cache_folder
 from hpca_mode.upstream.patching.patch_file import PatchFile, blob_hash, parse_patch_file, split_lines
@@ -191,7 +191,7 @@ def insert_lines(lines: list[PatchedLine], insertions: dict[int, list[bytes]], p
 
 def list_upstreams(only: str | None = None, project: Path = ROOT) -> list[Upstream]:
     """Return the upstreams that the project lists, or just the one named `only`. Raise HpcaError if that is unknown."""
-    entries = reader.read(project / "patches" / "upstreams.yaml")
+    entries = read_yaml(project / "patches" / "upstreams.yaml")
     if only is not None:
         if only not in entries:
             raise HpcaError(unknown("upstream", only, entries))
