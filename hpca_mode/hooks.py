@@ -5,6 +5,7 @@ A checkout keeps the patch files that were applied to it. So this module's path,
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
-from hpca_mode.config.settings import DataSettings
+from hpca_mode.config.settings import DataSettings, Settings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.data.inputs import Inputs
-from hpca_mode.data.preprocessing import fit_preprocessing
-from hpca_mode.data.sources import load
+from hpca_mode.data.loader import ImageLoader
+from hpca_mode.data.preprocessing import fit_or_reuse_preprocessing
+from hpca_mode.data.sources import load_dataset
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules.hpca import hpca_update
@@ -135,14 +136,25 @@ def loaders(
     if preprocessing not in _PREPROCESSING_NAMES:
         raise HpcaError(unknown("preprocessing", preprocessing, _PREPROCESSING_NAMES))
     data = _load_subset(source, validation, count, classes)
-    values: dict[str, Any] = {"preprocessing": preprocessing, "augmentation": augmentation}
-    if noise_sd is not None:
-        values["noise_sd"] = noise_sd
-    settings = resolve_settings([parse_changes(values, "loaders")], Registry()).settings
-    fitted = fit_preprocessing(settings, data.train)
-    cpu = torch.device("cpu")
-    train_images = Inputs(data.train, images, fitted, settings, 0, True, cpu)
-    test_images = Inputs(data.test, "labelled", fitted, settings, 0, False, cpu)
+    settings = _make_settings(preprocessing, augmentation, noise_sd)
+    fitted_preprocessing = fit_or_reuse_preprocessing(
+        settings.preprocessing,
+        data.train,
+        zca_epsilon=settings.zca_epsilon,
+        zca_images=settings.zca_images,
+        labelled_only=settings.learning_images == "labelled",
+    )
+    make_image_loader = partial(
+        ImageLoader,
+        preprocessing=fitted_preprocessing,
+        augmentation=settings.augmentation,
+        noise_sd=settings.noise_sd,
+        stratified=settings.stratified,
+        seed=0,
+        device=torch.device("cpu"),
+    )
+    train_images = make_image_loader(data.train, subset=images, augment=True)
+    test_images = make_image_loader(data.test, subset="labelled", augment=False)
     train_split = "unlabeled" if images == "unlabelled" else "train"
     return (
         _as_data_loader(train_images, batch_size, shuffle=True, seed=seed, split_name=train_split),
@@ -150,9 +162,17 @@ def loaders(
     )
 
 
+def _make_settings(preprocessing: str, augmentation: str, noise_sd: float | None) -> Settings:
+    """Check these values, and return them with the default benchmark's values for all other settings."""
+    values: dict[str, Any] = {"preprocessing": preprocessing, "augmentation": augmentation}
+    if noise_sd is not None:
+        values["noise_sd"] = noise_sd
+    return resolve_settings([parse_changes(values, "loaders")], Registry()).settings
+
+
 def _load_subset(source: str, validation: bool, count: int | None, classes: list[int] | None) -> Dataset:
     """Load the data, and keep a sample of `count` training images from the given classes."""
-    data = load(source).select(DataSettings(split="validation" if validation else "test"))
+    data = load_dataset(source).select(DataSettings(split="validation" if validation else "test"))
     train = data.train
     if classes is not None:
         missing_classes = set(classes) - set(train.labels.tolist())
@@ -163,7 +183,7 @@ def _load_subset(source: str, validation: bool, count: int | None, classes: list
 
 
 def _as_data_loader(
-    images: Inputs, batch_size: int, *, shuffle: bool, seed: int | None, split_name: str
+    images: ImageLoader, batch_size: int, *, shuffle: bool, seed: int | None, split_name: str
 ) -> DataLoader[Any]:
     """Return a DataLoader over the images' indices, whose `collate_fn` loads a whole batch at once."""
 
@@ -171,7 +191,7 @@ def _as_data_loader(
         indices = torch.stack([index for (index,) in rows])
         return images.load(indices), images.labels[indices]
 
-    dataset = TensorDataset(torch.arange(images.count))
+    dataset = TensorDataset(torch.arange(images.num_images))
     vars(dataset)["split"] = split_name  # SoftHebb reads this attribute to see whether there are labels.
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     return DataLoader(dataset, batch_size, shuffle=shuffle, collate_fn=load_batch, generator=generator)

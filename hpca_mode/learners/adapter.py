@@ -173,7 +173,7 @@ class LearnerAdapter(Network):
         return FixedSynapses(self, learned_lengths)
 
     def blind_control(self, batches: Batches) -> Trainable:
-        return BlindSynapses(self, noise=replace(batches, inputs=batches.inputs.as_resampled_noise()))
+        return BlindSynapses(self, noise=replace(batches, loader=batches.loader.as_resampled_noise()))
 
     # Synapses.
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.settings import HebbianSettings, Settings
-from hpca_mode.data.dataset import UNLABELLED, Split
-from hpca_mode.data.inputs import Inputs
-from hpca_mode.data.views import Views
+from hpca_mode.data.loader import ImageLoader
+from hpca_mode.data.split import UNLABELLED, Split
+from hpca_mode.data.views import ViewMaker
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Forward
 from hpca_mode.support.seeding import stream
@@ -40,52 +40,52 @@ def check_class_order(settings: Settings, train: Split) -> None:
     """Raise HpcaError if `hebbian.order` is `by-class`, and the training images cannot be shown class by class."""
     if settings.hebbian.order != "by-class":
         return
-    labels = set(train.labels[train.rows(settings.learning_images)].tolist())
+    labels = set(train.labels[train.find_rows(settings.learning_images)].tolist())
     if UNLABELLED in labels:
         raise HpcaError("hebbian.order=by-class cannot use unlabelled images; set hebbian.images=labelled")
     if len(labels) < 2:
         raise HpcaError("hebbian.order=by-class needs labelled images of two or more classes")
 
 
-def count_batches_per_epoch(inputs: Inputs, hebbian: HebbianSettings) -> int:
+def count_batches_per_epoch(loader: ImageLoader, hebbian: HebbianSettings) -> int:
     """Return the number of batches in one pass over the images."""
-    images = len(_shuffled_items(inputs, hebbian, first_layer=0, epoch=0))
+    images = len(_shuffled_items(loader, hebbian, first_layer=0, epoch=0))
     return math.ceil(images / hebbian.batch_size)
 
 
-def _shuffled_items(inputs: Inputs, hebbian: HebbianSettings, first_layer: int, epoch: int) -> Tensor:
+def _shuffled_items(loader: ImageLoader, hebbian: HebbianSettings, first_layer: int, epoch: int) -> Tensor:
     """Return the indices of one epoch's images. Each layer and each epoch has its own order."""
     multiple = hebbian.batch_size if hebbian.drop_last else 1
-    return inputs.epoch("hebbian", first_layer, epoch, drop_to=multiple)[: hebbian.count]
+    return loader.epoch_order("hebbian", first_layer, epoch, multiple_of=multiple)[: hebbian.count]
 
 
 @dataclass(frozen=True)
 class Batches:
     """The source of a trial's training batches. They depend only on the images, the settings and the seed."""
 
-    inputs: Inputs
+    loader: ImageLoader
     settings: Settings
     #: About this many images are loaded at a time. It groups the random draws, so a change to it changes the results.
     chunk_size: int
-    views: Views
+    view_maker: ViewMaker
 
     @property
     def images_per_epoch(self) -> int:
         """The number of images in one pass."""
-        return len(_shuffled_items(self.inputs, self.settings.hebbian, first_layer=0, epoch=0))
+        return len(_shuffled_items(self.loader, self.settings.hebbian, first_layer=0, epoch=0))
 
     @property
     def batches_per_epoch(self) -> int:
         """The number of batches in one pass."""
-        return count_batches_per_epoch(self.inputs, self.settings.hebbian)
+        return count_batches_per_epoch(self.loader, self.settings.hebbian)
 
     def augmentation_generator(self, *purpose: int) -> torch.Generator:
         """Return the random stream that augments the images, for a layer or for a layer and an epoch."""
-        return stream(self.inputs.seed, "augmentation", *purpose, device=self.inputs.device)
+        return stream(self.loader.seed, "augmentation", *purpose, device=self.loader.device)
 
     def view_generator(self, *purpose: int) -> torch.Generator:
         """Return the random stream that makes the views after the first, for a layer or for a layer and an epoch."""
-        return stream(self.inputs.seed, "views", *purpose, device=self.inputs.device)
+        return stream(self.loader.seed, "views", *purpose, device=self.loader.device)
 
     def image_batches(
         self, stage: Stage, only_last: int | None = None, lower_layers: Forward = lambda images: images
@@ -113,17 +113,17 @@ class Batches:
         batches_per_chunk = max(1, self.chunk_size // batch_size)
         for items in self._ordered_items(stage).split(batch_size * batches_per_chunk):
             # A skipped chunk is loaded too, so that the later ones get the same augmentation as without skipping.
-            images = self.inputs.load(items, augmentation_generator)
+            images = self.loader.load(items, augmentation_generator)
             full_batches = len(items) // batch_size
             if number + full_batches < batches_to_skip:
                 number += full_batches
                 continue
             batches_by_view = [
                 lower_layers(view).split(batch_size)
-                for view in self.views.of(self.inputs, items, images, view_count, view_generator)
+                for view in self.view_maker.make_views(self.loader, items, images, view_count, view_generator)
             ]
             for batch_items, *views in zip(items.split(batch_size), *batches_by_view, strict=True):
-                labels = self.inputs.labels_of(batch_items) if self.settings.supervised else None
+                labels = self.loader.get_labels(batch_items) if self.settings.supervised else None
                 yield Batch(number, views, labels)
                 number += 1
 
@@ -149,7 +149,7 @@ class Batches:
 
         This is for layers that learn class by class, and take `steps` steps over all of their epochs.
         """
-        labels = self.inputs.labels_of(self._items_by_class(stage)).cpu()
+        labels = self.loader.get_labels(self._items_by_class(stage)).cpu()
         classes, counts = labels.unique(return_counts=True)
         end_steps = (counts.cumsum(0) * steps // counts.sum()).clamp_min(1)
         return dict(zip(end_steps.tolist(), classes.tolist(), strict=True))
@@ -157,15 +157,16 @@ class Batches:
     def _ordered_items(self, stage: Stage) -> Tensor:
         if self.settings.by_class:
             return self._items_by_class(stage).view(stage.epochs, -1)[stage.epoch]
-        return _shuffled_items(self.inputs, self.settings.hebbian, stage.layers[0], stage.epoch)
+        return _shuffled_items(self.loader, self.settings.hebbian, stage.layers[0], stage.epoch)
 
     def _items_by_class(self, stage: Stage) -> Tensor:
         """Return the items of all the shuffled epochs, sorted by class, so that a finished class never returns."""
         hebbian = self.settings.hebbian
-        epochs = [_shuffled_items(self.inputs, hebbian, stage.layers[0], epoch) for epoch in range(stage.epochs)]
+        epochs = [_shuffled_items(self.loader, hebbian, stage.layers[0], epoch) for epoch in range(stage.epochs)]
         items = torch.cat(epochs)
-        return items[self.inputs.labels_of(items).argsort(stable=True)]
+        return items[self.loader.get_labels(items).argsort(stable=True)]
 
+    inputs = property(lambda self: self.loader)  # SHIM
     of_images = image_batches  # SHIM
     in_an_epoch = batches_per_epoch  # SHIM
     images_in_an_epoch = images_per_epoch  # SHIM
@@ -175,5 +176,5 @@ class Batches:
 check_order = check_class_order  # SHIM
 
 
-def batches_in_an_epoch(inputs: Inputs, settings: Settings) -> int:  # SHIM
-    return count_batches_per_epoch(inputs, settings.hebbian)
+def batches_in_an_epoch(loader: ImageLoader, settings: Settings) -> int:  # SHIM
+    return count_batches_per_epoch(loader, settings.hebbian)

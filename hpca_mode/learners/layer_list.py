@@ -172,7 +172,7 @@ class LayerList(Network):
         return MatchedLayers(self, learned_lengths)
 
     def blind_control(self, batches: Batches) -> Trainable:
-        noise = replace(batches, inputs=batches.inputs.as_noise())
+        noise = replace(batches, loader=batches.loader.as_gaussian_noise())
         return BlindLayers(self, twin=self.fresh_copy(), noise=noise)
 
     def scale_kernels(self, layer: int, factors: Tensor) -> None:

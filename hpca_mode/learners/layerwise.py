@@ -84,15 +84,14 @@ class Layerwise(LayerList):
         patches_per_image = prod(block.response_size) if block.shares_weights else 1
         patch_count = _WHITENING_PATCHES_PER_INPUT * block.whitening.shape[-1]
         image_count = min(max(batches.chunk_size, patch_count // patches_per_image), _MAX_WHITENING_IMAGES)
-        items = batches.inputs.epoch("hebbian", layer)[:image_count]
+        items = batches.loader.epoch_order("hebbian", layer)[:image_count]
         generator = batches.augmentation_generator(layer)
 
         covariance = torch.zeros_like(block.whitening)
         for chunk in items.tensor_split(ceil(len(items) / batches.chunk_size)):
-            inputs = lower_layers(batches.inputs.load(chunk, generator))
-            patches = block.extract_patches(
-                block.normalize_and_pad(inputs, training=True, update_statistics=False)
-            ).matrix
+            inputs = lower_layers(batches.loader.load(chunk, generator))
+            padded = block.normalize_and_pad(inputs, training=True, update_statistics=False)
+            patches = block.extract_patches(padded).matrix
             covariance += patches.mT @ patches / (len(items) * patches_per_image)
         matrix = whitening.METHODS[block.settings.whitening](covariance, block.settings.epsilon)
         block.whitening.copy_(whitening.rescale_to_keep_energy(matrix, covariance))
@@ -112,10 +111,7 @@ class Layerwise(LayerList):
         return [layer.weight for layer in self.layers]
 
     def kernel_matrices(self) -> list[Tensor]:
-        return [
-            layer.compute_kernels() if layer.rule_runner.has_own_linear_kernels else layer.weight
-            for layer in self.layers
-        ]
+        return [_kernels_in_effect(layer) for layer in self.layers]
 
     def layer_kernels(self, layer: int, shape: Shape) -> list[Tensor]:
         module = self.layers[layer]

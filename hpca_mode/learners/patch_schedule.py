@@ -88,14 +88,14 @@ class SampledPatchLayerwise(Layerwise):
         return self.settings.patches.steps
 
     def images_in_stage(self, batches: Batches) -> int:
-        return min(self.settings.patches.images, batches.inputs.epoch_size)
+        return min(self.settings.patches.images, batches.loader.epoch_size)
 
     @contextmanager
     def open_stage(self, batches: Batches, stage: Stage, plastic: bool = True) -> Iterator[Iterator[Batch]]:
         """Sample and whiten the layer's patches, give batches of them, and store the whitening on exit."""
         (layer,) = stage.layers
         block = cast(Block, self.layers[layer])
-        generator = stream(batches.inputs.seed, "patches", layer)
+        generator = stream(batches.loader.seed, "patches", layer)
         views, labels = self._sample_patches(batches, layer, generator)
         whitening_matrix = _fit_whitening(views[0], block.settings)
         for patches in views:
@@ -123,20 +123,20 @@ class SampledPatchLayerwise(Layerwise):
         """
         block = cast(Block, self.layers[layer])
         count = self.settings.patches.count
-        items = batches.inputs.epoch("hebbian", layer)[: self.settings.patches.images]
+        items = batches.loader.epoch_order("hebbian", layer)[: self.settings.patches.images]
         views = self._layer_inputs(batches, layer, items)
         if block.norm is not None:
             variance, mean = torch.var_mean(views[0], dim=(0, 2, 3))
             block.norm.running_mean = mean
             block.norm.running_var = variance.nan_to_num(1)
         patches_by_view = [block.extract_patches(block.normalize_and_pad(view)) for view in views]
-        labels = batches.inputs.labels_of(items)
+        labels = batches.loader.get_labels(items)
 
         if not block.shares_weights:  # A `local` layer takes all the patches of an image, one for each position.
             rows = [patches.as_rows(patches.windows[:count].flatten(3)) for patches in patches_by_view]
             return rows, labels[:count]
         grid = patches_by_view[0].windows.shape[:3]
-        chosen = torch.randperm(grid.numel(), generator=generator)[:count].to(batches.inputs.device)
+        chosen = torch.randperm(grid.numel(), generator=generator)[:count].to(batches.loader.device)
         image, row, column = torch.unravel_index(chosen, grid)
         return [patches.windows[image, row, column].flatten(1) for patches in patches_by_view], labels[image]
 
@@ -147,8 +147,8 @@ class SampledPatchLayerwise(Layerwise):
         lower_layers = chain(self.frozen_layers(layer))
         outputs_by_chunk = []
         for chunk in items.split(batches.chunk_size):
-            images = batches.inputs.load(chunk, augmentation_generator)
-            views = batches.views.of(batches.inputs, chunk, images, self.settings.views, view_generator)
+            images = batches.loader.load(chunk, augmentation_generator)
+            views = batches.view_maker.make_views(batches.loader, chunk, images, self.settings.views, view_generator)
             outputs_by_chunk.append([lower_layers(view) for view in views])
         return [torch.cat(view_chunks) for view_chunks in zip(*outputs_by_chunk, strict=True)]
 

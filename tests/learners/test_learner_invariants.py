@@ -42,7 +42,7 @@ def train(name, update, control=None, lengths=None, **options):
     """Return the trained encoder. Only the matched control uses `lengths`."""
     trainer = make_trainer(name, update, control, **options)
     trainer.run(matched_lengths=lengths if control == "matched" else None)
-    check_features(trainer.encoder, trainer.batches.inputs)
+    check_features(trainer.encoder, trainer.batches.loader)
     return trainer.encoder
 
 
