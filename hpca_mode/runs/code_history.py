@@ -65,7 +65,7 @@ class CodeHistory:
         return matches[0] if matches else current
 
     def match_condition(self, settings: Settings, related: tuple[str | None, ...] = ()) -> str:
-        """Return the fingerprint under which the folder files the rules, learner and views of the user's in `settings`.
+        """Return the fingerprint to store for the user's rules, learner and views that `settings` names.
 
         Args:
             settings: The settings of a condition. If they name no code of the user's, the result is empty.
@@ -76,9 +76,8 @@ class CodeHistory:
             return ""
         conditions = [self._conditions[name] for name in related if name is not None and name in self._conditions]
         conditions += self._conditions.values()
-        return self._match(
-            names, [condition.code for condition in conditions if condition.settings.user_code_names == names]
-        )
+        candidates = [condition.code for condition in conditions if condition.settings.user_code_names == names]
+        return self._match(names, candidates)
 
     def match_all(self, conditions: list[Settings]) -> None:
         """Compare the code of all these conditions with the folder's, and add what counts as the same to `accepted`."""
@@ -89,7 +88,7 @@ class CodeHistory:
             self.match_condition(settings)
 
     def match_measure(self, evaluation: str, measure: str) -> str:
-        """Return the fingerprint under which the folder files the user's `measure` in the named evaluation.
+        """Return the fingerprint to store for the user's `measure` in the named evaluation.
 
         Raises:
             HpcaError: If the folder has results of this evaluation from other code.

@@ -105,9 +105,8 @@ def _learning_seconds(
 
 
 def _feature_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
-    if (
-        settings.augmentation in FIXED_VIEW_COUNTS and not settings.readout.input_dropout
-    ):  # The features are computed once.
+    features_are_stored = settings.augmentation in FIXED_VIEW_COUNTS and not settings.readout.input_dropout
+    if features_are_stored:
         training_passes = sizes.labelled * FIXED_VIEW_COUNTS[settings.augmentation]
     else:
         training_passes = _augmented_copies(settings.augmentation) * sizes.labelled * settings.readout.epochs
@@ -142,7 +141,7 @@ def estimate_seconds_on_one_thread(settings: Settings, data: Dataset, runtime: R
 
 
 def representation_is_cheap(settings: Settings, data: Dataset, runtime: Runtime, images: int) -> bool:
-    """Return whether the `representation` measure of `images` images takes under a tenth of a trial or of a second.
+    """Return whether the `representation` measure of so many images takes under a tenth of a trial, or under 0.1 s.
 
     The answer decides what a record holds. So it is worked out for one CPU thread on every machine, and for the
     untrained network, which gives a condition and its controls the same answer.
@@ -150,9 +149,8 @@ def representation_is_cheap(settings: Settings, data: Dataset, runtime: Runtime,
     untrained = settings.without_learning()
     images = min(images, len(data.test))
     summary = runtime.summarize(untrained, data.train.shape, len(data.classes))
-    features = sum(
-        summary.feature_count(summary.pooled_layer(layer + 1, DEFAULT_GRID)) for layer in range(summary.depth)
-    )
+    layers = [summary.pooled_layer(number, DEFAULT_GRID) for number in range(1, summary.depth + 1)]
+    features = sum(summary.feature_count(layer) for layer in layers)
     # The multiplications for each layer's Gram matrix and its eigenvalues, and for comparing every pair of kernels.
     for_spectra = 4 * images**2 * features + 40 * summary.depth * images**3
     for_kernel_pairs = max(summary.matrix_sizes) * sum(shape[0] for shape in summary.output_shapes)
