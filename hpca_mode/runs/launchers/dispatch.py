@@ -110,11 +110,11 @@ def _launch(
     poll: Callable[[], None],
 ) -> None:
     """Run the jobs with the request's launcher. `estimates` has an entry for each condition that has work to do."""
-    if estimates and request.launcher == "slurm":
+    if request.launcher == "slurm":
         peak_bytes = max(_peak_bytes(estimate, context.feature_bytes) for estimate in estimates)
         options = slurm.with_default_memory(slurm.parse_options(request.slurm), peak_bytes)
         slurm.run_on_slurm(context, jobs, options, poll)
-    elif estimates and context.workers > 1:
+    elif context.workers > 1:
         run_in_parallel(context, jobs, poll)
     else:
         run_jobs(context, jobs, after_each=poll)
@@ -158,9 +158,10 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
     finished = f", {finished_count} finished already" if finished_count else ""
     console.note(f"{heading}: {len(trials)} trials to run{finished}, in {request.out or folder.path}")
     _explain_repeated_trials(context, trials)
-    with console.task("All trials", len(trials)) as advance_bar:
-        announcer = _TrialAnnouncer(folder, trials, advance_bar)
-        _launch(request, context, jobs, list(estimates.values()), announcer.poll)
-        announcer.poll()
+    if trials:
+        with console.task("All trials", len(trials)) as advance_bar:
+            announcer = _TrialAnnouncer(folder, trials, advance_bar)
+            _launch(request, context, jobs, list(estimates.values()), announcer.poll)
+            announcer.poll()
     folder.write_tables()
     return _count_incomplete(context, run_spec)

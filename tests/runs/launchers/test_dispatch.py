@@ -1,4 +1,4 @@
-"""A run that would not fit in memory or on disk is refused before any trial starts."""
+"""What is checked before any trial starts: that the run fits in memory and on disk, and that there is work to do."""
 
 import shutil
 import sys
@@ -57,3 +57,12 @@ def test_the_limit_of_ulimit_counts(tiny_run, monkeypatch):
 def test_too_little_disk_is_refused(tiny_run, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=30_000))
     assert "GiB of disk" in tiny_run("softhebb", "--feature-memory=0").refusal()
+
+
+def test_a_finished_slurm_run_needs_no_gpu_on_the_login_node(tiny_run, monkeypatch):
+    pytest.importorskip("submitit")
+    tiny_run("softhebb", "--only=softhebb")
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    outcome = tiny_run("softhebb", "--only=softhebb", "--launcher=slurm", "--device=cuda:99")
+    assert outcome.status == 0, outcome.err
+    assert "0 trials to run" in outcome.err
