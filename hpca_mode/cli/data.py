@@ -47,9 +47,9 @@ def show_dataset(
         if manifest_path:
             _write_manifest(source, data, image_size, options, manifest_path)
     if contact_sheet_path:
-        from hpca_mode.runs.contact_sheet import contact_sheet
+        from hpca_mode.runs.contact_sheet import draw_contact_sheet
 
-        write_atomically(contact_sheet_path, contact_sheet(data, image_size))
+        write_atomically(contact_sheet_path, draw_contact_sheet(data, image_size))
         console.note(f"Wrote the contact sheet to {contact_sheet_path}")
 
     summary = summarize_dataset(data, image_size)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError
-from hpca_mode.fastpaths.products import product
+from hpca_mode.fastpaths.products import matmul
 
 #: The most values per image that ZCA accepts. Its matrix has this many rows and columns.
 MAX_ZCA_SIZE = 32768
@@ -138,7 +138,7 @@ class ZcaPreprocessing(Preprocessing):
         self.matrix = compute_zca_matrix(chunks, count, len(mean), self.epsilon, max_directions)
 
     def transform(self, rows: Tensor) -> Tensor:
-        return product((rows - self.mean) / self.scale, self.matrix)
+        return matmul((rows - self.mean) / self.scale, self.matrix)
 
 
 def compute_damping(variances: Tensor, epsilon: float, max_directions: float) -> float:

@@ -8,26 +8,30 @@ import pyarrow as pa
 from PIL import Image
 from pyarrow import parquet
 
-from tests.helpers.image_files import PIXELS, fill
+from tests.helpers.image_files import PIXELS, ROOT, save_images
+from tests.helpers.samples import CLASSES
 
-BOTH = {"cat": 2, "dog": 2}
-
-
-def pets(*folders):
-    """Each folder is a pattern with a place for the class."""
-    return fill(
-        Path("x"), *(f"{folder.format(name)}/{name}{n}.png" for folder in folders for name in BOTH for n in range(2))
-    )
+PETS = ("cat", "dog")
+#: The class counts of one of the folders that `save_pets` writes.
+TWO_OF_EACH_PET = {"cat": 2, "dog": 2}
 
 
-def save_shard(name, labels):
-    def encoded(image):
-        Image.fromarray(image).save(content := io.BytesIO(), "PNG")
-        return {"bytes": content.getvalue(), "path": None}
+def save_pets(*folders):
+    """Write cat0.png, cat1.png, dog0.png and dog1.png to each folder below ROOT. In a folder, `{}` is the class."""
+    for folder in folders:
+        for pet in PETS:
+            save_images(ROOT / folder.format(pet), f"{pet}0.png", f"{pet}1.png")
+    return ROOT
 
-    about = {"info": {"features": {"label": {"names": ["rows", "columns", "diagonal"], "_type": "ClassLabel"}}}}
-    table = pa.table(
-        {"img": list(map(encoded, PIXELS[: len(labels)])), "label": labels}, metadata={"huggingface": json.dumps(about)}
-    )
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    parquet.write_table(table, name)
+
+def save_parquet_shard(path, labels):
+    """Write the first images of PIXELS with these labels, as Hugging Face's `datasets` would."""
+    images = []
+    for pixels in PIXELS[: len(labels)]:
+        content = io.BytesIO()
+        Image.fromarray(pixels).save(content, "PNG")
+        images.append({"bytes": content.getvalue(), "path": None})
+    metadata = {"info": {"features": {"label": {"names": CLASSES, "_type": "ClassLabel"}}}}
+    table = pa.table({"img": images, "label": labels}, metadata={"huggingface": json.dumps(metadata)})
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    parquet.write_table(table, path)

@@ -89,5 +89,7 @@ def read_delimited_table(path: Path, required_columns: Collection[str]) -> TextT
                 )
             except MalformedRowError as error:
                 raise HpcaError(f"{path}, {error}") from error
-            return TextTable(tuple(name.lower() for name in header.cells), rows)
+            columns = tuple(name.lower() for name in header.cells)
+            if set(columns).issuperset(required_columns):  # A line that is quoted as a whole is only one cell.
+                return TextTable(columns, rows)
     return None
