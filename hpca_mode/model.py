@@ -23,13 +23,13 @@ from torch import Tensor, nn
 
 from hpca_mode.config.evaluations import DEFAULT_GRID
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.preprocessing import make_preprocessing
-from hpca_mode.data.readers.objects import as_array
-from hpca_mode.data.scale import Scale
-from hpca_mode.data.store import check_fits
-from hpca_mode.data.to_predict import Intake, read_to_predict
+from hpca_mode.data.allocation import check_fits_in_memory
+from hpca_mode.data.prediction import InputFormat, read_prediction_images
+from hpca_mode.data.preprocessing import build_preprocessing
+from hpca_mode.data.readers.python_objects import to_numpy
+from hpca_mode.data.scale import PixelScale
 from hpca_mode.errors import HpcaError, check_format
-from hpca_mode.evaluation.readouts.head import Head
+from hpca_mode.evaluation.readouts.head import ReadoutHead
 from hpca_mode.learners.learner import Trial
 from hpca_mode.migrations import model_integrity
 from hpca_mode.migrations.runs import upgrade_model
@@ -105,10 +105,10 @@ class Model:
     """
 
     encoder: Encoder
-    head: Head
+    head: ReadoutHead
     classes: tuple[str, ...]
     settings: Settings
-    scale: Scale = field(default_factory=Scale)
+    scale: PixelScale = field(default_factory=PixelScale)
 
     def predict(self, images: Images) -> np.ndarray:
         """Return the most probable class of each image.
@@ -245,9 +245,9 @@ class Model:
     # The remaining members are internal. `pixels` are N×C×H×W images that already have the model's `input_format`.
 
     @property
-    def input_format(self) -> Intake:
+    def input_format(self) -> InputFormat:
         """The shape, the pixel scale and the classes that images are converted to."""
-        return Intake(self.encoder.shape, self.scale, self.classes)
+        return InputFormat(self.encoder.shape, self.scale, self.classes)
 
     @torch.no_grad()
     def predict_proba_from_pixels(self, pixels: np.ndarray) -> np.ndarray:
@@ -267,8 +267,8 @@ class Model:
         items = images if isinstance(images, list | tuple) else [images]
         are_paths = len(items) > 0 and all(isinstance(item, str | os.PathLike) for item in items)
         if not are_paths:
-            return self.input_format.array(as_array(images), "images")
-        inputs = read_to_predict([Path(str(item)) for item in items], self.input_format)
+            return self.input_format.convert(to_numpy(images), "images")
+        inputs = read_prediction_images([Path(str(item)) for item in items], self.input_format)
         if inputs.failed:
             path, problem = next(iter(inputs.failed.items()))
             raise HpcaError(f"{path} is {problem}")
@@ -319,15 +319,15 @@ class Model:
 
             encoder = _restore_encoder(tensors, metadata, settings, registry, device)
             classes = tuple(metadata["classes"])
-            head = Head(settings.readout, encoder.num_features, len(classes), seed=0).to(device)
+            head = ReadoutHead(settings.readout, encoder.num_features, len(classes), seed=0).to(device)
             head.load_state_dict(under("readout.", tensors))
-            return cls(encoder, head, classes, settings, Scale.model_validate(metadata["scale"]))
+            return cls(encoder, head, classes, settings, PixelScale.model_validate(metadata["scale"]))
 
 
 class ClassScores(nn.Module):
     """The module behind `Model.module`: N×C×H×W pixels from 0 to 1 in, and N×K class scores before the softmax out."""
 
-    def __init__(self, encoder: Encoder, head: Head) -> None:
+    def __init__(self, encoder: Encoder, head: ReadoutHead) -> None:
         super().__init__()
         self._encoder = encoder
         # An encoder is not a module, so its parts are registered here for `to`, `parameters` and `state_dict`.
@@ -365,7 +365,7 @@ def _is_integer(name: str) -> bool:
 
 
 def _check_features_fit(images: int, features: int) -> None:
-    check_fits(8 * images * features, f"the features of {images:,} images")  # Two copies in float32.
+    check_fits_in_memory(8 * images * features, f"the features of {images:,} images")  # Two copies in float32.
 
 
 # The file.
@@ -419,7 +419,12 @@ def _restore_encoder(
     shape = (channels, height, width)
     classes = len(metadata["classes"])
 
-    preprocessing = make_preprocessing(settings, channels * height * width).to(device)
+    preprocessing = build_preprocessing(
+        settings.preprocessing,
+        channels * height * width,
+        zca_epsilon=settings.zca_epsilon,
+        zca_images=settings.zca_images,
+    ).to(device)
     preprocessing.load_state_dict(under("preprocessing.", tensors))
 
     runtime = Runtime(device=str(device), precision=metadata["precision"], registry=registry)

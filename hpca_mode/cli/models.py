@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpca_mode.data.to_predict import ToPredict, read_to_predict
+from hpca_mode.data.prediction import PredictionImages, read_prediction_images
 from hpca_mode.errors import HpcaError
 from hpca_mode.model import Model
 from hpca_mode.report.tables import as_csv
@@ -73,10 +73,10 @@ def embed(
     return 1 if inputs.failed else 0
 
 
-def _read_images(paths: list[Path], model: Model) -> ToPredict:
+def _read_images(paths: list[Path], model: Model) -> PredictionImages:
     """Read the images in the model's size and colour mode, and name each file that cannot be read."""
     with console.bars():
-        inputs = read_to_predict(paths, model.input_format)
+        inputs = read_prediction_images(paths, model.input_format)
     for path, problem in inputs.failed.items():
         console.note(f"error: {path} is {problem}, so it is skipped")
     return inputs

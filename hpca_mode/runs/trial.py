@@ -11,7 +11,7 @@ import torch
 
 from hpca_mode.config.evaluations import ACCURACY
 from hpca_mode.errors import Diverged
-from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.recorder import Recorder
@@ -99,8 +99,8 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
 
     # 3. Train each condition's readout, and save its record. The features are extracted once for all of them.
     accuracies, others = after_learning.split(lambda spec: spec.measure == ACCURACY and not spec.data)
-    evaluator = Readouts(encoder, data, job.seed, runtime, accuracies.specs, select_penalty)
-    with evaluator.stores:
+    evaluator = Evaluator(encoder, data, job.seed, runtime, accuracies.specs, select_penalty)
+    with evaluator:
         closed_names = ReadoutTrainer(context, job, data, runtime, evaluator, result).train_all(needs_readout, recorder)
 
         # 4. Evaluate: first the accuracies that can use the same stored features, and then everything else.

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.augmentation import original
-from hpca_mode.data.dataset import Split
-from hpca_mode.data.inputs import Inputs
-from hpca_mode.data.preprocessing import Preprocessing, moments
+from hpca_mode.data.augmentation import normalize_like_training
+from hpca_mode.data.loader import ImageLoader
+from hpca_mode.data.preprocessing import Preprocessing, compute_moments
+from hpca_mode.data.split import Split
 from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.base import Network
 from hpca_mode.learners.summary import ModelSummary, PooledLayer
@@ -31,7 +31,7 @@ def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> d
 
     `chunks` are N×F matrices of features.
     """
-    mean, squared_deviations, count = moments(chunks)
+    mean, squared_deviations, count = compute_moments(chunks)
     scale = 2 * (squared_deviations.mean() / count).sqrt() + 1e-12
     return {"mean": mean.float().to(device), "scale": scale.float().to(device)}
 
@@ -44,7 +44,7 @@ class Encoder:
     """A feature extractor: everything of a model that lies below its readout.
 
     Images are N×C×H×W. Raw images are uint8, or floats from 0 to 1. Preprocessed images come from `preprocess` or from
-    an `Inputs`. A `pooled_layer` names the layer to take features from, and None stands for the default features,
+    an `ImageLoader`. A `pooled_layer` names the layer to take features from, and None stands for the default features,
     which the condition's own readout takes.
 
     The `make_…` methods that return a function freeze the network once, which can be costly. The function is valid
@@ -79,13 +79,23 @@ class Encoder:
         precision = of_readout(self.precision) if self.learner.wraps_learner else self.precision
         return arithmetic(precision, self.device)
 
-    def make_inputs(self, split: Split, subset: str, seed: int, augment: bool) -> Inputs:
-        """Return a loader of the split's preprocessed images. `subset` is an argument of `Split.rows`."""
-        return Inputs(split, subset, self.preprocessing, self.settings, seed, augment, self.device)
+    def make_loader(self, split: Split, subset: str, seed: int, augment: bool) -> ImageLoader:
+        """Return a loader of the split's preprocessed images. `subset` is an argument of `Split.find_rows`."""
+        return ImageLoader(
+            split,
+            self.preprocessing,
+            subset=subset,
+            augmentation=self.settings.augmentation,
+            augment=augment,
+            noise_sd=self.settings.noise_sd,
+            stratified=self.settings.stratified,
+            seed=seed,
+            device=self.device,
+        )
 
     def preprocess(self, images: Tensor) -> Tensor:
         """Move raw images to the device and preprocess them, without augmentation."""
-        return original(self.preprocessing(images.to(self.device)), self.settings.augmentation)
+        return normalize_like_training(self.preprocessing(images.to(self.device)), self.settings.augmentation)
 
     def iter_chunks(self, images: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
         """Yield the images of one forward pass after another as a tensor, each with its slice of the array."""
@@ -93,13 +103,13 @@ class Encoder:
             rows = slice(start, start + self.chunk_size)
             yield rows, torch.from_numpy(np.array(images[rows]))  # A copy, since the array may be read-only.
 
-    def fit_scaling(self, inputs: Inputs) -> None:
+    def fit_scaling(self, loader: ImageLoader) -> None:
         """Under `network.standardise`, fit `scaling` to a sample of these images."""
         if not self.settings.network.standardise:
             return
         read = self._make_unscaled_reader([None])
-        unaugmented = inputs.unaugmented()
-        chunks = (read(unaugmented.load(items))[0] for items in inputs.sample().split(self.chunk_size))
+        unaugmented = loader.unaugmented()
+        chunks = (read(unaugmented.load(items))[0] for items in loader.sample_for_statistics().split(self.chunk_size))
         with torch.no_grad(), self.arithmetic():
             self.scaling = compute_feature_scaling(chunks, self.device)
 
@@ -220,7 +230,8 @@ class Encoder:
     width = property(lambda self: self.num_features)  # SHIM
     chunk = property(lambda self: self.chunk_size)  # SHIM
     extractors = property(lambda self: self.make_multi_extractor)  # SHIM
-    inputs = make_inputs  # SHIM
+    inputs = make_loader  # SHIM
+    make_inputs = make_loader  # SHIM
     prepare = preprocess  # SHIM
     extractor = make_extractor  # SHIM
     differentiable = make_differentiable_extractor  # SHIM

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hpca_mode.data.inputs import Inputs
+from hpca_mode.data.loader import ImageLoader
 from hpca_mode.errors import HpcaError
 from hpca_mode.learners.adapter import LearnerAdapter
 from hpca_mode.training.encoder import Encoder
@@ -16,16 +16,16 @@ _TOLERANCE_ACROSS_BATCH_SIZES = 2e-2
 
 
 @torch.no_grad()
-def check_features(encoder: Encoder, inputs: Inputs) -> None:
+def check_features(encoder: Encoder, loader: ImageLoader) -> None:
     """Raise HpcaError unless an image's features depend only on that image and on the tensors of a saved model.
 
-    It uses a few images of `inputs`. Only a user's `Learner` is checked.
+    It uses a few images of `loader`. Only a user's `Learner` is checked.
     """
     learner = encoder.learner
     if not isinstance(learner, LearnerAdapter):
         return
-    unaugmented = inputs.unaugmented()
-    images = unaugmented.load(unaugmented.sample()[:_CHECKED_IMAGES])
+    unaugmented = loader.unaugmented()
+    images = unaugmented.load(unaugmented.sample_for_statistics()[:_CHECKED_IMAGES])
 
     def extract(batch: Tensor, network: LearnerAdapter = learner) -> Tensor:
         with encoder.arithmetic():

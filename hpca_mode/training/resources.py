@@ -13,9 +13,10 @@ import torch
 
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import ReadoutSettings, Settings
-from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.data.inputs import RESIDENT, VIEWS
+from hpca_mode.data.dataset import Dataset
+from hpca_mode.data.loader import FIXED_VIEW_COUNTS, MAX_RESIDENT_BYTES
 from hpca_mode.data.preprocessing import check_zca_size
+from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError
 from hpca_mode.learners.batches import check_class_order
 from hpca_mode.learners.summary import ModelSummary, PooledLayer
@@ -67,8 +68,8 @@ def estimate_resources(
     check_class_order(settings, data.train)
     classes = len(data.classes)
     summary = runtime.summarize(settings, data.train.shape, classes)
-    fixed_views = VIEWS.get(settings.augmentation, 1)
-    labelled_images = len(data.train.rows("labelled"))
+    fixed_views = FIXED_VIEW_COUNTS.get(settings.augmentation, 1)
+    labelled_images = len(data.train.find_rows("labelled"))
     readout_rows = labelled_images * fixed_views
 
     # What is held throughout the trial.
@@ -79,7 +80,7 @@ def estimate_resources(
     images_on_device = _estimate_image_bytes_on_device(data, runtime.device)
 
     # What each phase of the trial holds.
-    largest_pass = max(readout_rows, len(data.train.rows(settings.learning_images)), len(data.test))
+    largest_pass = max(readout_rows, len(data.train.find_rows(settings.learning_images)), len(data.test))
     forward_pass = _estimate_forward_bytes(summary, runtime, largest_pass)
     learning = _estimate_learning_bytes(settings, data.train, summary, runtime, fixed_views)
     head = _estimate_head_bytes(settings.readout, summary.feature_count(), classes)
@@ -120,11 +121,11 @@ def _estimate_zca_bytes(settings: Settings, train: Split) -> tuple[int, int]:
     """Return the size of the ZCA matrix, and the memory that fitting it takes."""
     if settings.preprocessing != "zca":
         return 0, 0
-    check_zca_size(train.pixels)
+    check_zca_size(train.values_per_image)
     subset = "labelled" if settings.learning_images == "labelled" else "all"
-    rank = min(train.pixels, len(train.rows(subset)))
-    matrix = _FLOAT32_BYTES * train.pixels**2
-    fitting = 16 * rank * train.pixels + 40 * rank**2
+    rank = min(train.values_per_image, len(train.find_rows(subset)))
+    matrix = _FLOAT32_BYTES * train.values_per_image**2
+    fitting = 16 * rank * train.values_per_image + 40 * rank**2
     return matrix, fitting
 
 
@@ -132,7 +133,7 @@ def _estimate_image_bytes_on_device(data: Dataset, device: str) -> int:
     """Return the size of the images that stay on an accelerator. Learning and the readout each hold a training set."""
     if device == "cpu":
         return 0
-    return 2 * min(data.train.nbytes, RESIDENT) + min(data.test.nbytes, RESIDENT)
+    return 2 * min(data.train.nbytes, MAX_RESIDENT_BYTES) + min(data.test.nbytes, MAX_RESIDENT_BYTES)
 
 
 def _estimate_forward_bytes(summary: ModelSummary, runtime: Runtime, images: int) -> int:
@@ -172,7 +173,7 @@ def _estimate_evaluation_bytes(
 ) -> int:
     """Return the memory of the verdict's ridge readout or of the most demanding evaluation, whichever is larger."""
     ridge = estimate_ridge_bytes(
-        labelled_images=len(data.train.rows("labelled")),
+        labelled_images=len(data.train.find_rows("labelled")),
         test_images=len(data.test),
         features=max(summary.feature_count(pooled_layer) for pooled_layer in _list_readout_layers(summary, eval_specs)),
         classes=len(data.classes),

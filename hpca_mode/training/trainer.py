@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.dataset import Split
-from hpca_mode.data.inputs import Inputs
-from hpca_mode.data.preprocessing import Preprocessing, fit_preprocessing
-from hpca_mode.data.views import Views
+from hpca_mode.data.loader import ImageLoader
+from hpca_mode.data.preprocessing import Preprocessing, fit_or_reuse_preprocessing
+from hpca_mode.data.split import Split
+from hpca_mode.data.views import ViewMaker
 from hpca_mode.learners.base import Network, NotResumable, Trainable
 from hpca_mode.learners.batches import Batches, Stage, check_class_order, count_batches_per_epoch
 from hpca_mode.learners.learner import Trial
@@ -70,9 +70,9 @@ class Trainer:
         classes = classes or int(train.labels.max()) + 1
 
         summary = runtime.summarize(settings, train.shape, classes)
-        preprocessing = fit_preprocessing(settings, train).to(self.device)
-        inputs = self._select_inputs(train, preprocessing)
-        total_steps = settings.hebbian.epochs * count_batches_per_epoch(inputs, settings.hebbian)
+        preprocessing = _fit_preprocessing(settings, train).to(self.device)
+        loader = self._make_loader(train, preprocessing)
+        total_steps = settings.hebbian.epochs * count_batches_per_epoch(loader, settings.hebbian)
         trial = Trial(condition=condition, seed=seed, control=settings.control_kind, steps=total_steps)
         learner = runtime.build(settings, train.shape, trial, classes)
 
@@ -87,7 +87,7 @@ class Trainer:
             memory_budget=runtime.memory_budget,
         )
         self.stages = learner.training_stages()
-        self.batches = self._make_batches(inputs)
+        self.batches = self._make_batches(loader)
         #: The steps that each layer took in earlier calls of `run`.
         self._previous_steps = 0
 
@@ -172,24 +172,40 @@ class Trainer:
 
     def set_data(self, train: Split) -> None:
         """Set the images that the next `run` learns from. The preprocessing is not fitted again."""
-        self.batches = self._make_batches(self._select_inputs(train, self.encoder.preprocessing))
+        self.batches = self._make_batches(self._make_loader(train, self.encoder.preprocessing))
 
     def release_data(self) -> None:
         """Drop the reference to the training images, until the next `set_data`."""
         del self.batches
 
-    def _select_inputs(self, train: Split, preprocessing: Preprocessing) -> Inputs:
-        """Return the images to learn from. A supervised condition gets only those whose labels its readout gets."""
+    def _make_loader(self, train: Split, preprocessing: Preprocessing) -> ImageLoader:
+        """Return the loader for learning. A supervised condition gets only the images that its readout gets."""
         settings = self.settings
         check_class_order(settings, train)
-        augment = settings.hebbian.augment
-        inputs = Inputs(train, settings.learning_images, preprocessing, settings, self.seed, augment, self.device)
-        return inputs.few(settings.learning_labels_per_class)
+        loader = ImageLoader(
+            train,
+            preprocessing,
+            subset=settings.learning_images,
+            augmentation=settings.augmentation,
+            augment=settings.hebbian.augment,
+            noise_sd=settings.noise_sd,
+            stratified=settings.stratified,
+            seed=self.seed,
+            device=self.device,
+        )
+        return loader.limit_per_class(settings.learning_labels_per_class)
 
-    def _make_batches(self, inputs: Inputs) -> Batches:
-        views = Views(self.settings, inputs.split.shape[1:], self.runtime.registry)
+    def _make_batches(self, loader: ImageLoader) -> Batches:
+        settings = self.settings
+        view_maker = ViewMaker(
+            settings.hebbian,
+            num_views=settings.views,
+            noise_sd=settings.noise_sd,
+            image_size=loader.split.shape[1:],
+            find_transform=self.runtime.registry.find,
+        )
         # The chunk size groups the random draws. So it is the CPU's on every device, whatever memory is free.
-        return Batches(inputs, self.settings, self.encoder.summary.cpu_chunk_size, views)
+        return Batches(loader, settings, self.encoder.summary.cpu_chunk_size, view_maker)
 
     # Services for the callbacks.
 
@@ -225,6 +241,16 @@ class Trainer:
         return self.encoder.learner.fresh_copy()
 
     build_initial_network = fresh  # SHIM
+
+
+def _fit_preprocessing(settings: Settings, train: Split) -> Preprocessing:
+    return fit_or_reuse_preprocessing(
+        settings.preprocessing,
+        train,
+        zca_epsilon=settings.zca_epsilon,
+        zca_images=settings.zca_images,
+        labelled_only=settings.learning_images == "labelled",
+    )
 
 
 def learn_encoder(

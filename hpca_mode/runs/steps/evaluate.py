@@ -8,9 +8,11 @@ from typing import Any
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.evaluation.evaluator import FairPenalty, Readouts, no_penalty
-from hpca_mode.evaluation.metrics.layer import MeasuredLayer, MeasuredLayers, measure_layer
-from hpca_mode.evaluation.rehearsal import Rehearsal
+from hpca_mode.evaluation.evaluator import Evaluator, PenaltySelector
+from hpca_mode.evaluation.metrics.arguments import MeasureArguments
+from hpca_mode.evaluation.metrics.layer_features import LayerFeatureCache
+from hpca_mode.evaluation.metrics.runner import run_measure
+from hpca_mode.evaluation.readouts.held_out_penalty import HeldOutPenaltySelector
 from hpca_mode.runs.compared import load_compared_encoder
 from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.jobs import Job
@@ -49,12 +51,12 @@ class PendingEvaluations:
 
 def make_penalty_selector(
     context: WorkerContext, job: Job, settings: Settings, data: Dataset, runtime: Runtime
-) -> FairPenalty:
+) -> PenaltySelector | None:
     """Return what selects ridge's penalty for features that learned from labels. For others, ridge selects its own."""
     if not (settings.supervised and settings.plastic):
-        return no_penalty
+        return None
     checkpoint_path = JobFiles(context, job).penalty_checkpoint_path(settings)
-    return Rehearsal(settings, data, job.seed, runtime, context.eval_specs, checkpoint_path).penalty
+    return HeldOutPenaltySelector(settings, data, job.seed, runtime, context.eval_specs, checkpoint_path)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class TrialEvaluator:
     seed: int
     runtime: Runtime
     recorder: Recorder
-    select_penalty: FairPenalty
+    select_penalty: PenaltySelector | None
 
     def make_snapshot_callback(self, pending: PendingEvaluations) -> Snapshots | None:
         """Return a callback that takes each of these measurements at its `at`, or None if there are none to take."""
@@ -84,7 +86,7 @@ class TrialEvaluator:
         for digest in sorted({spec.digest for spec in pending.specs}, key=lambda digest: digest or ""):
             self._measure_data_set(encoder, pending, digest)
 
-    def measure_accuracies(self, evaluator: Readouts, pending: PendingEvaluations) -> None:
+    def measure_accuracies(self, evaluator: Evaluator, pending: PendingEvaluations) -> None:
         """Measure these accuracies on the evaluator's features. Specs that amount to the same are measured once."""
         conditions = self.context.folder.read_spec().conditions
         tasks = [(name, spec) for name, specs in pending.by_condition.items() for spec in specs]
@@ -95,10 +97,10 @@ class TrialEvaluator:
         for name, spec in tasks:
             readout = conditions[name].settings.readout
             unnamed_spec = spec.model_copy(update={"evaluation": "", "layer": None})
-            key = (unnamed_spec, evaluator.tap(spec), readout)
+            key = (unnamed_spec, evaluator.pooled_layer(spec), readout)
             with console.task(f"Evaluation {spec.evaluation}", None):
                 if key not in values_by_key:
-                    values_by_key[key] = evaluator.measure(spec, readout)
+                    values_by_key[key] = evaluator.measure_accuracy(spec, readout)
             self.recorder.add_measurement(name, Measurement(point=spec, **values_by_key[key]))
 
     def _measure_data_set(self, encoder: Encoder, pending: PendingEvaluations, digest: str | None) -> None:
@@ -111,8 +113,8 @@ class TrialEvaluator:
 
         accuracies, layer_measures = pending.split(lambda spec: spec.measure == ACCURACY)
         if accuracies.specs:
-            evaluator = Readouts(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty)
-            with evaluator.stores:
+            evaluator = Evaluator(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty)
+            with evaluator:
                 self.measure_accuracies(evaluator, accuracies)
             del evaluator  # Its features must be freed before the measures extract theirs.
         self._measure_layers(encoder, data, layer_measures)
@@ -120,7 +122,7 @@ class TrialEvaluator:
     def _measure_layers(self, encoder: Encoder, data: Dataset, pending: PendingEvaluations) -> None:
         # The user's measures come last, so that an error in one of them loses none of the built-in ones.
         specs = sorted(pending.specs, key=lambda spec: (bool(spec.code), spec.images or 0, spec.to or ""))
-        features = MeasuredLayers(encoder, data.test, specs)
+        features = LayerFeatureCache(encoder, data.test, specs)
 
         for compared_name, group in groupby(specs, key=lambda spec: spec.to):
             group_specs = list(group)
@@ -133,14 +135,14 @@ class TrialEvaluator:
                     if spec in missing_specs:
                         self.recorder.add_measurement(name, measurement)
 
-    def _load_compared_features(self, name: str, data: Dataset, specs: list[EvalSpec]) -> MeasuredLayers:
+    def _load_compared_features(self, name: str, data: Dataset, specs: list[EvalSpec]) -> LayerFeatureCache:
         encoder = load_compared_encoder(self.context, name, self.seed, self.runtime)
-        return MeasuredLayers(encoder, data.test, specs)
+        return LayerFeatureCache(encoder, data.test, specs)
 
     def _measure_layer(
-        self, spec: EvalSpec, features: MeasuredLayers, compared_features: MeasuredLayers | None
+        self, spec: EvalSpec, features: LayerFeatureCache, compared_features: LayerFeatureCache | None
     ) -> Measurement:
         with console.task(f"Evaluation {spec.evaluation}", None):
-            arguments = MeasuredLayer(features, spec, self.seed, compared_features)
-            values = measure_layer(arguments, spec.measure, self.runtime.registry)
+            arguments = MeasureArguments(features, spec, self.seed, compared_features)
+            values = run_measure(arguments, spec.measure, self.runtime.registry)
         return Measurement(point=spec, **values)

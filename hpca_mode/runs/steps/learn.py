@@ -7,9 +7,9 @@ from torch import Tensor
 
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.evaluation.accuracy import recalls
-from hpca_mode.evaluation.evaluator import Readouts
-from hpca_mode.evaluation.readouts import ridge_readout
+from hpca_mode.evaluation.accuracy import per_class_recall
+from hpca_mode.evaluation.evaluator import Evaluator
+from hpca_mode.evaluation.readouts.ridge_readout import fit_verdict_readout
 from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.worker_context import WorkerContext
@@ -100,8 +100,8 @@ def _measure_recalls(encoder: Encoder, data: Dataset, seed: int, runtime: Runtim
     classes = len(data.classes)
     probe_data = Dataset(data.name, data.classes, data.train, data.test.sample(_PROBE_IMAGES))
     labels_per_class = max(1, _PROBE_IMAGES // classes)
-    evaluator = Readouts(encoder, probe_data, seed, runtime)
-    with evaluator.stores:
-        predictions = ridge_readout.for_verdict(evaluator, labels_per_class).predictions
-    labels = evaluator.held_out.labels
-    return recalls(predictions.cpu() == labels, labels, classes)
+    evaluator = Evaluator(encoder, probe_data, seed, runtime)
+    with evaluator:
+        predictions = fit_verdict_readout(evaluator, labels_per_class).predictions
+    labels = evaluator.test_loader.labels
+    return per_class_recall(predictions.cpu() == labels, labels, classes)

@@ -11,10 +11,13 @@ import torch
 from hpca_mode.config.evaluations import BY_DEFAULT, OWN, EvalSpec
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.errors import Diverged
-from hpca_mode.evaluation.evaluator import Readouts
-from hpca_mode.evaluation.metrics.layer import MeasuredLayer, MeasuredLayers, measure_layer
-from hpca_mode.evaluation.readouts import ridge_readout
-from hpca_mode.evaluation.readouts.head import Head, History
+from hpca_mode.evaluation.evaluator import Evaluator
+from hpca_mode.evaluation.metrics.arguments import MeasureArguments
+from hpca_mode.evaluation.metrics.layer_features import LayerFeatureCache
+from hpca_mode.evaluation.metrics.runner import run_measure
+from hpca_mode.evaluation.readouts.head import ReadoutHead
+from hpca_mode.evaluation.readouts.head_training import ReadoutHistory
+from hpca_mode.evaluation.readouts.ridge_readout import fit_verdict_readout
 from hpca_mode.model import Model
 from hpca_mode.runs import cost
 from hpca_mode.runs.job_files import JobFiles
@@ -50,7 +53,7 @@ class ReadoutTrainer:
         job: Job,
         data: Dataset,
         runtime: Runtime,
-        evaluator: Readouts,
+        evaluator: Evaluator,
         result: TrainingResult,
     ) -> None:
         self.context = context
@@ -87,7 +90,7 @@ class ReadoutTrainer:
         context = self.context
         settings = context.folder.read_spec().conditions[name].settings
 
-        head, head_history = self.evaluator.fit(settings.readout, self.files.readout_checkpoint(settings))
+        head, head_history = self.evaluator.fit_head(settings.readout, self.files.readout_checkpoint(settings))
         if context.keep_models:
             model = Model(self.encoder, head, self.data.classes, settings, self.data.scale)
             model.save(context.folder.model_path(name, self.seed), context.registry)
@@ -119,7 +122,7 @@ class ReadoutTrainer:
     def _fit_ridge(self, labels_per_class: int | None) -> RidgeRecord:
         """Fit the ridge readout that the verdict rests on, unless another condition has done so."""
         if labels_per_class not in self._ridge_records:
-            fit = ridge_readout.for_verdict(self.evaluator, labels_per_class)
+            fit = fit_verdict_readout(self.evaluator, labels_per_class)
             predictions = fit.predictions.cpu().numpy()
             test = self.data.test
             recalls = [np.mean(predictions[test.labels == label] == label) for label in np.unique(test.labels)]
@@ -144,17 +147,17 @@ class ReadoutTrainer:
             EvalSpec(evaluation=BY_DEFAULT, measure="representation", layer=layer, images=DEFAULT_MEASURE_IMAGES)
             for layer in range(1, self.encoder.summary.depth + 1)
         ]
-        features = MeasuredLayers(self.encoder, self.data.test, specs)
+        features = LayerFeatureCache(self.encoder, self.data.test, specs)
         measurements = []
         for spec in specs:
-            values = measure_layer(MeasuredLayer(features, spec, self.seed), spec.measure, self.runtime.registry)
+            values = run_measure(MeasureArguments(features, spec, self.seed), spec.measure, self.runtime.registry)
             measurements.append(Measurement(point=spec, **values))
         return measurements
 
-    def _count_sizes(self, head: Head) -> dict[str, int]:
+    def _count_sizes(self, head: ReadoutHead) -> dict[str, int]:
         counts = {
-            "train_images": self.evaluator.train.count,
-            "scored_images": self.evaluator.held_out.count,
+            "train_images": self.evaluator.train_loader.num_images,
+            "scored_images": self.evaluator.test_loader.num_images,
             "readout_parameters": sum(parameter.numel() for parameter in head.parameters()),
             "feature_parameters": self.encoder.learner.parameter_count(),
         }
@@ -195,7 +198,7 @@ def _describe_training(result: TrainingResult) -> dict[str, Any]:
     }
 
 
-def _round_curves(head_history: History) -> dict[str, list[float | None]]:
+def _round_curves(head_history: ReadoutHistory) -> dict[str, list[float | None]]:
     """Return the readout's loss and accuracies for each epoch, to four decimals."""
     curves = asdict(head_history)
     del curves["seconds"]
@@ -203,14 +206,14 @@ def _round_curves(head_history: History) -> dict[str, list[float | None]]:
 
 
 @torch.no_grad()
-def _measure_own_accuracy(evaluator: Readouts) -> Measurement | None:
+def _measure_own_accuracy(evaluator: Evaluator) -> Measurement | None:
     """Return the test accuracy of the learner's own `predict`, or None if it has no such method."""
     encoder = evaluator.encoder
     classifier = encoder.learner.own_classifier()
     if classifier is None:
         return None
-    inputs = evaluator.held_out
-    chunks = torch.arange(inputs.items, device=encoder.device).split(encoder.chunk_size)
+    loader = evaluator.test_loader
+    chunks = torch.arange(loader.num_items, device=encoder.device).split(encoder.chunk_size)
     with encoder.arithmetic():
-        predictions = torch.cat([classifier(inputs.load(items)).argmax(1) for items in chunks])
-    return Measurement(point=EvalSpec(evaluation=OWN, readout=OWN), accuracy=evaluator.accuracy(predictions))
+        predictions = torch.cat([classifier(loader.load(items)).argmax(1) for items in chunks])
+    return Measurement(point=EvalSpec(evaluation=OWN, readout=OWN), accuracy=evaluator.test_accuracy(predictions))
