@@ -1,4 +1,7 @@
-"""A GPU that is only a label: CPU tensors whose storage is tagged "cuda", and that must never meet untagged ones."""
+"""A pretend GPU, to test device placement without a real one.
+
+Its tensors are CPU tensors whose storage is tagged. As on a real GPU, it is an error to mix them with untagged ones.
+"""
 
 from contextlib import contextmanager
 from unittest.mock import Mock, patch
@@ -8,25 +11,56 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
-_QUESTIONS = {
-    Tensor.device.__get__: lambda there: CUDA if there else CPU,
-    Tensor.is_cuda.__get__: lambda there: there,
-    Tensor.is_cpu.__get__: lambda there: not there,
+CUDA = torch.device("cuda", 0)
+CPU = torch.device("cpu")
+
+#: The properties that reveal a tensor's device, each with its answer for a tensor that is or is not on the GPU.
+_DEVICE_PROPERTIES = {
+    Tensor.device.__get__: lambda on_gpu: CUDA if on_gpu else CPU,
+    Tensor.is_cuda.__get__: lambda on_gpu: on_gpu,
+    Tensor.is_cpu.__get__: lambda on_gpu: not on_gpu,
 }
-#: These take tensors from both sides, as they do on a real GPU.
-_CROSSING = {Tensor.copy_, Tensor.data.__set__, torch._has_compatible_shallow_copy_type}
+#: These take tensors of both devices on a real GPU too, or merely parse a device.
+_UNCHECKED = {
+    Tensor.copy_,
+    Tensor.data.__set__,
+    torch._has_compatible_shallow_copy_type,
+    torch._C._nn._parse_to,
+    torch.device,
+}
 _INDEXING = {Tensor.__getitem__, Tensor.__setitem__}
 
 
-class Misplaced(BaseException):
-    """Not an `Exception`, so that no handler of a failed trial can hide it."""
+class WrongDevice(BaseException):
+    """An operation mixed devices. It is not an `Exception`, so that the handler of a failed trial cannot hide it."""
+
+
+def is_on_gpu(tensor):
+    """Return whether the tensor is on the pretend GPU."""
+    with torch._C.DisableTorchFunction():
+        return getattr(tensor.untyped_storage(), "on_gpu", False)
+
+
+def _is_cuda(device):
+    return torch.device(device).type == "cuda"
+
+
+def _tag(result):
+    for tensor in _find_tensors(result):
+        tensor.untyped_storage().on_gpu = True
+    return result
+
+
+def _find_tensors(values):
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 class _Generator(torch.Generator):
+    """A CPU generator that remembers the device that it was asked for."""
+
     def __new__(cls, device="cpu"):
         generator = super().__new__(cls)
-        generator.there = torch.device(device).type == "cuda"
+        generator.on_gpu = _is_cuda(device)
         return generator
 
     def __init__(self, device="cpu"):
@@ -37,66 +71,68 @@ class _Generator(torch.Generator):
         return self
 
 
-def is_there(tensor):
-    with torch._C.DisableTorchFunction():
-        return getattr(tensor.untyped_storage(), "there", False)
+def _move(tensor, to_gpu, dtype=None, copy=False, **options):
+    changes_device = to_gpu != is_on_gpu(tensor)
+    moved = tensor.to(dtype=dtype or tensor.dtype, copy=copy or changes_device, **options)
+    return _tag(moved) if to_gpu else moved
 
 
-def _tagged(result):
-    for tensor in tree_leaves(result):
-        if isinstance(tensor, Tensor):
-            tensor.untyped_storage().there = True
-    return result
+def _to(tensor, *args, device=None, dtype=None, **options):
+    """Stand in for every form of `Tensor.to`."""
+    for value in args:
+        if isinstance(value, Tensor):
+            device = CUDA if is_on_gpu(value) else CPU
+            dtype = value.dtype
+        elif isinstance(value, torch.dtype):
+            dtype = value
+        elif isinstance(value, str | torch.device):
+            device = value
+    to_gpu = is_on_gpu(tensor) if device is None else _is_cuda(device)
+    return _move(tensor, to_gpu, dtype, **options)
 
 
-class _Placement(TorchFunctionMode):
-    def _moved(self, tensor, there, dtype=None, copy=False, **more):
-        moved = tensor.to(dtype=dtype or tensor.dtype, copy=copy or there != is_there(tensor), **more)
-        return _tagged(moved) if there else moved
+def _call_checked(func, args, kwargs):
+    """Call a torch function on the CPU, and tag its result. Raise WrongDevice where a real GPU would raise an error."""
+    tensors = _find_tensors((args, kwargs))
+    on_gpu = any(is_on_gpu(tensor) for tensor in tensors)
+    if on_gpu and func in (Tensor.numpy, Tensor.__array__):
+        raise WrongDevice("numpy() of a tensor on the GPU")
 
-    def _to(self, tensor, *args, device=None, dtype=None, **more):
-        for value in args:
-            if isinstance(value, Tensor):
-                device, dtype = CUDA if is_there(value) else CPU, value.dtype
-            elif isinstance(value, torch.dtype):
-                dtype = value
-            elif isinstance(value, str | torch.device):
-                device = value
-        return self._moved(
-            tensor, is_there(tensor) if device is None else torch.device(device).type == "cuda", dtype, **more
-        )
+    device = kwargs.get("device")
+    if device is not None and torch.device(device).type != "meta":
+        on_gpu = _is_cuda(device)
+        kwargs["device"] = "cpu"
+        tensors = []  # A function that is given a device takes tensors from anywhere.
+    if func in _INDEXING and is_on_gpu(args[0]):
+        tensors = [value for value in args[2:] if isinstance(value, Tensor)]  # The indices may come from the CPU.
 
+    if on_gpu and any(tensor.ndim > 0 and not is_on_gpu(tensor) for tensor in tensors):
+        raise WrongDevice(f"{func} was given tensors on the GPU and on the CPU")
+    for leaf in tree_leaves((args, kwargs)):
+        if isinstance(leaf, torch.Generator) and getattr(leaf, "on_gpu", False) != on_gpu:
+            raise WrongDevice(f"{func} was given a generator of the other device")
+
+    result = func(*args, **kwargs)
+    return _tag(result) if on_gpu else result
+
+
+class _PlacementMode(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
-        if func in _QUESTIONS:
-            return _QUESTIONS[func](is_there(args[0]))
+        if func in _DEVICE_PROPERTIES:
+            return _DEVICE_PROPERTIES[func](is_on_gpu(args[0]))
         if func is Tensor.to:
-            return self._to(*args, **kwargs)
+            return _to(*args, **kwargs)
         if func is Tensor.cpu:
-            return self._moved(args[0], False)
-        leaves = tree_leaves((args, kwargs))
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        there = any(map(is_there, tensors))
-        if func in _CROSSING or func is torch._C._nn._parse_to or func is torch.device:
+            return _move(args[0], to_gpu=False)
+        if func in _UNCHECKED:
             return func(*args, **kwargs)
-        if func in (Tensor.numpy, Tensor.__array__) and there:
-            raise Misplaced("numpy() of a tensor on the GPU")
-        if kwargs.get("device") is not None and torch.device(kwargs["device"]).type != "meta":
-            there, kwargs["device"], tensors = torch.device(kwargs["device"]).type == "cuda", "cpu", []
-        if func in _INDEXING and is_there(args[0]):  # The indices may come from the CPU.
-            tensors = [leaf for leaf in args[2:] if isinstance(leaf, Tensor)]
-        if there and any(tensor.ndim and not is_there(tensor) for tensor in tensors):
-            raise Misplaced(f"{func} was given tensors on the GPU and on the CPU")
-        if any(isinstance(leaf, torch.Generator) and getattr(leaf, "there", False) != there for leaf in leaves):
-            raise Misplaced(f"{func} was given a generator of the other device")
-        result = func(*args, **kwargs)
-        if func is Tensor.grad.__get__ and result is None:
-            return None
-        return _tagged(result) if there else result
+        return _call_checked(func, args, kwargs)
 
 
 @contextmanager
-def pretend_gpu(free=2**34):
+def pretend_gpu(free_bytes=2**34):
+    """Make torch behave as if the machine had one CUDA GPU, with this much free memory."""
     with (
         patch.object(torch, "Generator", _Generator),
         patch.object(torch.accelerator, "current_accelerator", lambda check_available=False: torch.device("cuda")),
@@ -106,10 +142,10 @@ def pretend_gpu(free=2**34):
             torch.cuda,
             get_rng_state=lambda device: torch.get_rng_state(),
             set_rng_state=lambda state, device: None,
-            mem_get_info=lambda device: (free, 2**34),
+            mem_get_info=lambda device: (free_bytes, 2**34),
             get_device_name=lambda device: "a pretend GPU",
             is_bf16_supported=lambda including_emulation: True,
         ),
-        _Placement(),
+        _PlacementMode(),
     ):
         yield

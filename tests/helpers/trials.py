@@ -1,8 +1,11 @@
-"""Helpers for tests that train one small trial without the command line."""
+"""Helpers for tests that train small trials from Python, without the command line."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpca_mode.evaluation.evaluator import Readouts
+import hpca_mode
+from hpca_mode.evaluation.evaluator import Evaluator
+from hpca_mode.runs.folder import RunFolder
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
@@ -21,7 +24,7 @@ SAMPLE_CONDITIONS = [
 
 
 class TrialOutcome(NamedTuple):
-    """All that `run_trial` trained. `history` is the readout's, and the evaluator's stores are closed."""
+    """All that `run_trial` trained. `history` is the readout's, and the evaluator is closed."""
 
     encoder: Any
     result: Any
@@ -38,9 +41,8 @@ def run_trial(settings, data=None, seed=0, backend="builtin", checkpoints=lambda
     data = data or dataset()
     runtime = Runtime(backend, **options)
     encoder, result = learn_encoder(settings, data.train, seed, runtime, checkpoints("hebbian"))
-    evaluator = Readouts(encoder, data, seed, runtime)
-    with evaluator.stores:
-        head, history = evaluator.fit(settings.readout, checkpoints("readout"))
+    with Evaluator(encoder, data, seed, runtime) as evaluator:
+        head, history = evaluator.fit_head(settings.readout, checkpoints("readout"))
     return TrialOutcome(encoder, result, head, history, evaluator)
 
 
@@ -53,6 +55,16 @@ def collect_numbers(outcome):
         "loss": outcome.history.loss,
         "accuracy": outcome.history.accuracy,
     }
+
+
+def run_conditions(conditions, data, seeds=1, out="out", **options):
+    """Run a study of these conditions with `hpca_mode.run`, and return its table."""
+    return hpca_mode.run({"conditions": conditions}, data=data, seeds=seeds, out=out, backend="builtin", **options)
+
+
+def read_record(name, out="out"):
+    """Return the record of the condition's seed 0."""
+    return RunFolder(Path(out)).read_record(name, 0)
 
 
 trial = run_trial  # SHIM
