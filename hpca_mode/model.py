@@ -78,8 +78,10 @@ def load_model(
         >>> import hpca_mode
         >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
         >>> labels = np.arange(30) % 3
-        >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
-        >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+        >>> study = {"conditions": {"small": {"network.channels": [4], "readout.epochs": 1}}}
+        >>> table = hpca_mode.run(
+        ...     study, data=(images, labels), only="small", seeds=1, backend="builtin", keep_models=True, out="run"
+        ... )
         >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
         >>> model.classes
         ('0', '1', '2')
@@ -127,8 +129,10 @@ class Model:
             >>> import hpca_mode
             >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
             >>> labels = np.arange(30) % 3
-            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
-            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> study = {"conditions": {"small": {"network.channels": [4], "readout.epochs": 1}}}
+            >>> table = hpca_mode.run(
+            ...     study, data=(images, labels), only="small", seeds=1, backend="builtin", keep_models=True, out="run"
+            ... )
             >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
             >>> predictions = model.predict(images)
             >>> predictions.shape
@@ -158,8 +162,10 @@ class Model:
             >>> import hpca_mode
             >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
             >>> labels = np.arange(30) % 3
-            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
-            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> study = {"conditions": {"small": {"network.channels": [4], "readout.epochs": 1}}}
+            >>> table = hpca_mode.run(
+            ...     study, data=(images, labels), only="small", seeds=1, backend="builtin", keep_models=True, out="run"
+            ... )
             >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
             >>> probabilities = model.predict_proba(images)
             >>> probabilities.shape
@@ -191,7 +197,9 @@ class Model:
             >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
             >>> labels = np.arange(30) % 3
             >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
-            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> table = hpca_mode.run(
+            ...     study, data=(images, labels), only="small", seeds=1, backend="builtin", keep_models=True, out="run"
+            ... )
             >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
             >>> model.embed(images).shape  # 8 channels at 2 × 2 positions.
             (30, 32)
@@ -225,13 +233,15 @@ class Model:
 
         Example:
             >>> import numpy as np
+            >>> import torch
             >>> import hpca_mode
             >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
             >>> labels = np.arange(30) % 3
-            >>> study = {"conditions": {"small": {"network.channels": [4, 8], "readout.epochs": 1}}}
-            >>> _ = hpca_mode.run(study, data=(images, labels), only="small", seeds=1, out="run", keep_models=True)
+            >>> study = {"conditions": {"small": {"network.channels": [4], "readout.epochs": 1}}}
+            >>> table = hpca_mode.run(
+            ...     study, data=(images, labels), only="small", seeds=1, backend="builtin", keep_models=True, out="run"
+            ... )
             >>> model = hpca_mode.load_model("run/models/small.seed0.safetensors", device="cpu")
-            >>> import torch
             >>> pixels = torch.rand(5, 1, 8, 8, requires_grad=True)
             >>> scores = model.module(pixels)
             >>> scores.shape
