@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from hpca_mode.migrations import format_2, format_3, format_4
@@ -77,10 +76,6 @@ def earlier_job_keys(run_spec: dict[str, Any]) -> dict[str, str]:
         identity = json.dumps([feature_settings(condition["settings"]), condition.get("code", "")], sort_keys=True)
         keys[name] = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return keys
-
-
-def whole_file_digest(source: Path) -> str:  # SHIM
-    return hashlib.sha256(source.read_bytes()).hexdigest()[:16]
 
 
 upgraded_settings = upgrade_settings  # SHIM

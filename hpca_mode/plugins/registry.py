@@ -2,16 +2,20 @@
 
 A name is one of three things: a builtin, such as `oja`; the user's code in a file, as `file.py:NAME` or
 `package.module:NAME`; or `python:NAME` for a class or function that was passed to `hpca_mode.run`.
+
+This module imports torch. Commands that must start without torch import it only when they need it.
 """
 
 import inspect
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 from pydantic import BaseModel, ValidationError
+from torch import nn
+from torch.jit import ScriptFunction
 
 from hpca_mode.config import builtin_names
 from hpca_mode.config.layers import LearnerChoice, RuleChoice
@@ -19,30 +23,30 @@ from hpca_mode.config.lookup import RuleOptions
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.validation import explain_validation_error
 from hpca_mode.errors import HpcaError, unknown
-from hpca_mode.migrations.runs import whole_file_digest
-from hpca_mode.plugins import live_code, own_rules
+from hpca_mode.learners.base import Network
+from hpca_mode.learners.layer_list import LayerList
+from hpca_mode.learners.learner import Learner
+from hpca_mode.learners.options import validate_options
+from hpca_mode.migrations.fingerprints import earlier_fingerprints
 from hpca_mode.plugins.builtin import import_builtin
+from hpca_mode.plugins.file_fingerprint import fingerprint_files
+from hpca_mode.plugins.loading import find_named_file, load_user_code
+from hpca_mode.plugins.object_fingerprint import fingerprint_object
+from hpca_mode.rules.base import Rule, overrides
+from hpca_mode.rules.function import FunctionRule
 from hpca_mode.support.files import fingerprint
-
-if TYPE_CHECKING:
-    from hpca_mode.learners.base import Network
-    from hpca_mode.learners.layer_list import LayerList
-    from hpca_mode.learners.learner import Learner
-    from hpca_mode.rules.base import Rule
 
 #: The start of the name of a class or function that was given as an object.
 OBJECT_PREFIX = "python:"
 
 
 def _is_rule_class(value: Any) -> bool:
-    from hpca_mode.rules.base import Rule
 
     return inspect.isclass(value) and issubclass(value, Rule)
 
 
 def _is_function(value: Any) -> bool:
     """Return whether it is a function, even one that `partial`, a decorator or TorchScript has wrapped."""
-    from torch.jit import ScriptFunction
 
     if isinstance(value, partial):
         return _is_function(value.func)
@@ -51,7 +55,6 @@ def _is_function(value: Any) -> bool:
 
 def check_rule_type(name: str, value: Any) -> None:
     """Raise HpcaError unless the value is a subclass of `Rule` or a function."""
-    from torch import nn
 
     if _is_rule_class(value) or _is_function(value):
         return
@@ -89,7 +92,6 @@ def _check_view_count(owner: str, views: object) -> None:
 
 
 def _check_learner_type(name: str, value: Any) -> None:
-    from hpca_mode.learners.learner import Learner
 
     if inspect.isclass(value) and issubclass(value, Learner):
         return
@@ -101,7 +103,7 @@ def _check_learner_type(name: str, value: Any) -> None:
     raise HpcaError(message)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Registry:
     """Finds the code that a name stands for, and fingerprints the user's code. Each run has one, and workers a copy."""
 
@@ -115,6 +117,8 @@ class Registry:
     inspections: dict[Any, Any] = field(default_factory=dict)
     #: Each object is fingerprinted only once, since running it may change the global values that it reads.
     _object_fingerprints: dict[str, str] = field(default_factory=dict)
+    #: The files behind each name are listed only once, so that all workers fingerprint the same ones.
+    _source_files: dict[str, dict[str, Path]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle with cloudpickle, since a worker process cannot import what a notebook has defined."""
@@ -153,7 +157,7 @@ class Registry:
         """Return the user's class or function of this name. One in a file is imported afresh on every call."""
         if name in self.objects:
             return self.objects[name]
-        return own_rules.load(name, self.folder_for(name))
+        return load_user_code(name, self.folder_for(name), owner=self).value
 
     # Rules.
 
@@ -167,9 +171,8 @@ class Registry:
             raise HpcaError(unknown("rule", name, builtin_names.RULES))
         return import_builtin("rules", builtin_names.RULES[name])
 
-    def rule_class(self, name: str) -> type["Rule"]:
+    def rule_class(self, name: str) -> type[Rule]:
         """Return the rule's class, which is `FunctionRule` for a rule that is written as a function."""
-        from hpca_mode.rules.function import FunctionRule
 
         definition = self.find_rule(name)
         return definition if _is_rule_class(definition) else FunctionRule
@@ -179,10 +182,8 @@ class Registry:
         rule_class = self.rule_class(name)
         return RuleOptions(names=frozenset(rule_class.model_fields), shared=frozenset(rule_class.shared_options))
 
-    def make_rule(self, name: str, options: dict[str, Any]) -> "Rule":
+    def make_rule(self, name: str, options: dict[str, Any]) -> Rule:
         """Create the rule with these options, or raise HpcaError if it or they are invalid."""
-        from hpca_mode.rules.base import overrides
-        from hpca_mode.rules.function import FunctionRule
 
         definition = self.find_rule(name)
         rule_class = definition if _is_rule_class(definition) else FunctionRule
@@ -202,7 +203,6 @@ class Registry:
 
     def choose_rule(self, name: str, options: dict[str, Any]) -> RuleChoice:
         """Validate the rule's options, and return them with their defaults, in the form that the settings store."""
-        from hpca_mode.rules.base import overrides
 
         rule = self.make_rule(name, options)
         try:
@@ -219,7 +219,7 @@ class Registry:
 
     # Learners, and the networks that run them.
 
-    def learner_class(self, name: str) -> type["Learner"]:
+    def learner_class(self, name: str) -> type[Learner]:
         """Return the subclass of `Learner` that a name stands for."""
         if name in builtin_names.LEARNERS:
             return import_builtin("learners", builtin_names.LEARNERS[name])
@@ -233,8 +233,6 @@ class Registry:
 
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
         """Validate the learner's options, and return them with their defaults, in the form that the settings store."""
-        from hpca_mode.learners.learner import Learner
-        from hpca_mode.learners.options import validate_options
 
         learner_class = self.learner_class(str(name))
         _check_view_count(f"the learner {learner_class.__name__}", learner_class.views)
@@ -248,11 +246,11 @@ class Registry:
             views=learner_class.views,
         )
 
-    def layer_network_class(self, name: str) -> type["LayerList"]:
+    def layer_network_class(self, name: str) -> type[LayerList]:
         """Return the network with this name in `builtin_names.LAYER_NETWORKS`."""
         return import_builtin("learners", builtin_names.LAYER_NETWORKS[name])
 
-    def network_class(self, settings: Settings) -> type["Network"]:
+    def network_class(self, settings: Settings) -> type[Network]:
         """Return the network that runs the condition's learner or its list of layers."""
         if settings.learner:
             return import_builtin("learners", "adapter:LearnerAdapter")
@@ -260,28 +258,33 @@ class Registry:
 
     # Fingerprints.
 
+    def _fingerprint_one(self, name: str) -> str:
+        if name in self.objects:
+            if name not in self._object_fingerprints:
+                self._object_fingerprints[name] = fingerprint_object(self.objects[name])
+            return self._object_fingerprints[name]
+        if name not in self._source_files:
+            self._source_files[name] = load_user_code(name, self.folder_for(name), owner=self).files
+        member = name.rpartition(":")[2]
+        return fingerprint(member, fingerprint_files(self._source_files[name]))
+
     def fingerprint(self, names: list[str]) -> str:
-        """Return one fingerprint of the user's code with these names, or an empty string if there are no names."""
-        return self.code(names)
+        """Return one fingerprint of the user's code with these names, or an empty string if there are no names.
+
+        Files are read again on every call, so the result shows an edit that is made during a run.
+        """
+        if not names:
+            return ""
+        return fingerprint([self._fingerprint_one(name) for name in names])
 
     def earlier_fingerprints(self, names: list[str]) -> tuple[str, ...]:
         """Return every fingerprint that an earlier release may have stored for this same code."""
-        if not names:
-            return ()
-        earlier = [self.code(names), self.code(names, own_rules.file_digest)]
-        if names[0] not in self.objects:
-            earlier.append(whole_file_digest(own_rules.source_of(names[0], self.folder_for(names[0]))))
-        return tuple(earlier)
-
-    # SHIM
-    def code(self, names: list[str], of_file: Any = own_rules.digest) -> str:
-        digests = []
+        sources = {}
         for name in names:
-            if name in self.objects and name not in self._object_fingerprints:
-                self._object_fingerprints[name] = live_code.digest(self.objects[name])
-            digests.append(self._object_fingerprints.get(name) or of_file(name, self.folder_for(name)))
-        return fingerprint(digests) if names else ""
+            sources[name] = self.objects.get(name) or find_named_file(name, self.folder_for(name))
+        return earlier_fingerprints(sources)
 
+    code = fingerprint  # SHIM
     enter = register  # SHIM
     enter_all = register_all  # SHIM
     home = folder_for  # SHIM

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.helpers.imports import temporary_imports
+
+
+@pytest.fixture(autouse=True)
+def _temporary_imports(monkeypatch):
+    with temporary_imports(monkeypatch):
+        yield
