@@ -233,7 +233,7 @@ class LayerFields:
             layer = layer.frozen()
 
         schema = type(layer).model_fields
-        unused_fields = (layer.unused_fields() | network.unused_fields_of(layer)) & schema.keys()
+        unused_fields = (layer.unused_fields() | network.unused_layer_fields(layer)) & schema.keys()
         layer = layer.model_copy(update={field: schema[field].default for field in unused_fields})
 
         used_fields = {"rule"} | {f"rule.{option}" for option in used_options}

@@ -32,7 +32,7 @@ class LayerNetworkClass(Protocol):
     def fixed_fields(self) -> dict[str, Any]:
         """The values that it gives to fields of every layer, whatever the study says."""
 
-    def unused_fields_of(self, layer: LayerSettings) -> set[str]:
+    def unused_layer_fields(self, layer: LayerSettings) -> set[str]:
         """Return the fields of this layer that it ignores."""
 
 
