@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hpca_mode.config.evaluations import ACCURACY
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.runs.job_files import JobFiles
@@ -81,9 +81,7 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
     data, runtime = set_up_trials(context, job, names, device)
     needs_readout = [name for name in names if context.needs_readout(name, job.seed)]
     pending = PendingEvaluations({name: context.missing_measurements(name, job.seed) for name in names})
-    during_learning, after_learning = pending.split(
-        lambda spec: settings.plastic and spec.at is not None and spec.at < 1
-    )
+    during_learning, after_learning = pending.split(lambda spec: settings.plastic and _is_before_the_end(spec))
     select_penalty = make_penalty_selector(context, job, settings, data, runtime)
     trial_evaluator = TrialEvaluator(context, job.seed, runtime, recorder, select_penalty)
 
@@ -95,18 +93,22 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
     if encoder is None:
         snapshots = trial_evaluator.make_snapshot_callback(during_learning)
         encoder, result = learn_features(context, job, names[0], settings, data, runtime, snapshots)
+        del snapshots  # It refers to the trainer, which holds the training images on the device.
     save_unit_pictures(context, job.seed, needs_readout, encoder)
 
     # 3. Train each condition's readout, and save its record. The features are extracted once for all of them.
     accuracies, others = after_learning.split(lambda spec: spec.measure == ACCURACY and not spec.data)
-    evaluator = Evaluator(encoder, data, job.seed, runtime, accuracies.specs, select_penalty)
-    with evaluator:
-        closed_names = ReadoutTrainer(context, job, data, runtime, evaluator, result).train_all(needs_readout, recorder)
+    with Evaluator(encoder, data, job.seed, runtime, accuracies.specs, select_penalty) as evaluator:
+        dropped = ReadoutTrainer(context, job, data, runtime, evaluator, result).train_all(needs_readout, recorder)
 
         # 4. Evaluate: first the accuracies that can use the same stored features, and then everything else.
-        trial_evaluator.measure_accuracies(evaluator, accuracies.without(closed_names))
+        trial_evaluator.measure_accuracies(evaluator, accuracies.without(dropped))
     del evaluator  # Its features must be freed before the other evaluations extract theirs.
-    trial_evaluator.measure_all(encoder, others.without(closed_names))
+    trial_evaluator.measure_all(encoder, others.without(dropped))
+
+
+def _is_before_the_end(spec: EvalSpec) -> bool:
+    return spec.at is not None and spec.at < 1
 
 
 class JobRun:  # SHIM

@@ -98,7 +98,7 @@ class Encoder:
         return normalize_like_training(self.preprocessing(images.to(self.device)), self.settings.augmentation)
 
     def iter_chunks(self, images: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
-        """Yield the images of one forward pass after another as a tensor, each with its slice of the array."""
+        """Split an array into chunks of `chunk_size` images, and yield each one's slice and its images as a tensor."""
         for start in range(0, len(images), self.chunk_size):
             rows = slice(start, start + self.chunk_size)
             yield rows, torch.from_numpy(np.array(images[rows]))  # A copy, since the array may be read-only.
@@ -150,9 +150,8 @@ class Encoder:
     def embed(self, images: np.ndarray, pooled_layers: Sequence[PooledLayer | None] = (None,)) -> Tensor:
         """Return the N×F features of raw images on the CPU, with those of each pooled layer side by side."""
         extract = self.make_multi_extractor(pooled_layers)
-        features = torch.empty(
-            len(images), sum(self.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers)
-        )
+        num_features = sum(self.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers)
+        features = torch.empty(len(images), num_features)
         for rows, chunk in self.iter_chunks(images):
             features[rows] = torch.cat(extract(self.preprocess(chunk)), dim=1).cpu()
         return features

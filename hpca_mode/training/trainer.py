@@ -204,14 +204,14 @@ class Trainer:
             image_size=loader.split.shape[1:],
             find_transform=self.runtime.registry.find,
         )
-        # The chunk size groups the random draws. So it is the CPU's on every device, whatever memory is free.
+        # Random numbers are drawn chunk by chunk. So the chunk size is the CPU's, whatever the device has free.
         return Batches(loader, settings, self.encoder.summary.cpu_chunk_size, view_maker)
 
     # Services for the callbacks.
 
     @property
     def history(self) -> TrainingHistory:
-        """The history to record into. It is a throwaway one if the resumed checkpoint lacks the earlier stages'."""
+        """The history to record into. After a checkpoint without a history it would be partial, so it is not kept."""
         return self.result.history or TrainingHistory()
 
     @contextmanager

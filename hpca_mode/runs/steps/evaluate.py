@@ -113,8 +113,7 @@ class TrialEvaluator:
 
         accuracies, layer_measures = pending.split(lambda spec: spec.measure == ACCURACY)
         if accuracies.specs:
-            evaluator = Evaluator(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty)
-            with evaluator:
+            with Evaluator(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty) as evaluator:
                 self.measure_accuracies(evaluator, accuracies)
             del evaluator  # Its features must be freed before the measures extract theirs.
         self._measure_layers(encoder, data, layer_measures)

@@ -98,10 +98,9 @@ def _is_compared_with(context: WorkerContext, job: Job, control: str | None) -> 
 def _measure_recalls(encoder: Encoder, data: Dataset, seed: int, runtime: Runtime) -> ClassRecalls:
     """Return each class's recall under a ridge readout that is fitted anew, so that only the features can forget."""
     classes = len(data.classes)
-    probe_data = Dataset(data.name, data.classes, data.train, data.test.sample(_PROBE_IMAGES))
+    smaller_data = Dataset(data.name, data.classes, data.train, data.test.sample(_PROBE_IMAGES))
     labels_per_class = max(1, _PROBE_IMAGES // classes)
-    evaluator = Evaluator(encoder, probe_data, seed, runtime)
-    with evaluator:
+    with Evaluator(encoder, smaller_data, seed, runtime) as evaluator:
         predictions = fit_verdict_readout(evaluator, labels_per_class).predictions
     labels = evaluator.test_loader.labels
     return per_class_recall(predictions.cpu() == labels, labels, classes)

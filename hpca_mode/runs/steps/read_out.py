@@ -71,20 +71,20 @@ class ReadoutTrainer:
         """Train the readout of each of these conditions, and save its record.
 
         Returns:
-            The conditions that need no further evaluation: those whose readout diverged, and those that got a copy of
+            The conditions to drop from the evaluations: those whose readout diverged, and those that got a copy of
             an identical condition's complete record.
         """
-        closed_names = set()
+        dropped = set()
         for name in names:
             try:
                 if recorder.copy_identical_trial(name):
-                    closed_names.add(name)
+                    dropped.add(name)
                 else:
                     self._train(name, recorder)
             except Diverged as error:
                 recorder.save_failure([name], error)
-                closed_names.add(name)
-        return closed_names
+                dropped.add(name)
+        return dropped
 
     def _train(self, name: str, recorder: Recorder) -> None:
         context = self.context
