@@ -392,9 +392,6 @@ def compute_checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> st
     return digest.hexdigest()
 
 
-_checksum = compute_checksum  # SHIM
-
-
 def _write_model_file(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
     write_tensors(path, tensors, metadata | {"checksum": compute_checksum(tensors, metadata)})
 

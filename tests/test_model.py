@@ -109,3 +109,10 @@ def test_an_edited_rule_raises_an_error(gated_model):
     written("mine/rules.py", GATED_RULE.replace("tanh", "relu"))
     with pytest.raises(HpcaError, match=r"rules\.py:Gated"):
         load_model(gated_model, rules="mine")
+
+
+def test_same_code_accepts_an_edited_rule(gated_model):
+    images, _ = stripes(3)
+    before = load_model(gated_model).embed(images)
+    written("mine/rules.py", GATED_RULE + "\nUNUSED = 1\n")
+    assert np.array_equal(load_model(gated_model, same_code=True).embed(images), before)

@@ -5,7 +5,6 @@ with their matched controls. `_run_trials` shows the four steps of a trial, and 
 """
 
 import errno
-from typing import Any
 
 import torch
 
@@ -109,11 +108,3 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
 
 def _is_before_the_end(spec: EvalSpec) -> bool:
     return spec.at is not None and spec.at < 1
-
-
-class JobRun:  # SHIM
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __call__(self) -> None:
-        run_job(*self.arguments)

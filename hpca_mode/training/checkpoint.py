@@ -46,10 +46,3 @@ class Checkpoint:
         write_tensors(self.path, get_tensors(), {"format": FORMAT, **metadata})
         self._interval_start = time.monotonic()
         self._last_save_seconds = self._interval_start - now
-
-    offer = save_if_due  # SHIM
-
-    def __init_subclass__(cls) -> None:  # SHIM
-        for new, old in (("save_if_due", "offer"), ("offer", "save_if_due")):
-            if old in vars(cls):
-                setattr(cls, new, vars(cls)[old])

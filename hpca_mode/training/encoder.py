@@ -36,9 +36,6 @@ def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> d
     return {"mean": mean.float().to(device), "scale": scale.float().to(device)}
 
 
-overall_scaling = compute_feature_scaling  # SHIM
-
-
 @dataclass
 class Encoder:
     """A feature extractor: everything of a model that lies below its readout.
@@ -225,15 +222,5 @@ class Encoder:
             features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
         return features.to(DTYPES[self.precision]).float()
 
-    outline = property(lambda self: self.summary)  # SHIM
     width = property(lambda self: self.num_features)  # SHIM
-    chunk = property(lambda self: self.chunk_size)  # SHIM
-    extractors = property(lambda self: self.make_multi_extractor)  # SHIM
-    inputs = make_loader  # SHIM
     make_inputs = make_loader  # SHIM
-    prepare = preprocess  # SHIM
-    extractor = make_extractor  # SHIM
-    differentiable = make_differentiable_extractor  # SHIM
-    layer_reader = make_layer_reader  # SHIM
-    layer_output = make_output_reader  # SHIM
-    operations = count_operations  # SHIM

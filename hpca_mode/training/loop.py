@@ -38,12 +38,12 @@ def train_stage(
         Diverged: If a weight is no longer finite.
     """
     callback = callback or Callback()
-    seed = batches.inputs.seed
+    seed = batches.loader.seed
     steps_per_epoch = learner.steps_in_stage(batches)
     first_step = stage.epoch * steps_per_epoch
     divergence = _DivergenceCheck(learner, stage.layers)
 
-    with global_streams(seed, "rule", stage.layers[0], stage.epoch, device=batches.inputs.device), ExitStack() as stack:
+    with global_streams(seed, "rule", stage.layers[0], stage.epoch, device=batches.loader.device), ExitStack() as stack:
         with callback.around_stage_setup():
             stage_batches = stack.enter_context(driver.open_stage(batches, stage))
 

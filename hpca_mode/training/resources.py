@@ -50,8 +50,6 @@ class ResourceEstimate:
 
     memory = property(lambda self: self.memory_bytes)  # SHIM
     stores = property(lambda self: self.store_bytes)  # SHIM
-    model = property(lambda self: self.model_bytes)  # SHIM
-    images = property(lambda self: self.image_bytes)  # SHIM
 
 
 # Estimating.

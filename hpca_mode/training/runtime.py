@@ -69,8 +69,6 @@ class Runtime:
         return self._network_class(settings).estimate_cost(context, summary, images)
 
     outline = summarize  # SHIM
-    check = check_network  # SHIM
-    effort = estimate_cost  # SHIM
 
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":

@@ -17,7 +17,7 @@ from hpca_mode.data.loader import ImageLoader
 from hpca_mode.data.preprocessing import Preprocessing, fit_or_reuse_preprocessing
 from hpca_mode.data.split import Split
 from hpca_mode.data.views import ViewMaker
-from hpca_mode.learners.base import Network, NotResumable, Trainable
+from hpca_mode.learners.base import NotResumable, Trainable
 from hpca_mode.learners.batches import Batches, Stage, check_class_order, count_batches_per_epoch
 from hpca_mode.learners.learner import Trial
 from hpca_mode.migrations.checkpoints import upgrade_checkpoint
@@ -27,7 +27,6 @@ from hpca_mode.training.callbacks import (
     CallbackList,
     LearningCurves,
     ProgressBar,
-    Snapshots,
     WeightChangeTracker,
 )
 from hpca_mode.training.checkpoint import Checkpoint
@@ -112,8 +111,6 @@ class Trainer:
             Diverged: If a weight is no longer finite.
         """
         matched_lengths = old.get("matched", matched_lengths)  # SHIM
-        if "shares" in old:  # SHIM
-            callbacks = [Snapshots(old["shares"], old["show"])]
         learner = self.encoder.learner
         self.result = TrainingResult()
         self.steps_per_stage = learner.steps_in_stage(self.batches)
@@ -125,7 +122,7 @@ class Trainer:
             callback.on_train_begin()
             self._train_stages(checkpoint or Checkpoint(), matched_lengths, callback)
         self._previous_steps += self.steps_per_stage * self.settings.hebbian.epochs
-        self.encoder.fit_scaling(self.batches.inputs)
+        self.encoder.fit_scaling(self.batches.loader)
         callback.on_train_end()
         return self.result
 
@@ -233,14 +230,6 @@ class Trainer:
         for stage in unfinished_stages:
             train_stage(copy, driver, self.batches, stage)
         return replace(self.encoder, learner=copy, scaling={})
-
-    use = set_data  # SHIM
-    release = release_data  # SHIM
-
-    def fresh(self) -> Network:  # SHIM
-        return self.encoder.learner.fresh_copy()
-
-    build_initial_network = fresh  # SHIM
 
 
 def _fit_preprocessing(settings: Settings, train: Split) -> Preprocessing:

@@ -68,5 +68,3 @@ def read_record(name, out="out"):
 
 
 trial = run_trial  # SHIM
-numbers = collect_numbers  # SHIM
-EVERY_KIND = SAMPLE_CONDITIONS  # SHIM

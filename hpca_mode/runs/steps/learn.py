@@ -54,7 +54,7 @@ def learn_features(
     trainer = Trainer(settings, data.train, job.seed, runtime, classes=len(data.classes), condition=name)
     checkpoint = None if snapshots else files.learning_checkpoint(settings)
     result = trainer.run(checkpoint, matched_lengths, callbacks)
-    check_features(trainer.encoder, trainer.batches.inputs)
+    check_features(trainer.encoder, trainer.batches.loader)
 
     if not settings.is_control:
         files.save_lengths(trainer.encoder)

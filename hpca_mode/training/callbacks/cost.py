@@ -82,7 +82,7 @@ class CostCounter(Callback):
             return _StageCost(operations=0, peak_bytes=0)
         learner = self.trainer.encoder.learner
         batches = self.trainer.batches
-        with learner.inspection_guard(), global_streams(batches.inputs.seed, "counting", device=batches.inputs.device):
+        with learner.inspection_guard(), global_streams(batches.loader.seed, "counting", device=batches.loader.device):
             copy = learner.fresh_copy()
             if stage.epoch > 0:
                 with suppress(NotResumable):

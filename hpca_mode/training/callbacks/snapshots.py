@@ -45,5 +45,5 @@ class Snapshots(Callback):
             # learner sets the statistics of all its layers.
             has_statistics = fraction_done > 0 and trainer.encoder.learner.wraps_learner
             snapshot = trainer.snapshot([] if has_statistics else trainer.stages[stage_index:])
-            snapshot.fit_scaling(trainer.batches.inputs)
+            snapshot.fit_scaling(trainer.batches.loader)
             self.on_snapshot(self._pending.pop(0), snapshot)
