@@ -1,9 +1,10 @@
-"""A rule's gain over a control, with an error that covers both the seeds and the scored images.
+"""A rule's gain over a control, with a standard error that covers both the seeds and the scored images.
 
-docs/verdicts.md gives the method in words, and its measured error rates.
+Gains are in percentage points. docs/verdicts.md explains the method and gives its measured error rates.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -12,111 +13,144 @@ from scipy import sparse, stats
 from hpca_mode.report.statistics import Interval
 
 Outcome = Literal["learns", "no-gain", "harms", "undecided"]
+#: The probability of a false positive, over all the verdicts of a table and all the times that seeds are added.
 ALPHA = 0.05
-#: From this many seeds on → the part of ALPHA that a verdict may spend. The parts sum to ALPHA, and advice always
-#: leads into a later row. So a user who follows it looks at most once in each row, and ALPHA holds for all the looks.
-SPENDING = {0: 0.025, 10: 0.0125, 25: 0.0075, 60: 0.005}
-#: The normal quantile for a chance of 80% that further seeds settle a verdict.
-_POWER = 0.84
-_MOST_SEEDS = 1000
+#: The part of ALPHA that each range of seed counts may spend, by the count at which the range starts. The parts sum
+#: to ALPHA, and the advised number of seeds always lies in a later range. A user who follows the advice therefore
+#: tests at most once in each range, and ALPHA holds over all those tests.
+ALPHA_SPENDING = {0: 0.025, 10: 0.0125, 25: 0.0075, 60: 0.005}
+#: The normal quantile for a power of 80%, the probability that the advised seeds settle a verdict.
+_POWER_QUANTILE = 0.84
+_MAX_ADVISED_SEEDS = 1000
 #: A variance this small, in points squared, is rounding error.
-_NO_SPREAD = 1e-20
+_NEGLIGIBLE_VARIANCE = 1e-20
 
 
-def level(seeds: int, verdicts: int) -> float:
-    """The chance of a false finding that one of this many verdicts may take."""
-    return SPENDING[max(start for start in SPENDING if start <= seeds)] / verdicts
+def significance_level(n_seeds: int, n_verdicts: int) -> float:
+    """Return the probability of a false positive that is allowed to each of `n_verdicts` verdicts."""
+    range_start = max(start for start in ALPHA_SPENDING if start <= n_seeds)
+    return ALPHA_SPENDING[range_start] / n_verdicts
 
 
 @dataclass(frozen=True)
 class Gain:
-    """In points, over n seeds."""
+    """The mean difference between a rule's score and a control's over `n` seeds, with its two sources of variance."""
 
     n: int
     mean: float
-    #: Of one seed's gain. More seeds average it away.
+    #: The variance of a single seed's gain. More seeds average it away.
     seed_variance: float
-    #: What is due to the choice of images, and stays however many seeds there are; with its degrees of freedom.
+    #: The variance that comes from the choice of scored images. It stays however many seeds there are.
     image_variance: float = 0.0
-    image_freedom: float = 1.0
+    #: The degrees of freedom of `image_variance`.
+    image_df: float = 1.0
 
     @classmethod
-    def of_scores(cls, differences: np.ndarray) -> Self:
-        """From one difference a seed. It knows nothing of the images."""
+    def from_scores(cls, differences: np.ndarray) -> Self:
+        """Estimate the gain from one difference in score per seed. The variance due to the images is left at 0."""
         variance = float(differences.var(ddof=1)) if len(differences) > 1 else 0.0
-        return cls(len(differences), float(differences.mean()), variance if variance > _NO_SPREAD else 0.0)
+        seed_variance = variance if variance > _NEGLIGIBLE_VARIANCE else 0.0
+        return cls(len(differences), float(differences.mean()), seed_variance)
 
     @classmethod
-    def of_hits(cls, differences: np.ndarray, labels: np.ndarray, groups: np.ndarray, twins: bool = False) -> Self:
-        """In balanced accuracy.
+    def from_hits(
+        cls, differences: np.ndarray, labels: np.ndarray, groups: np.ndarray, identical_networks: bool = False
+    ) -> Self:
+        """Estimate the gain in balanced accuracy from the images that each network classified correctly.
 
         Args:
-            differences: Seeds × images: the rule's hit less the control's, so 1, 0 or −1.
-            labels: Each image's class.
-            groups: A number for each image. Images with the same number count as one draw.
-            twins: The two networks are known to be the same, and so agree on unseen images too.
+            differences: Shape (seeds, images). An entry is 1 if only the rule classified the image correctly, −1 if
+                only the control did, and otherwise 0.
+            labels: Shape (images,). The class of each image.
+            groups: Shape (images,). Images with the same number, such as duplicates, count as a single draw.
+            identical_networks: Whether the two networks are known to be the same, so that they would also agree on
+                unseen images.
         """
-        _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        weights = 100 / (len(counts) * counts[classes])
-        members = sparse.csr_array((weights, (np.arange(len(labels)), np.unique(groups, return_inverse=True)[1])))
-        shares = differences @ members  # Seeds × groups; a seed's gain is the sum of its row.
-        seeds = cls.of_scores(shares.sum(1))
-        if seeds.n < 2:
-            return seeds
-        # What the groups' changes from seed to seed add to a seed's variance. A few seeds may show less, by chance.
-        noise = float(shares.var(0, ddof=1).sum())
-        # Squares about 0, not about a mean: that is the variance under no effect, and a class of one image has it too.
-        variance = max(0.0, float(np.square(shares.mean(0)).sum()) - noise / seeds.n)
-        if not twins:
-            variance += weights.max() ** 2 / 2  # Agreement on a few images does not prove agreement on all.
-        sizes = np.square(members.sum(0))
-        freedom = float(sizes.sum() ** 2 / np.square(sizes).sum())
-        return cls(seeds.n, seeds.mean, max(seeds.seed_variance, noise), variance, freedom)
+        _, class_indices, class_sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        _, group_indices = np.unique(groups, return_inverse=True)
+        points_per_image = 100 / (len(class_sizes) * class_sizes[class_indices])
+        image_to_group = sparse.csr_array((points_per_image, (np.arange(len(labels)), group_indices)))
+        group_gains = differences @ image_to_group  # (seeds, groups). A seed's gain is the sum of its row.
+        over_seeds = cls.from_scores(group_gains.sum(1))
+        if over_seeds.n < 2:
+            return over_seeds
 
-    def _error(self, n: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
-        """The standard error with n seeds, and its degrees of freedom by Satterthwaite's approximation."""
-        seeds, images = self.seed_variance / np.asarray(n), self.image_variance
-        return np.sqrt(seeds + images), (seeds + images) ** 2 / (seeds**2 / (n - 1) + images**2 / self.image_freedom)
+        # This is what the groups' changes from seed to seed add to the variance of a seed's gain. A few seeds may
+        # show less variance by chance, so it also serves as a lower bound.
+        seed_noise = float(group_gains.var(0, ddof=1).sum())
+        seed_variance = max(over_seeds.seed_variance, seed_noise)
+
+        # The squares are taken about 0 and not about a mean. That gives the variance if the rule has no effect, and it
+        # is defined even for a class with a single image.
+        sum_of_squares = float(np.square(group_gains.mean(0)).sum())
+        image_variance = max(0.0, sum_of_squares - seed_noise / over_seeds.n)
+        if not identical_networks:
+            # Add half an image of disagreement: agreement on a few images does not prove agreement on all.
+            image_variance += points_per_image.max() ** 2 / 2
+
+        squared_group_weights = np.square(image_to_group.sum(0))
+        image_df = float(squared_group_weights.sum() ** 2 / np.square(squared_group_weights).sum())
+        return cls(over_seeds.n, over_seeds.mean, seed_variance, image_variance, image_df)
+
+    @classmethod
+    def of_hits(cls, differences: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Self:  # SHIM
+        return cls.from_hits(differences, labels, groups)
+
+    def _standard_error(self, n_seeds: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the standard error with `n_seeds` seeds, and Satterthwaite's degrees of freedom for it."""
+        from_seeds = self.seed_variance / np.asarray(n_seeds)
+        variance = from_seeds + self.image_variance
+        df = variance**2 / (from_seeds**2 / (n_seeds - 1) + self.image_variance**2 / self.image_df)
+        return np.sqrt(variance), df
 
     @property
-    def has_spread(self) -> bool:
+    def has_variance(self) -> bool:
+        """Whether the variance is known and above 0, as a t-test needs."""
         return self.n > 1 and self.seed_variance + self.image_variance > 0
 
     @property
     def is_tie(self) -> bool:
-        return self.n > 1 and not self.has_spread and self.mean == 0
+        """Whether the gain is exactly 0 in each of several seeds."""
+        return self.n > 1 and not self.has_variance and self.mean == 0
 
     @property
     def p(self) -> float | None:
-        """Two-sided, and uncorrected."""
-        if not self.has_spread:
+        """The two-sided p-value, without any correction for multiple tests."""
+        if not self.has_variance:
             return None
-        error, freedom = self._error(self.n)
-        return float(2 * stats.t.sf(abs(self.mean) / error, freedom))
+        standard_error, df = self._standard_error(self.n)
+        return float(2 * stats.t.sf(abs(self.mean) / standard_error, df))
 
     def interval(self, alpha: float) -> Interval | None:
-        if not self.has_spread:
+        """Return the confidence interval at the level 1 − `alpha`, or None if it is undefined."""
+        if not self.has_variance:
             return (0.0, 0.0) if self.is_tie else None
-        error, freedom = self._error(self.n)
-        reach = float(stats.t.isf(alpha / 2, freedom) * error)
-        return self.mean - reach, self.mean + reach
+        standard_error, df = self._standard_error(self.n)
+        half_width = float(stats.t.isf(alpha / 2, df) * standard_error)
+        return self.mean - half_width, self.mean + half_width
 
-    def seeds_needed(self, useful: float, verdicts: int) -> int | None:
-        """Enough to tell the gain from 0, or to rule the useful gain out, if its mean and spread stay as they are."""
-        if not self.has_spread:
+    def seeds_needed(self, useful_gain: float, n_verdicts: int) -> int | None:
+        """Return the total number of seeds that would tell the gain from 0, or rule out `useful_gain`.
+
+        The estimate assumes that the mean and the variances stay as they are. It is None if no number is enough.
+        """
+        if not self.has_variance:
             return None
-        distance = max(abs(self.mean), useful - self.mean)
-        for start, end in zip(SPENDING, [*list(SPENDING)[1:], _MOST_SEEDS + 1], strict=True):
-            if start > self.n:
-                counts = np.arange(start, end)
-                errors, freedoms = self._error(counts)
-                enough = (stats.t.isf(level(start, verdicts) / 2, freedoms) + _POWER) * errors < distance
-                if enough.any():
-                    return int(counts[enough.argmax()])
+        distance = max(abs(self.mean), useful_gain - self.mean)
+        for start, end in pairwise([*ALPHA_SPENDING, _MAX_ADVISED_SEEDS + 1]):
+            if start <= self.n:
+                continue
+            seed_counts = np.arange(start, end)
+            standard_errors, dfs = self._standard_error(seed_counts)
+            critical_values = stats.t.isf(significance_level(start, n_verdicts) / 2, dfs)
+            is_enough = (critical_values + _POWER_QUANTILE) * standard_errors < distance
+            if is_enough.any():
+                return int(seed_counts[is_enough.argmax()])
         return None
 
 
-def outcome(interval: Interval | None, useful: float) -> Outcome:
+def classify_interval(interval: Interval | None, useful_gain: float) -> Outcome:
+    """Return the outcome that the confidence interval of a gain supports."""
     if interval is None:
         return "undecided"
     low, high = interval
@@ -124,4 +158,8 @@ def outcome(interval: Interval | None, useful: float) -> Outcome:
         return "learns"
     if high < 0:
         return "harms"
-    return "no-gain" if high < useful else "undecided"
+    return "no-gain" if high < useful_gain else "undecided"
+
+
+level = significance_level  # SHIM
+outcome = classify_interval  # SHIM

@@ -1,36 +1,58 @@
-"""The paper's statistics. Intervals are two-sided, at 95%; what is undefined is None, never NaN."""
+"""Summaries and t-tests over seeds, as the paper computes them.
 
-from collections.abc import Mapping, Sequence
+Confidence intervals are two-sided, at 95%. A value that is undefined is None, never NaN.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import stats
 
+#: The lower and the upper bound of a confidence interval.
 Interval = tuple[float, float]
-#: A spread this small beside the values is rounding error: 0.6 − 0.5 and 0.7 − 0.6 differ by 1e-16.
-_NOISE = 1e-12
+#: A standard deviation this small, relative to the values, is rounding error: 0.6 − 0.5 and 0.7 − 0.6 differ by 1e-16.
+_RELATIVE_ROUNDING_ERROR = 1e-12
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The size, mean and standard deviation of a sample. A sample of one value has no standard deviation."""
+
     n: int
     mean: float
     sd: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Summary":
-        return cls(len(values), float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None)
+    def from_values(cls, values: Iterable[float]) -> Self:
+        """Summarise a sample that has at least one value."""
+        sample = list(values)
+        sd = float(np.std(sample, ddof=1)) if len(sample) > 1 else None
+        return cls(len(sample), float(np.mean(sample)), sd)
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> Self:  # SHIM
+        return cls.from_values(values)
 
     @property
     def ci(self) -> Interval | None:
-        return None if self.sd is None else _interval(self.mean, self.sd / self.n**0.5, self.n - 1)
+        """The 95% confidence interval of the mean."""
+        if self.sd is None:
+            return None
+        return _t_interval(self.mean, self.sd / self.n**0.5, df=self.n - 1)
+
+    @property
+    def ci_half_width(self) -> float:
+        """The length of an error bar on either side of the mean. It is 0 if there is no interval."""
+        return self.ci[1] - self.mean if self.ci else 0
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A minus B. The effect is Cohen's dz for a paired test, and Hedges' g for Welch's."""
+    """The result of a t-test of A minus B. Its fields are the keys of `hpca compare --json`."""
 
+    #: `paired` or `welch`.
     test: str
     n: int
     diff: float
@@ -38,58 +60,90 @@ class Comparison:
     t: float | None = None
     df: float | None = None
     p: float | None = None
+    #: Cohen's dz for a paired test, and Hedges' g for Welch's test.
     effect: float | None = None
     wilcoxon_p: float | None = None
 
     @property
-    def error(self) -> float | None:
+    def standard_error(self) -> float | None:
         """The standard error of the difference."""
-        return (self.ci[1] - self.diff) / float(stats.t.ppf(0.975, self.df)) if self.ci else None
+        if self.ci is None:
+            return None
+        return (self.ci[1] - self.diff) / float(stats.t.ppf(0.975, self.df))
+
+    error = standard_error  # SHIM
 
 
-def _interval(centre: float, error: float, df: float) -> Interval:
-    reach = float(stats.t.ppf(0.975, df)) * error
-    return centre - reach, centre + reach
+def summarise(values: Iterable[float]) -> Summary | None:
+    """Return the summary of the values, or None if there are none."""
+    sample = list(values)
+    return Summary.from_values(sample) if sample else None
+
+
+def _t_interval(centre: float, standard_error: float, df: float) -> Interval:
+    half_width = float(stats.t.ppf(0.975, df)) * standard_error
+    return centre - half_width, centre + half_width
 
 
 def _t_test(
-    test: str, n: int, diff: float, error: float, df: float, effect: float, wilcoxon: float | None = None
+    test: str, *, n: int, diff: float, standard_error: float, df: float, effect: float, wilcoxon_p: float | None = None
 ) -> Comparison:
-    t = diff / error
-    return Comparison(
-        test, n, diff, _interval(diff, error, df), t, df, float(2 * stats.t.sf(abs(t), df)), effect, wilcoxon
+    t = diff / standard_error
+    p = float(2 * stats.t.sf(abs(t), df))
+    ci = _t_interval(diff, standard_error, df)
+    return Comparison(test, n=n, diff=diff, ci=ci, t=t, df=df, p=p, effect=effect, wilcoxon_p=wilcoxon_p)
+
+
+def paired_t_test(a: Mapping[Any, float], b: Mapping[Any, float]) -> Comparison | None:
+    """Compare two mappings from seed to score over the seeds that both have. Return None if they share no seed."""
+    seeds = sorted(a.keys() & b.keys())
+    if not seeds:
+        return None
+    pairs = np.array([(a[seed], b[seed]) for seed in seeds])
+    differences = pairs[:, 0] - pairs[:, 1]
+    n = len(seeds)
+    diff = float(differences.mean())
+    sd = Summary.from_values(differences.tolist()).sd
+    largest_score = np.abs(pairs).max()
+    if sd is None or sd <= _RELATIVE_ROUNDING_ERROR * largest_score:
+        return Comparison("paired", n=n, diff=diff, df=n - 1 if n > 1 else None)
+
+    # Differences that are equal but for rounding error must get the same rank.
+    rounded = np.round(differences / largest_score, 12)
+    wilcoxon_p = float(stats.wilcoxon(rounded).pvalue) if rounded.any() else None
+    return _t_test(
+        "paired", n=n, diff=diff, standard_error=sd / n**0.5, df=n - 1, effect=diff / sd, wilcoxon_p=wilcoxon_p
     )
 
 
-def paired(a: Mapping[Any, float], b: Mapping[Any, float]) -> Comparison | None:
-    """Over the seeds that both have; None if there are none."""
-    pairs = np.array([(a[seed], b[seed]) for seed in sorted(a.keys() & b.keys())])
-    if not len(pairs):
-        return None
-    differences = pairs[:, 0] - pairs[:, 1]
-    n, diff, sd = len(pairs), float(differences.mean()), Summary.of(differences.tolist()).sd
-    if sd is None or sd <= _NOISE * np.abs(pairs).max():
-        return Comparison("paired", n, diff, df=n - 1 or None)
-    ranked = np.round(differences / np.abs(pairs).max(), 12)  # Equal differences must tie.
-    wilcoxon = float(stats.wilcoxon(ranked).pvalue) if ranked.any() else None
-    return _t_test("paired", n, diff, sd / n**0.5, n - 1, diff / sd, wilcoxon)
+def welch_t_test(a: Summary, b: Summary) -> Comparison:
+    """Compare two independent samples, whose variances may differ."""
+    diff = a.mean - b.mean
+    n = min(a.n, b.n)
+    largest_mean = max(abs(a.mean), abs(b.mean))
+    if a.sd is None or b.sd is None or max(a.sd, b.sd) <= _RELATIVE_ROUNDING_ERROR * largest_mean:
+        return Comparison("welch", n=n, diff=diff)
+
+    a_mean_variance = a.sd**2 / a.n
+    b_mean_variance = b.sd**2 / b.n
+    variance = a_mean_variance + b_mean_variance
+    df = variance**2 / (a_mean_variance**2 / (a.n - 1) + b_mean_variance**2 / (b.n - 1))
+
+    pooled_df = a.n + b.n - 2
+    pooled_sd = (((a.n - 1) * a.sd**2 + (b.n - 1) * b.sd**2) / pooled_df) ** 0.5
+    hedges_g = diff / pooled_sd * (1 - 3 / (4 * pooled_df - 1))
+    return _t_test("welch", n=n, diff=diff, standard_error=variance**0.5, df=df, effect=hedges_g)
 
 
-def welch(a: Summary, b: Summary) -> Comparison:
-    diff, n = a.mean - b.mean, min(a.n, b.n)
-    if a.sd is None or b.sd is None or max(a.sd, b.sd) <= _NOISE * max(abs(a.mean), abs(b.mean)):
-        return Comparison("welch", n, diff)
-    first, second, degrees = a.sd**2 / a.n, b.sd**2 / b.n, a.n + b.n - 2
-    df = (first + second) ** 2 / (first**2 / (a.n - 1) + second**2 / (b.n - 1))
-    pooled = (((a.n - 1) * a.sd**2 + (b.n - 1) * b.sd**2) / degrees) ** 0.5
-    return _t_test("welch", n, diff, (first + second) ** 0.5, df, diff / pooled * (1 - 3 / (4 * degrees - 1)))
+welch = welch_t_test  # SHIM
 
 
-def holm(values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down adjustment of one family. An undefined p is no test, and does not count."""
-    ranked = sorted((p, place) for place, p in enumerate(values) if p is not None)
-    adjusted: list[float | None] = [None] * len(values)
-    floor = 0.0
-    for rank, (p, place) in enumerate(ranked):
-        adjusted[place] = floor = min(1.0, max(floor, (len(ranked) - rank) * p))
+def holm_adjust(p_values: Sequence[float | None]) -> list[float | None]:
+    """Apply Holm's step-down correction to one family of tests. An undefined p-value does not count as a test."""
+    ascending = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    running_max = 0.0
+    for rank, (p, index) in enumerate(ascending):
+        running_max = min(1.0, max(running_max, (len(ascending) - rank) * p))
+        adjusted[index] = running_max
     return adjusted
