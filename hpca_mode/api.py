@@ -67,11 +67,11 @@ def _to_source(data: Any, image_size: int | None, channels: str | None, groups: 
 
 def _collect_results(folder: RunFolder, incomplete_trials: int) -> "pd.DataFrame":
     """Write the folder's report, and return its table of measurements."""
-    from hpca_mode.report.analysis import analyse, find_folders
-    from hpca_mode.report.verdicts import as_json
+    from hpca_mode.report.loading import find_run_folders, load_sections
+    from hpca_mode.report.verdicts import verdicts_to_json
     from hpca_mode.report.write import write_report
 
-    sections = analyse(find_folders([folder.path]))
+    sections = load_sections(find_run_folders([folder.path]))
     write_report(sections, folder.path / "report")
     records = folder.read_records()
     table = tables.measurement_table(folder.read_spec(), records)
@@ -80,7 +80,7 @@ def _collect_results(folder: RunFolder, incomplete_trials: int) -> "pd.DataFrame
         raise HpcaError(f"no trial has a result: {reason}")
     if incomplete_trials:
         console.note(f"warning: {incomplete_trials} trials failed or did not finish; repeat the call to retry them")
-    table.attrs = {"folder": str(folder.path), "verdicts": as_json(sections)["verdicts"]}
+    table.attrs = {"folder": str(folder.path), "verdicts": verdicts_to_json(sections)["verdicts"]}
     return table
 
 

@@ -85,6 +85,3 @@ def draw_contact_sheet(data: Dataset, image_size: int | None = None) -> bytes:
     content = io.BytesIO()
     sheet.save(content, "PNG")
     return content.getvalue()
-
-
-contact_sheet = draw_contact_sheet  # SHIM

@@ -273,22 +273,6 @@ class RunFolder:
     manifest = read_spec  # SHIM
     record = read_record  # SHIM
     records = read_records  # SHIM
-    scored = read_scored  # SHIM
-    save = save_record  # SHIM
-    running = is_running  # SHIM
-    adopt = add_spec  # SHIM
-
-    @property  # SHIM
-    def begun(self) -> bool:
-        return self.exists
-
-    @property  # SHIM
-    def work(self) -> Path:
-        return self.work_dir
-
-    @property  # SHIM
-    def sheet_path(self) -> Path:
-        return self.contact_sheet_path
 
 
 def find_recorded_folder(name: str | None) -> RunFolder | None:
@@ -297,6 +281,3 @@ def find_recorded_folder(name: str | None) -> RunFolder | None:
         return None
     spec_paths = sorted(ROOT.glob(f"results/*/{name}/run.json"))
     return RunFolder(spec_paths[0].parent) if spec_paths else None
-
-
-recorded_folder = find_recorded_folder  # SHIM

@@ -259,10 +259,3 @@ class Record(BaseModel):
         """Return those of `eval_specs` for which this record has no measurement."""
         measured = {measurement.point for measurement in self.measurements}
         return [eval_spec for eval_spec in eval_specs if eval_spec not in measured]
-
-
-Attempt = TuningTrial  # SHIM
-Tuned = TuningResult  # SHIM
-DataFacts = DataInfo  # SHIM
-Scored = ScoredLabels  # SHIM
-Ridge = RidgeRecord  # SHIM

@@ -43,11 +43,8 @@ class Request:
     exact_seeds: tuple[int, ...] = ()
     #: The classes and functions that were passed from Python, under the names that `study` and `changes` use for them.
     objects: dict[str, Any] = field(default_factory=dict)
-    reading: LoadOptions | None = None  # SHIM
 
     def __post_init__(self) -> None:
-        if self.reading:  # SHIM
-            object.__setattr__(self, "load_options", self.reading)
         if self.slurm and self.launcher != "slurm":
             raise HpcaError("--slurm needs --launcher slurm")
         if (self.jobs or 1) > 1 and self.launcher == "slurm":

@@ -71,5 +71,3 @@ class RunData:
         _, height, width = shape
         dataset = self.load_other(evaluation, height if height == width else None)
         return self._select(dataset, settings.model_copy(update={"image_size": None}), shape)
-
-    __call__ = select  # SHIM

@@ -21,6 +21,3 @@ def read_status(folder: RunFolder) -> dict[str, Any]:
             trials.append(trial)
     counts = {state: sum(trial["state"] == state for trial in trials) for state in STATES}
     return {**counts, "trials": trials}
-
-
-status = read_status  # SHIM

@@ -136,6 +136,3 @@ def measurement_table(run_spec: RunSpec, records: list[Record]) -> "pd.DataFrame
         for measurement in record.measurements:
             rows.extend(_measurement_rows(condition, record, measurement))
     return pd.DataFrame(rows, columns=list(MEASUREMENT_COLUMNS)).astype(dict.fromkeys(_FLOAT_COLUMNS, float))
-
-
-measurements = measurement_table  # SHIM

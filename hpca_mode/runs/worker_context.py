@@ -1,7 +1,6 @@
 """What a worker needs in order to run jobs, apart from the files in the run folder."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.plugins.registry import Registry
@@ -68,21 +67,3 @@ class WorkerContext:
             for name in job.conditions
             if self.needs_readout(name, job.seed) or self.missing_measurements(name, job.seed)
         ]
-
-    lacking = missing_measurements  # SHIM
-    unfinished = unfinished_conditions  # SHIM
-
-    @property  # SHIM
-    def library(self) -> Registry:
-        return self.registry
-
-    @property  # SHIM
-    def points(self) -> tuple[EvalSpec, ...]:
-        return self.eval_specs
-
-    @property  # SHIM
-    def tuning(self) -> bool:
-        return self.is_tuning
-
-    def other_data(self, point: EvalSpec, part: Any, shape: Any) -> Any:  # SHIM
-        return self.data.select_other(point.evaluation, part, shape)
