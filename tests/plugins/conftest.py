@@ -1,3 +1,5 @@
+"""Fixtures for tests that load a user's code from temporary folders."""
+
 import pytest
 
 from tests.helpers.imports import temporary_imports
