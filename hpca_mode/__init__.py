@@ -30,7 +30,8 @@ __all__ = [
     "run",
 ]
 
-_HOMES = {
+#: The module that defines each public name.
+_MODULES = {
     "HebbianConv2d": "conv2d",
     "HebbianFeatures": "transformer",
     "HpcaError": "errors",
@@ -44,6 +45,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

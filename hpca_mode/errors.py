@@ -1,4 +1,4 @@
-"""Faults that the user can mend, and their wording."""
+"""The errors that a user can correct, and helpers that word their messages."""
 
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,23 @@ from difflib import get_close_matches
 from pathlib import Path
 from traceback import extract_tb
 
+_MAX_LISTED_CHOICES = 8
+
 
 class HpcaError(ValueError):
-    """Bad input or set-up. The message names the cause and, where there is one, the remedy."""
+    """The error raised for invalid input or settings, and for weights that stop being finite.
+
+    It is a subclass of `ValueError`. Its message names the cause and, where there is one, the remedy. The `hpca`
+    command prints the message without a traceback.
+
+    Example:
+        >>> import hpca_mode
+        >>> try:
+        ...     hpca_mode.HebbianConv2d(3, 8, 3, rule="ojas")
+        ... except hpca_mode.HpcaError as error:
+        ...     print(error)
+        unknown rule 'ojas'; did you mean 'oja'?
+    """
 
 
 class Diverged(HpcaError):
@@ -17,16 +31,15 @@ class Diverged(HpcaError):
 
 
 class OwnCodeFault(HpcaError):
-    """A user's rule, learner or view raised an error, which is this one's cause."""
-
-
-def _is_below(file: str, *folders: str | Path) -> bool:
-    return any(Path(file).is_relative_to(folder) for folder in folders)
+    """A user's rule, learner or view raised an error, which is this error's `__cause__`."""
 
 
 def _is_ours_or_pythons(file: str) -> bool:
-    is_standard = _is_below(file, sysconfig.get_path("stdlib")) and not _is_installed(file)
-    return is_standard or file.startswith(("<frozen", "<builtin")) or _is_below(file, Path(__file__).parent)
+    if file.startswith(("<frozen", "<builtin")):
+        return True
+    if Path(file).is_relative_to(Path(__file__).parent):
+        return True
+    return Path(file).is_relative_to(sysconfig.get_path("stdlib")) and not _is_installed(file)
 
 
 def _is_installed(file: str) -> bool:
@@ -39,17 +52,21 @@ def is_users_file(file: str) -> bool:
 
 
 def place_of(error: BaseException) -> str:
-    """Return the user's last line on the way to the error, as in ` (mine.py, line 12)`, or nothing if there is none.
+    """Return the user's last line in the error's traceback, as in ` (mine.py, line 12)`, or an empty string.
 
     Where the user's code is itself installed, it is the first line that we called. The folder is left out, since the
     message goes into records.
     """
     frames = [frame for frame in extract_tb(error.__traceback__) if not _is_ours_or_pythons(frame.filename)]
-    written = [frame for frame in frames if is_users_file(frame.filename)]
-    called = [frame for frame in frames if "torch" not in Path(frame.filename).parts]
-    for frame in written[-1:] or called[:1]:
-        return f" ({Path(frame.filename).name}, line {frame.lineno})"
-    return ""
+    user_frames = [frame for frame in frames if is_users_file(frame.filename)]
+    installed_frames = [frame for frame in frames if "torch" not in Path(frame.filename).parts]
+    if user_frames:
+        frame = user_frames[-1]
+    elif installed_frames:
+        frame = installed_frames[0]
+    else:
+        return ""
+    return f" ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 @contextmanager
@@ -63,14 +80,19 @@ def own_code(who: str, where: str = "") -> Iterator[None]:
         raise OwnCodeFault(f"{who} raised {type(error).__name__}{where}: {error}{place_of(error)}") from error
 
 
-def check_format(path: Path, found: int, latest: int) -> None:
-    if found > latest:
-        raise HpcaError(f"{path} has format {found}, and this hpca-mode reads up to {latest}; upgrade it")
+def check_format(path: Path, version: int, latest: int) -> None:
+    """Raise HpcaError if a stored file has a format version later than the latest that this release reads."""
+    if version > latest:
+        raise HpcaError(f"{path} has format {version}, and this hpca-mode reads up to {latest}; upgrade it")
 
 
-def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """One line that names the unknown thing and the nearest valid one."""
+def unknown(noun: str, name: object, valid: Iterable[str]) -> str:
+    """Return a message such as "unknown rule 'ojas'; did you mean 'oja'?", with the valid names if they are few."""
     choices = list(valid)
+    message = f"unknown {noun} {name!r}"
     nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
-    line = f"unknown {kind} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
-    return line + (f" (valid: {', '.join(choices)})" if 1 < len(choices) <= 8 else "")
+    if nearest:
+        message += f"; did you mean {nearest[0]!r}?"
+    if 1 < len(choices) <= _MAX_LISTED_CHOICES:
+        message += f" (valid: {', '.join(choices)})"
+    return message

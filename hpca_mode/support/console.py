@@ -1,4 +1,7 @@
-"""Results go to standard output, and notes and progress bars to standard error. Text is never read as markup."""
+"""Terminal output. Results go to standard output, and notes and progress bars go to standard error.
+
+Rich's markup is turned off throughout, so that a user's text is printed as it was written.
+"""
 
 import json
 import sys
@@ -13,17 +16,24 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+#: The seconds between two progress lines in a notebook.
 _NOTEBOOK_SECONDS = 10
-_shown: list[Progress] = []
+#: A column whose cells are at most this wide holds figures, which must not be split over lines.
+_MAX_FIGURE_WIDTH = 12
+#: The width of a table that goes to a file or a pipe.
+_PIPED_WIDTH = 240
+#: The progress displays that are open, with the innermost last.
+_displays: list[Progress] = []
 
 
 def note(line: str) -> None:
+    """Print one line to standard error."""
     _errors.print(line, soft_wrap=True)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drop the notes of everything inside."""
+    """Suppress notes inside the `with` block."""
     before = _errors.quiet
     _errors.quiet = True
     try:
@@ -34,10 +44,11 @@ def silenced() -> Iterator[None]:
 
 @contextmanager
 def bars() -> Iterator[None]:
-    """Show the progress of everything inside. Without it, as in workers, tasks are silent."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    """Show progress bars for the tasks inside the `with` block. Outside one, as in a worker, tasks print nothing."""
     with Progress(
-        *columns,
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
         TimeRemainingColumn(),
         TextColumn("left"),
         console=_errors,
@@ -47,38 +58,39 @@ def bars() -> Iterator[None]:
         redirect_stdout=False,
         disable=_errors.is_jupyter or not _errors.is_terminal,
     ) as progress:
-        _shown.append(progress)
+        _displays.append(progress)
         try:
             yield
         finally:
-            _shown.pop()
+            _displays.pop()
 
 
-def _in_lines(description: str, total: int | None) -> Callable[[int], None]:
-    """For a notebook, where a live bar would need ipywidgets: a line at the start, and then one every few seconds."""
-    done, shown = 0, time.monotonic()
+def _progress_as_lines(description: str, total: int | None) -> Callable[[int], None]:
+    """Report progress as a line every few seconds, since a live bar in a notebook would need ipywidgets."""
+    completed = 0
+    last_printed = time.monotonic()
     note(f"{description}…")
 
     def advance(amount: int) -> None:
-        nonlocal done, shown
-        done += amount
-        if total and time.monotonic() - shown > _NOTEBOOK_SECONDS:
-            note(f"{description}: {done / total:.0%}")
-            shown = time.monotonic()
+        nonlocal completed, last_printed
+        completed += amount
+        if total and time.monotonic() - last_printed > _NOTEBOOK_SECONDS:
+            note(f"{description}: {completed / total:.0%}")
+            last_printed = time.monotonic()
 
     return advance
 
 
 @contextmanager
 def task(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """One bar; gives the function that advances it."""
-    if not _shown:
+    """Add a progress bar of `total` steps, and yield the function that advances it by a number of steps."""
+    if not _displays:
         yield lambda amount: None
         return
     if _errors.is_jupyter:
-        yield _in_lines(description, total)
+        yield _progress_as_lines(description, total)
         return
-    progress = _shown[-1]
+    progress = _displays[-1]
     bar = progress.add_task(description, total=total)
     progress.advance(bar, 0)
     try:
@@ -88,16 +100,19 @@ def task(description: str, total: int | None) -> Iterator[Callable[[int], None]]
 
 
 def print_json(content: Any) -> None:
+    """Print strict JSON to standard output, raising ValueError for NaN and infinity."""
     print(json.dumps(content, indent=2, allow_nan=False))
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
+    """Print rows that map headings to cells as a table on standard output."""
     if not rows:
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for number, heading in enumerate(rows[0]):
-        short = max(len(row[heading]) for row in rows) <= 12  # A figure, which must not be split over lines.
-        table.add_column(heading, overflow="fold", no_wrap=number == 0 or short)
+    for index, heading in enumerate(rows[0]):
+        holds_figures = max(len(row[heading]) for row in rows) <= _MAX_FIGURE_WIDTH
+        table.add_column(heading, overflow="fold", no_wrap=index == 0 or holds_figures)
     for row in rows:
         table.add_row(*row.values())
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240).print(table)
+    width = None if sys.stdout.isatty() else _PIPED_WIDTH
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)

@@ -1,4 +1,4 @@
-"""The device to compute on, and the precision that it allows."""
+"""Chooses the device to compute on, and a precision that it supports."""
 
 import re
 
@@ -7,27 +7,45 @@ import torch
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.support.precision import DTYPES, has_bfloat16, has_tf32
 
+_ACCELERATOR = re.compile(r"(?P<type>cuda|mps|xpu)(?::(?P<index>\d+))?")
 
-def choose_device(wanted: str | torch.device, worker: int = 0) -> torch.device:
-    """Parallel workers take the accelerators in turn. `auto` takes a CUDA GPU, and never an untested kind."""
-    if not (found := re.fullmatch(r"auto|cpu|(cuda|mps|xpu)(?::(\d+))?", str(wanted))):
-        raise HpcaError(unknown("device", str(wanted), ("auto", "cpu", "cuda", "cuda:0", "mps", "xpu")))
-    kind = found[1] or "cuda"
-    present = None if found[0] == "cpu" else torch.accelerator.current_accelerator(check_available=True)
-    count = torch.accelerator.device_count() if present and present.type == kind else 0
-    if not found[1] and not count:
+
+def _count_devices(device_type: str) -> int:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is None or accelerator.type != device_type:
+        return 0
+    return torch.accelerator.device_count()
+
+
+def choose_device(requested: str | torch.device, worker: int = 0) -> torch.device:
+    """Return the device that a `--device` value names, or raise HpcaError if it is not available.
+
+    `auto` chooses a CUDA GPU if there is one, and otherwise the CPU: other accelerators are untested. Without an
+    explicit index, parallel workers are spread over the devices by their number `worker`.
+    """
+    name = str(requested)
+    if name == "auto":
+        name = "cuda" if _count_devices("cuda") else "cpu"
+    if name == "cpu":
         return torch.device("cpu")
-    index = int(found[2] or worker % max(count, 1))
+
+    match = _ACCELERATOR.fullmatch(name)
+    if match is None:
+        raise HpcaError(unknown("device", name, ("auto", "cpu", "cuda", "cuda:0", "mps", "xpu")))
+    count = _count_devices(match["type"])
+    index = int(match["index"]) if match["index"] else worker % max(count, 1)
     if index >= count:
-        raise HpcaError(f"the device {wanted} is not available: torch sees {count} of that kind; use --device cpu")
-    return torch.device(kind, index)
+        raise HpcaError(f"the device {name} is not available: torch sees {count} of that kind; use --device cpu")
+    return torch.device(match["type"], index)
 
 
-def choose_precision(wanted: str, device: torch.device) -> str:
-    if wanted not in (*DTYPES, "auto"):
-        raise HpcaError(unknown("precision", wanted, (*DTYPES, "auto")))
-    if wanted == "tf32" and not has_tf32(device):
+def choose_precision(requested: str, device: torch.device) -> str:
+    """Return the precision that a `--precision` value means on this device, or raise HpcaError if it lacks it."""
+    choices = (*DTYPES, "auto")
+    if requested not in choices:
+        raise HpcaError(unknown("precision", requested, choices))
+    if requested == "tf32" and not has_tf32(device):
         raise HpcaError("tf32 needs an NVIDIA GPU of compute capability 8.0 or later; use float32 here")
-    if wanted == "auto":
+    if requested == "auto":
         return "bfloat16" if has_bfloat16(device) else "float32"
-    return wanted
+    return requested

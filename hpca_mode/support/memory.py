@@ -1,4 +1,4 @@
-"""How much memory this process may still take."""
+"""Finds how much more memory this process may allocate."""
 
 import os
 import sys
@@ -7,47 +7,78 @@ from pathlib import Path
 
 import psutil
 
+MIB = 2**20
 GIB = 2**30
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
-def _cgroup_room() -> Iterator[float]:
-    """Under each limit above this process. File pages do not count as used, since the kernel can drop them."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
+def _read_memory_stat(cgroup: Path, counter: str) -> int:
+    path = cgroup / "memory.stat"
+    if not path.exists():
+        return 0
+    words = path.read_text().split()
+    if counter not in words:
+        return 0
+    return int(words[words.index(counter) + 1])
+
+
+def _free_under_cgroups() -> Iterator[float]:
+    """Yield the bytes left under the limit of each control group that holds this process, as in a container.
+
+    Only anonymous memory counts as used, since Linux can drop cached file pages.
+    """
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
+        if not controllers:  # Version 2 of cgroups has one hierarchy for all controllers.
+            root = _CGROUPS
+            limit_file = "memory.max"
+            counter = "anon"
+        elif "memory" in controllers.split(","):
+            root = _CGROUPS / "memory"
+            limit_file = "memory.limit_in_bytes"
+            counter = "total_rss"
+        else:
             continue
-        top, limit, used = (
-            (_CGROUPS / "memory", "memory.limit_in_bytes", "total_rss")
-            if controllers
-            else (_CGROUPS, "memory.max", "anon")
-        )
-        for folder in (top / part for part in (Path(name.lstrip("/")), *Path(name.lstrip("/")).parents)):
-            if (folder / limit).exists() and (most := (folder / limit).read_text().strip()) != "max":
-                counts = (folder / "memory.stat").read_text().split() if (folder / "memory.stat").exists() else []
-                yield int(most) - (int(counts[counts.index(used) + 1]) if used in counts else 0)
+
+        innermost = Path(name.lstrip("/"))
+        for relative in (innermost, *innermost.parents):
+            cgroup = root / relative
+            if not (cgroup / limit_file).exists():
+                continue
+            limit = (cgroup / limit_file).read_text().strip()
+            if limit != "max":
+                yield int(limit) - _read_memory_stat(cgroup, counter)
 
 
-def _slurm_room() -> Iterator[float]:
-    """Slurm gives both sizes in MiB, and 0 means the whole node."""
+def _free_under_slurm() -> Iterator[float]:
+    """Yield the bytes left of a Slurm job's allocation. Slurm gives sizes in MiB, and 0 means the whole node."""
     cores = os.environ.get("SLURM_CPUS_ON_NODE") or os.environ.get("SLURM_CPUS_PER_TASK") or "1"
-    for name, count in (("SLURM_MEM_PER_NODE", "1"), ("SLURM_MEM_PER_CPU", cores)):
-        if (size := os.environ.get(name, "")).isdigit() and count.isdigit() and int(size):
-            held = psutil.Process().memory_info()
-            yield int(size) * int(count) * 2**20 - (held.rss - getattr(held, "shared", 0))
+    for variable, count in (("SLURM_MEM_PER_NODE", "1"), ("SLURM_MEM_PER_CPU", cores)):
+        size = os.environ.get(variable, "")
+        if not (size.isdigit() and count.isdigit()) or int(size) == 0:
+            continue
+        usage = psutil.Process().memory_info()
+        private_bytes = usage.rss - getattr(usage, "shared", 0)
+        yield int(size) * int(count) * MIB - private_bytes
 
 
-def _rlimit_room() -> Iterator[float]:
-    if sys.platform == "linux":
-        process = psutil.Process()
-        held = process.memory_info()
-        for kind, used in ((psutil.RLIMIT_DATA, held.data), (psutil.RLIMIT_AS, held.vms)):
-            if (most := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-                yield most - used
+def _free_under_rlimits() -> Iterator[float]:
+    """Yield the bytes left under `ulimit -d` and `ulimit -v`."""
+    if sys.platform != "linux":
+        return
+    process = psutil.Process()
+    usage = process.memory_info()
+    for resource, used in ((psutil.RLIMIT_DATA, usage.data), (psutil.RLIMIT_AS, usage.vms)):
+        soft_limit, _ = process.rlimit(resource)
+        if soft_limit != psutil.RLIM_INFINITY:
+            yield soft_limit - used
 
 
 def free_memory() -> float:
-    """Bytes, under the machine's memory and the limits of a container, a Slurm job and the process."""
-    return max(
-        0, min(psutil.virtual_memory().available, *_cgroup_room(), *_slurm_room(), *_rlimit_room(), float("inf"))
-    )
+    """Return the free bytes under the tightest limit: the machine's, a container's, a Slurm job's or the process's."""
+    available = psutil.virtual_memory().available
+    limits = [available, *_free_under_cgroups(), *_free_under_slurm(), *_free_under_rlimits()]
+    return max(0, min(limits))

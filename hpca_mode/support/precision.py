@@ -1,4 +1,4 @@
-"""Which number format the large products use. Weights and updates stay float32."""
+"""Sets the number format of matrix products and convolutions. Weights and their updates always stay float32."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,23 +8,23 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-#: Precision → the type of the operands and of stored features. A GPU rounds to TF32 inside a product.
+#: The dtype of operands and of stored features at each precision. A GPU rounds to TF32 inside a product.
 DTYPES = {"float32": torch.float32, "tf32": torch.float32, "bfloat16": torch.bfloat16}
 _PRODUCTS = {torch.conv2d, torch.matmul, torch.bmm, Tensor.matmul, Tensor.__matmul__}
 
 
 def has_tf32(device: torch.device) -> bool:
-    """NVIDIA's GPUs have it from compute capability 8.0 on."""
+    """Return whether the device supports TF32, as NVIDIA's GPUs do from compute capability 8.0."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def of_readout(precision: str) -> str:
-    """A readout's products are never rounded to bfloat16."""
+    """Return the precision of a readout in a run at `precision`. A readout never uses bfloat16."""
     return "tf32" if precision == "tf32" else "float32"
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device multiplies bfloat16 in hardware, through a fast library."""
+    """Return whether the device multiplies bfloat16 in hardware, through a fast library."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():  # Without oneDNN, torch does not use it.
@@ -34,7 +34,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 class _EmulatedBfloat16(TorchFunctionMode):
-    """What the hardware does (bfloat16 operands, float32 sums, a rounded result), on float32 units.
+    """Emulates bfloat16 products on a device that lacks them: bfloat16 operands, float32 sums and a rounded result.
 
     Torch's own fallback is about a hundred times slower.
     """
@@ -42,13 +42,18 @@ class _EmulatedBfloat16(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        kwargs = kwargs or {}
         if func in _PRODUCTS and args[0].dtype == torch.bfloat16:
-            return func(args[0].float(), args[1].float(), *args[2:], **(kwargs or {})).bfloat16()
-        return func(*args, **(kwargs or {}))
+            left, right, *rest = args
+            return func(left.float(), right.float(), *rest, **kwargs).bfloat16()
+        return func(*args, **kwargs)
 
 
 def _switches(precision: str) -> list[tuple[Any, str, Any]]:
-    """Left alone, these let products be rounded further than `precision` says, and cuDNN sum in a varying order."""
+    """Return the owner, name and required value of each of torch's global switches that affects a result.
+
+    At their defaults, products may be rounded further than `precision` says, and cuDNN may sum in a varying order.
+    """
     backends: Any = torch.backends
     on_cuda = "tf32" if precision == "tf32" else "ieee"
     return [
@@ -75,16 +80,17 @@ def _set_older_switches(precision: str, stack: ExitStack) -> None:
 
 
 def _set_switches(precision: str, stack: ExitStack) -> None:
+    """Set torch's global switches for `precision`, and register on `stack` the callbacks that restore them."""
     switches = _switches(precision)
     cudnn: Any = torch.backends.cudnn
     if all(getattr(owner, name) == value for owner, name, value in switches):
         return
     for owner, name, _ in switches:
         before = getattr(owner, name)
-        # A switch that is not set reads as the one above it, and must go on following that.
+        # A switch that is not set reads as its parent switch, and must keep following that afterwards.
         inherits = name == "fp32_precision" and before == torch.backends.fp32_precision  # type: ignore[attr-defined]
         if owner in (cudnn.conv, cudnn.rnn) and before == "tf32":
-            inherits = False  # That is cuDNN's own default, which its older switch must go on agreeing with.
+            inherits = False  # That is cuDNN's own default, which its older switch must keep agreeing with.
         stack.callback(setattr, owner, name, "none" if inherits else before)
     _set_older_switches(precision, stack)
     for owner, name, value in switches:
@@ -93,7 +99,7 @@ def _set_switches(precision: str, stack: ExitStack) -> None:
 
 @contextmanager
 def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
-    """Make `precision` mean what it says on this device, and leave torch's global state as it was."""
+    """Compute at `precision` inside the `with` block, and restore torch's global state afterwards."""
     with ExitStack() as stack:
         _set_switches(precision, stack)
         # Not `torch.autocast(enabled=False)`: inside that, a learner's own autocast would never drop its cast weights.

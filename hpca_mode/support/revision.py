@@ -1,4 +1,4 @@
-"""Which code computed a trial."""
+"""Identifies the version of our code that computed a trial."""
 
 import hashlib
 from functools import cache
@@ -28,23 +28,25 @@ _NOT_COMPUTING = (
     "fastpaths/built",
 )
 #: What Python, editors and `patch` leave beside the source.
-_LEFT_OVER = "~", ".pyc", ".bak", ".orig", ".rej"
+_IGNORED_SUFFIXES = ("~", ".pyc", ".bak", ".orig", ".rej")
 
 
-def _digests(folder: Path, without: tuple[str, ...] = ()) -> dict[str, str]:
-    """Of each file at any depth, whichever line endings it was checked out with."""
+def _hash_files(folder: Path, excluded: tuple[str, ...] = ()) -> dict[str, str]:
+    """Return a hash of each file at any depth, which does not depend on its line endings."""
     digests = {}
     for path in folder.rglob("*"):
         name = path.relative_to(folder)
-        hidden = any(part.startswith((".", "#")) or part == "__pycache__" for part in name.parts)
-        if hidden or path.name.endswith(_LEFT_OVER) or any(map(name.is_relative_to, without)):
+        is_hidden = any(part.startswith((".", "#")) or part == "__pycache__" for part in name.parts)
+        is_excluded = any(name.is_relative_to(prefix) for prefix in excluded)
+        if is_hidden or is_excluded or path.name.endswith(_IGNORED_SUFFIXES):
             continue
         if path.is_file():
-            digests[name.as_posix()] = hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+            content = path.read_bytes().replace(b"\r\n", b"\n")
+            digests[name.as_posix()] = hashlib.sha256(content).hexdigest()
     return digests
 
 
 @cache
 def revision() -> str:
-    """A digest of the files that a trial's numbers depend on. It needs no git, so a wheel has the same one."""
-    return fingerprint(_digests(PACKAGE, _NOT_COMPUTING), _digests(ROOT / "patches"))[:8]
+    """Return a hash of the files that a trial's numbers depend on. It needs no git, so a wheel has the same one."""
+    return fingerprint(_hash_files(PACKAGE, _NOT_COMPUTING), _hash_files(ROOT / "patches"))[:8]

@@ -1,4 +1,7 @@
-"""Independent random streams, so that no stage's numbers depend on what ran before it."""
+"""Independent random generators, so that the numbers of one stage never depend on what ran before it.
+
+Each generator is seeded from the trial's seed and a purpose, such as `("shuffle", epoch)`.
+"""
 
 import random
 from collections.abc import Iterator
@@ -10,36 +13,38 @@ import torch
 from hpca_mode.support.files import fingerprint
 
 
-def _number(seed: int, *purpose: str | int) -> int:
+def _derive_seed(seed: int, *purpose: str | int) -> int:
     return int(fingerprint(seed, *purpose), 16) >> 1
 
 
 def stream(seed: int, *purpose: str | int, device: torch.device | str = "cpu") -> torch.Generator:
-    return torch.Generator(device).manual_seed(_number(seed, *purpose))
+    """Return a new generator whose draws depend only on `seed` and `purpose`."""
+    return torch.Generator(device).manual_seed(_derive_seed(seed, *purpose))
 
 
 @contextmanager
 def forked_streams(device: torch.device) -> Iterator[None]:
-    """Put the global generators of torch, NumPy and Python back afterwards, so that the same draws come again."""
-    of_python = random.getstate()
-    of_numpy = np.random.get_state()
+    """Restore the global generators of torch, NumPy and Python when the `with` block ends."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     accelerators = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
         try:
             yield
         finally:
-            random.setstate(of_python)
-            np.random.set_state(of_numpy)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 @contextmanager
 def global_streams(seed: int, *purpose: str | int, device: torch.device) -> Iterator[None]:
-    """Seed the global generators, which a user's rule may draw from, and put them back afterwards."""
-    number = _number(seed, *purpose)
+    """Seed the global generators, which a user's rule may draw from, and restore them afterwards."""
+    derived_seed = _derive_seed(seed, *purpose)
     with forked_streams(device):
-        torch.default_generator.manual_seed(number)
+        torch.default_generator.manual_seed(derived_seed)
         if device.type != "cpu":
-            torch.get_device_module(device).set_rng_state(stream(seed, *purpose, device=device).get_state(), device)
-        random.seed(number)
-        np.random.seed(number % 2**32)
+            state = stream(seed, *purpose, device=device).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        random.seed(derived_seed)
+        np.random.seed(derived_seed % 2**32)
         yield

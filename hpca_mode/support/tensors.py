@@ -1,4 +1,4 @@
-"""Dictionaries of named tensors: their files, their parts, and an optimiser's moments as one."""
+"""Reads, writes and splits dictionaries of named tensors, such as a `state_dict`."""
 
 import json
 from pathlib import Path
@@ -12,38 +12,48 @@ from torch import Tensor
 from hpca_mode.support.files import write_atomically
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
-    plain = {
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
+    """Write the tensors to a safetensors file atomically, with `metadata` as JSON in its header."""
+    copies = {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
-    write_atomically(path, save(plain, metadata={"hpca": json.dumps(facts)}))
+    write_atomically(path, save(copies, metadata={"hpca": json.dumps(metadata)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return the tensors and the metadata that `write_tensors` stored."""
     with safe_open(path, framework="pt") as file:
         names = file.keys()
-        return {name: file.get_tensor(name).clone() for name in names}, json.loads((file.metadata() or {})["hpca"])
+        tensors = {name: file.get_tensor(name).clone() for name in names}
+        header = file.metadata() or {}
+    return tensors, json.loads(header["hpca"])
 
 
 def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {prefix + name: value for name, value in tensors.items()}
+    """Return the tensors with `prefix` added to each name."""
+    return {prefix + name: tensor for name, tensor in tensors.items()}
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, without it."""
-    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+    """Return the tensors whose names start with `prefix`, with the prefix removed."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def moments_of(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
-    moments = optimizer.state_dict()["state"]
-    return {f"{n}/{name}": value for n in moments for name, value in moments[n].items()}
+    """Return the optimizer's state, such as Adam's moments, as tensors named `PARAMETER_INDEX/NAME`."""
+    tensors = {}
+    for index, parameter_state in optimizer.state_dict()["state"].items():
+        for name, tensor in parameter_state.items():
+            tensors[f"{index}/{name}"] = tensor
+    return tensors
 
 
 def restore_moments(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
-    moments: dict[int, dict[str, Tensor]] = {}
-    for key, value in tensors.items():
+    """Load into the optimizer the state that `moments_of` returned. Tensors with other names are ignored."""
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
         if "/" in key:
-            number, name = key.split("/")
-            moments.setdefault(int(number), {})[name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+            index, name = key.split("/")
+            state.setdefault(int(index), {})[name] = tensor
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
