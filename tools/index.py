@@ -35,7 +35,7 @@ two disagree. Accuracy is in percent, as mean ± SD over the seeds, and interval
 ## The paper's rows
 
 {count}
-[docs/paper.md](../docs/paper.md#where-our-runs-differ) says when a row counts as reproduced, and why some runs
+[docs/paper.md](../docs/paper.md#when-a-row-counts-as-reproduced) says when a row counts as reproduced, and why some runs
 are reduced.
 
 {rows}
@@ -48,15 +48,15 @@ not test the paper's figure.
 {pairs}
 ## The folders
 
-Each link leads to a folder's accuracies, command, seeds and hardware. [studies/](studies) has the study files of the
-searches that chose our own settings.
+Each link leads to a folder's accuracies, command, seeds and hardware. The folder `studies/` has the study files of the
+searches that chose our own settings, and [one page](test-scores-seen.md) lists the choices made after a test score was seen.
 """
 _GROUP = """\
 # results/{group}
 
 {meaning} `make results` writes this page.
 
-Giving a folder's command again skips the trials that it holds, and goes on with the settings in its `run.json`.
+Giving a folder's command again skips the trials that it holds, and keeps the settings in its `run.json`.
 To repeat a run, give another `--out`, and `--set` for any change to the paper's protocol that its table lists.
 """
 
