@@ -12,7 +12,8 @@ OPTIONS = $(call option,--scale,SCALE) $(call option,--data,DATA) $(call option,
 	$(call option,--backend,BACKEND) $(ARGS)
 
 .PHONY: help install vendor try-vendor check-patches diff-upstream reproduce reproduce-softhebb reproduce-modular \
-	reproduce-local beyond sharing league evidence results bench gpu-check test test-slow test-install test-lowest test-slurm lint
+	reproduce-local beyond sharing league evidence results bench gpu-check docs test test-quick test-slow test-install \
+	test-lowest test-slurm lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -31,7 +32,7 @@ vendor: $(READY) ## Check out the two upstreams, and patch them
 	$(HPCA) patches apply
 
 try-vendor: $(READY)
-	@$(HPCA) patches checkout && $(HPCA) patches apply || echo "Going on; the builtin backend needs no upstream."
+	@$(HPCA) patches checkout && $(HPCA) patches apply || echo "Continuing without them: the builtin backend needs no upstream."
 
 check-patches: $(READY) ## Verify the patches against the checkouts
 	$(HPCA) patches check
@@ -71,6 +72,12 @@ bench: try-vendor ## Time the builtin networks against the upstreams
 
 gpu-check: $(READY) ## On a GPU: its tests, the benchmark and a full seed (DATA=path to CIFAR-10), into results/gpu
 	$(BIN)/python -m tools.gpu_check $(call option,--data,DATA)
+
+docs: $(READY) ## Build the manual into build/site, running its notebooks
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site
+
+test-quick: $(READY) ## The fast tests, in under a minute
+	$(BIN)/python -m pytest -m 'not (medium or slow or install or slurm)' $(ARGS)
 
 test: try-vendor ## The tests
 	$(BIN)/python -m pytest $(ARGS)

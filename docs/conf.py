@@ -13,7 +13,6 @@ root_doc = "docs/index"
 include_patterns = [
     "docs/**",
     "examples/*.ipynb",
-    "results/README.md",
     "results/*.md",
     "results/*/README.md",
     "CHANGELOG.md",
