@@ -1,1 +1,1 @@
-"""`hpca bench`: our time against a peer's, as ratios measured in one run."""
+"""The benchmarks of `hpca bench`. Each compares two timings from the same run, so that it holds on a noisy machine."""

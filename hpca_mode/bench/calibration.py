@@ -1,30 +1,40 @@
-"""How often the verdict is wrong, and how often it finds a real gain.
+"""Measures how often the verdict is wrong, and how often it finds a real gain.
 
-SoftHebb and its matched control are really trained, over some seeds. Their predictions are then a population whose
-truth is known, and studies draw their seeds and their images from it, with replacement.
+SoftHebb and its matched control are trained with a number of seeds. Their predictions then form a pool in which the
+true gain is known. Each simulated study draws its seeds and its images from that pool, with replacement.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from hpca_mode.bench.measure import settings_of
+from hpca_mode.bench.inputs import make_settings
 from hpca_mode.config.study import USEFUL_GAIN
-from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.evaluation.evaluator import Readouts
-from hpca_mode.evaluation.readouts.ridge_readout import for_verdict
+from hpca_mode.data.sources import load_dataset
+from hpca_mode.data.split import Split
+from hpca_mode.evaluation.evaluator import Evaluator
+from hpca_mode.evaluation.readouts.ridge_readout import fit_verdict_readout
 from hpca_mode.report.gains import Gain, Outcome, level, outcome
-from hpca_mode.runs.request import located
+from hpca_mode.runs.request import locate_source
 from hpca_mode.support import console
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 
-#: A narrow network, with a rate at which both of its layers learn.
+
+class SeedPolicy(NamedTuple):
+    """How a simulated study chooses its number of seeds."""
+
+    initial_seeds: int
+    #: Whether it adds the seeds that the report advises, for as long as the verdict is `undecided`.
+    follows_advice: bool
+
+
+#: A narrow network, with a learning rate at which both of its layers learn.
 NETWORK = {
     "network.channels": [16, 64],
     "hebbian.rate": 0.08,
@@ -33,117 +43,153 @@ NETWORK = {
     "data.train_images": 4000,
     "data.test_images": 5000,
 }
-TRAINED_SEEDS, STUDIES = 20, 2000
-IMAGES = 30, 2000
-#: The seeds that a study begins with, and whether it then follows the report's advice.
-PLANS = {"10": (10, False), "3, then as advised": (3, True)}
+TRAINED_SEEDS = 20
+STUDIES = 2000
+SCORED_IMAGES = (30, 2000)
+POLICIES = {"10": SeedPolicy(10, follows_advice=False), "3, then as advised": SeedPolicy(3, follows_advice=True)}
 
 
 @dataclass(frozen=True)
-class Population:
+class PredictionPool:
+    """The images' labels, and the classes that the rule and its control predicted, as seeds×images."""
+
     labels: np.ndarray
-    #: Seeds × images: the predicted classes.
     rule: np.ndarray
     control: np.ndarray
 
     @property
     def gain(self) -> float:
+        """The true gain of the rule over its control, in points of balanced accuracy."""
         differences = (self.rule == self.labels).astype(np.int8) - (self.control == self.labels)
         return Gain.of_hits(differences, self.labels, np.arange(len(self.labels))).mean
 
 
-def _nine_to_one(data: Dataset) -> Dataset:
-    """The first tenth of the classes against the rest."""
-    train, test = (
-        replace(split, labels=(split.labels < len(data.classes) / 10).astype(np.int64))
-        for split in (data.train.labelled(), data.test)
-    )
-    return Dataset(data.name, ("common", "rare"), train, test)
+def _make_imbalanced(data: Dataset) -> Dataset:
+    """Return the task of telling the first tenth of the classes from the rest."""
+
+    def relabel(split: Split) -> Split:
+        is_rare = split.labels < len(data.classes) / 10
+        return replace(split, labels=is_rare.astype(np.int64))
+
+    return Dataset(data.name, ("common", "rare"), relabel(data.train.labelled()), relabel(data.test))
 
 
-def populations(source: str, device: torch.device, seeds: int, network: dict[str, Any]) -> dict[str, Population]:
-    settings, machine = settings_of(network), Runtime(device=str(device))
-    data = sources.load(located(source)).select(settings.data)
-    tasks = {"balanced": data, "9:1": _nine_to_one(data)}
-    predictions: dict[str, list[np.ndarray]] = {name: [] for name in tasks}
+def _predict(trainer: Trainer, task: Dataset, seed: int, runtime: Runtime) -> np.ndarray:
+    with Evaluator(trainer.encoder, task, seed, runtime) as evaluator:
+        return fit_verdict_readout(evaluator, None).predictions.cpu().numpy()
+
+
+def train_pools(dataset: Dataset, device: torch.device, seeds: int, network: dict[str, Any]) -> dict[str, PredictionPool]:
+    """Train the rule and its control, and return their predictions for a balanced task and an imbalanced one."""
+    settings = make_settings(network)
+    runtime = Runtime(device=str(device))
+    data = dataset.select(settings.data)
+    tasks = {"balanced": data, "9:1": _make_imbalanced(data)}
+    rule_predictions: dict[str, list[np.ndarray]] = {name: [] for name in tasks}
+    control_predictions: dict[str, list[np.ndarray]] = {name: [] for name in tasks}
+
     with console.task("Seeds", seeds) as advance:
         for seed in range(seeds):
-            rule, control = (
-                Trainer(settings.as_control(kind), data.train, seed, machine) for kind in (None, "matched")
-            )
+            rule = Trainer(settings, data.train, seed, runtime)
             rule.run()
-            control.run(matched=rule.encoder.learner.unit_lengths())
-            for (name, task), trainer in product(tasks.items(), (rule, control)):
-                readouts = Readouts(trainer.encoder, task, seed, machine)
-                with readouts.stores:
-                    predictions[name].append(for_verdict(readouts, None).predictions.cpu().numpy())
+            control = Trainer(settings.as_control("matched"), data.train, seed, runtime)
+            control.run(matched_lengths=rule.encoder.learner.unit_lengths())
+            for name, task in tasks.items():
+                rule_predictions[name].append(_predict(rule, task, seed, runtime))
+                control_predictions[name].append(_predict(control, task, seed, runtime))
             advance(1)
+
     return {
-        name: Population(tasks[name].test.labels, np.array(found[::2]), np.array(found[1::2]))
-        for name, found in predictions.items()
+        name: PredictionPool(task.test.labels, np.array(rule_predictions[name]), np.array(control_predictions[name]))
+        for name, task in tasks.items()
     }
 
 
-def judge(draw: Callable[[int], np.ndarray], labels: np.ndarray, seeds: int, follows_advice: bool) -> Outcome:
-    """One study. `draw` gives the rule's hits less the control's, for that many more seeds."""
-    differences = draw(seeds)
+def decide_verdict(draw_seeds: Callable[[int], np.ndarray], labels: np.ndarray, policy: SeedPolicy) -> Outcome:
+    """Return the verdict of one study.
+
+    `draw_seeds(count)` returns a count×images array for that many more seeds. An entry is 1 where only the rule is
+    right, −1 where only its control is right, and otherwise 0.
+    """
+    differences = draw_seeds(policy.initial_seeds)
     while True:
         gain = Gain.of_hits(differences, labels, np.arange(len(labels)))
-        found = outcome(gain.interval(level(gain.n, 1)), USEFUL_GAIN)
-        if found != "undecided" or not follows_advice or not (needed := gain.seeds_needed(USEFUL_GAIN, 1)):
-            return found
-        differences = np.concatenate([differences, draw(needed - gain.n)])
+        verdict = outcome(gain.interval(level(gain.n, 1)), USEFUL_GAIN)
+        if verdict != "undecided" or not policy.follows_advice:
+            return verdict
+        advised_seeds = gain.seeds_needed(USEFUL_GAIN, 1)
+        if not advised_seeds:
+            return verdict
+        differences = np.concatenate([differences, draw_seeds(advised_seeds - gain.n)])
 
 
-def _study(population: Population, case: str, images: int, plan: str, random: np.random.Generator) -> Outcome:
-    classes = [np.flatnonzero(population.labels == label) for label in np.unique(population.labels)]
-    chosen = np.concatenate(
-        [random.choice(members, max(1, round(images * len(members) / len(population.labels)))) for members in classes]
-    )
-    labels = population.labels[chosen]
+def _draw_stratified(labels: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    samples = []
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        class_count = max(1, round(count * len(members) / len(labels)))
+        samples.append(generator.choice(members, class_count))
+    return np.concatenate(samples)
+
+
+def _simulate_study(
+    pool: PredictionPool, case: str, images: int, policy: SeedPolicy, generator: np.random.Generator
+) -> Outcome:
+    indices = _draw_stratified(pool.labels, images, generator)
+    labels = pool.labels[indices]
     if case == "random labels":
-        chosen = random.choice(len(population.labels), len(labels))
-    rule, control = population.rule[:, chosen] == labels, population.control[:, chosen] == labels
+        indices = generator.choice(len(pool.labels), len(labels))
+    rule_is_right = pool.rule[:, indices] == labels
+    control_is_right = pool.control[:, indices] == labels
 
-    def draw(count: int) -> np.ndarray:
-        seeds, others = random.choice(len(rule), (2, count))
+    def draw_seeds(count: int) -> np.ndarray:
+        seeds, other_seeds = generator.choice(len(rule_is_right), (2, count))
         if case == "equal networks":
-            return control[seeds].astype(np.int8) - control[others]
-        return rule[seeds].astype(np.int8) - control[seeds]
+            return control_is_right[seeds].astype(np.int8) - control_is_right[other_seeds]
+        return rule_is_right[seeds].astype(np.int8) - control_is_right[seeds]
 
-    return judge(draw, labels, *PLANS[plan])
+    return decide_verdict(draw_seeds, labels, policy)
 
 
-def error_rates(found: dict[str, Population], studies: int) -> list[dict[str, Any]]:
-    """A row for each kind of study, with the shares of its outcomes."""
-    rows, random, kinds = [], np.random.default_rng(0), list(product(found, IMAGES, PLANS))
-    with console.task("Studies", len(kinds)) as advance:
-        for classes, images, plan in kinds:
-            equal, relabelled, real = (
-                np.array([_study(found[classes], case, images, plan, random) for _ in range(studies)])
-                for case in ("equal networks", "random labels", "real")
-            )
+def estimate_error_rates(pools: dict[str, PredictionPool], studies: int) -> list[dict[str, Any]]:
+    """Return a row for each design of study, with the shares of its verdicts that are false and that find the gain."""
+    generator = np.random.default_rng(0)
+    designs = list(product(pools, SCORED_IMAGES, POLICIES))
+    rows = []
+    with console.task("Studies", len(designs)) as advance:
+        for task, images, policy in designs:
+            verdicts = {}
+            for case in ("equal networks", "random labels", "real"):
+                verdicts[case] = np.array(
+                    [_simulate_study(pools[task], case, images, POLICIES[policy], generator) for _ in range(studies)]
+                )
             rows.append(
                 {
-                    "classes": classes,
+                    "classes": task,
                     "images": images,
-                    "seeds": plan,
-                    "false_with_equal_networks": float(np.isin(equal, ("learns", "harms")).mean()),
-                    "false_with_random_labels": float(np.isin(relabelled, ("learns", "harms")).mean()),
-                    "real_gain": found[classes].gain,
-                    "power": float(np.mean(real == "learns")),
-                    "real_gain_denied": float(np.isin(real, ("no-gain", "harms")).mean()),
+                    "seeds": policy,
+                    "false_with_equal_networks": float(np.isin(verdicts["equal networks"], ("learns", "harms")).mean()),
+                    "false_with_random_labels": float(np.isin(verdicts["random labels"], ("learns", "harms")).mean()),
+                    "real_gain": pools[task].gain,
+                    "power": float(np.mean(verdicts["real"] == "learns")),
+                    "real_gain_denied": float(np.isin(verdicts["real"], ("no-gain", "harms")).mean()),
                 }
             )
             advance(1)
     return rows
 
 
-def measure(source: str, device: torch.device) -> dict[str, Any]:
-    rows = error_rates(populations(source, device, TRAINED_SEEDS, NETWORK), STUDIES)
+def benchmark_verdicts(source: str, device: torch.device) -> dict[str, Any]:
+    """Measure the verdict's error rates on the data set that a name or a path gives."""
+    dataset = load_dataset(locate_source(source))
+    pools = train_pools(dataset, device, TRAINED_SEEDS, NETWORK)
     return {
-        "data": sources.load(located(source)).name,
+        "data": dataset.name,
         "trained_seeds": TRAINED_SEEDS,
         "studies": STUDIES,
-        "rows": rows,
+        "rows": estimate_error_rates(pools, STUDIES),
     }
+
+
+def judge(draw: Any, labels: np.ndarray, seeds: int, follows_advice: bool) -> Outcome:  # SHIM
+    return decide_verdict(draw, labels, SeedPolicy(seeds, follows_advice))

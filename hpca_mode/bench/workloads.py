@@ -1,122 +1,127 @@
-"""The stages of a convolutional protocol on the same images: ours whole, and a few steps of the peer's."""
+"""The work that is timed in each stage of a convolutional protocol: all of ours, and a few steps of the peer's.
 
+The peer is the upstream's own model or, where the upstream is not checked out, the literal equations.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpca_mode.bench.literal import literal_network
+from hpca_mode.bench.inputs import CLASSES, SHAPE, TEST_IMAGES, TRAIN_IMAGES, make_dataset, make_images
+from hpca_mode.bench.literal import build_literal_network
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
-from hpca_mode.data.dataset import Dataset, Split
-from hpca_mode.data.inputs import VIEWS
-from hpca_mode.data.pixels import resize
-from hpca_mode.data.readers.named import embedded
-from hpca_mode.evaluation.evaluator import Readouts
+from hpca_mode.data.loader import FIXED_VIEW_COUNTS
+from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.learners.layer_list import layer_groups
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 from hpca_mode.upstream import modular, softhebb
-from hpca_mode.upstream.network import WholeModel
-
-SHAPE, TRAIN, TEST = (3, 32, 32), 50_000, 10_000
+from hpca_mode.upstream.network import StockModel
 
 
-class Step(NamedTuple):
+class Workload(NamedTuple):
+    """A part of one stage's work, from whose time that of the whole stage is projected."""
+
     run: Callable[[], object]
-    #: Images that one call handles, and that the whole protocol does in this stage.
+    #: The number of images that one call of `run` processes.
     images: int
-    in_protocol: int
+    #: The number of images that this stage processes in the whole protocol, counting every epoch.
+    protocol_images: int
 
 
-def pictures(count: int) -> Split:
-    """CIFAR-sized images that need no download: an embedded digit in each colour channel."""
-    digits = embedded().train
-    chosen = np.random.RandomState(0).randint(len(digits), size=(count, 3))
-    return Split(resize(digits.images, *SHAPE[1:])[chosen, 0], digits.labels[chosen[:, 0]])
+def count_features(settings: Settings) -> int:
+    """Return the number of features that the readout gets for one image."""
+    return Runtime().summarize(settings, SHAPE).feature_count()
 
 
-def _hebbian_images(settings: Settings, device: torch.device) -> int:
-    return (
-        (6 if settings.hebbian.batch_size < 32 else 2)
-        * settings.hebbian.batch_size
-        * (16 if device.type == "cuda" else 1)
-    )
+def make_our_workloads(settings: Settings, device: torch.device, precision: str, images: int) -> dict[str, Workload]:
+    """Return the stages of a real trial on this many images. Each must be run once, in order."""
+    data = make_dataset(images, math.ceil(images * TEST_IMAGES / TRAIN_IMAGES))
+    runtime = Runtime(device=str(device), precision=precision)
+    # The budget shrinks with the data, so that the features go to disk if the whole protocol's would.
+    runtime = replace(runtime, feature_bytes=runtime.feature_bytes * images / TRAIN_IMAGES)
+    trainer = Trainer(settings, data.train, 0, runtime)
+    evaluator = Evaluator(trainer.encoder, data, 0, runtime)
 
+    def compute_features() -> None:
+        evaluator.feature_source(settings.readout)
+        evaluator.probe_data(EvalSpec(evaluation="bench"))
 
-def width(settings: Settings) -> int:
-    return Runtime().outline(settings, SHAPE).width()
+    def train_readout() -> None:
+        with evaluator:
+            evaluator.fit_head(settings.readout, Checkpoint())
 
-
-def ours(settings: Settings, device: torch.device, precision: str, images: int) -> dict[str, Step]:
-    """A real trial on this many images. Each stage runs once, in order."""
-    data = Dataset("bench", tuple("0123456789"), pictures(images), pictures(-(-images * TEST // TRAIN)))
-    # The features go to disk if the whole protocol's would.
-    machine = Runtime(device=str(device), precision=precision)
-    machine = replace(machine, feature_bytes=machine.feature_bytes * images / TRAIN)
-    trainer = Trainer(settings, data.train, 0, machine)
-    readouts, views = Readouts(trainer.encoder, data, 0, machine), VIEWS[settings.augmentation]
-
-    def features() -> None:
-        readouts.source(settings.readout)
-        readouts.problem(EvalSpec(evaluation="bench"))
-
-    def readout() -> None:
-        with readouts.stores:
-            readouts.fit(settings.readout, Checkpoint())
-
+    views = FIXED_VIEW_COUNTS[settings.augmentation]
+    epochs = settings.readout.epochs
     return {
-        "hebbian": Step(trainer.run, images, TRAIN),
-        "features": Step(features, images * views + len(data.test), TRAIN * views + TEST),
-        "readout": Step(readout, images * settings.readout.epochs, TRAIN * settings.readout.epochs),
+        "hebbian": Workload(trainer.run, images, TRAIN_IMAGES),
+        "features": Workload(compute_features, images * views + len(data.test), TRAIN_IMAGES * views + TEST_IMAGES),
+        "readout": Workload(train_readout, images * epochs, TRAIN_IMAGES * epochs),
     }
 
 
-def _literal(settings: Settings, device: torch.device) -> WholeModel:
-    blocks = literal_network(settings, SHAPE, 0)
-    head = nn.Linear(width(settings), 10)
+def _build_literal_model(settings: Settings, device: torch.device) -> StockModel:
+    blocks = build_literal_network(settings, SHAPE, seed=0)
+    head = nn.Linear(count_features(settings), len(CLASSES))
     model = nn.Sequential(blocks, nn.Flatten(), nn.Dropout(0.5), head).to(device)
 
     def learn(images: Tensor, layers: range) -> None:
-        for layer, block in enumerate(blocks):
-            block.train(layer in layers)
+        for index, block in enumerate(blocks):
+            block.train(index in layers)
         model(images)
 
     def start_readout() -> nn.Module:
         blocks.eval()
         return head
 
-    return WholeModel(model, learn, start_readout)
+    return StockModel(model, learn, start_readout)
 
 
-def peer(settings: Settings, device: torch.device, upstream: bool) -> dict[str, Step]:
-    """As upstream's loop drives its model: the whole network at every step of every stage."""
-    whole = {"softhebb": softhebb.whole_model, "modular": modular.whole_model}[settings.benchmark]
-    model, learn, start_readout = whole(device) if upstream else _literal(settings, device)
-    count, size = _hebbian_images(settings, device), settings.readout.batch_size
-    data = pictures(max(count, size))
-    images, labels = torch.from_numpy(data.images).to(device) / 255, torch.from_numpy(data.labels).to(device)
-    batches = count // size or 1
+def _count_peer_images(batch_size: int, device: torch.device) -> int:
+    """Return enough images for a steady timing of the peer's Hebbian steps."""
+    batches = 6 if batch_size < 32 else 2
+    if device.type == "cuda":
+        batches *= 16
+    return batches * batch_size
+
+
+def make_peer_workloads(settings: Settings, device: torch.device, use_upstream: bool) -> dict[str, Workload]:
+    """Return a few steps of each of the peer's stages. Like the upstream's loop, each step runs the whole network."""
+    if use_upstream:
+        upstream = softhebb if settings.benchmark == "softhebb" else modular
+        model, learn, start_readout = upstream.build_stock_model(device)
+    else:
+        model, learn, start_readout = _build_literal_model(settings, device)
     optimizer = torch.optim.Adam(start_readout().parameters(), settings.readout.rate)
 
+    batch_size = settings.readout.batch_size
+    hebbian_images = _count_peer_images(settings.hebbian.batch_size, device)
+    readout_images = max(1, hebbian_images // batch_size) * batch_size
+    data = make_images(max(hebbian_images, readout_images))
+    images = torch.from_numpy(data.images).to(device) / 255
+    labels = torch.from_numpy(data.labels).to(device)
+
     @torch.no_grad()
-    def hebbian() -> None:
+    def learn_features() -> None:
         for layers in layer_groups(settings):
-            for batch in images[:count].split(settings.hebbian.batch_size):
+            for batch in images[:hebbian_images].split(settings.hebbian.batch_size):
                 learn(batch, layers)
 
-    def readout() -> None:
+    def train_readout() -> None:
         start_readout()
-        for batch, targets in zip(images.split(size)[:batches], labels.split(size), strict=False):
+        for start in range(0, readout_images, batch_size):
+            rows = slice(start, start + batch_size)
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(batch), targets).backward()
+            nn.functional.cross_entropy(model(images[rows]), labels[rows]).backward()
             optimizer.step()
 
     return {
-        "hebbian": Step(hebbian, count, TRAIN),
-        "readout": Step(readout, batches * size, TRAIN * settings.readout.epochs + TEST),
+        "hebbian": Workload(learn_features, hebbian_images, TRAIN_IMAGES),
+        "readout": Workload(train_readout, readout_images, TRAIN_IMAGES * settings.readout.epochs + TEST_IMAGES),
     }
