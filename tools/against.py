@@ -1,7 +1,7 @@
-"""`python -m tools.against COMMIT CIFAR10`: the time and the memory of whole commands, that commit's against today's.
+"""`python -m tools.against COMMIT CIFAR10` compares the time and memory of whole commands with that commit's.
 
-The two take turns on one machine, with the same settings, in float32. It prints what results/calibration/release.json
-holds, and needs a Unix.
+The two versions take turns on one machine, with the same settings, in float32. The output is JSON, in the form of
+results/calibration/release.json. It needs a Unix system.
 """
 
 import json
@@ -18,11 +18,12 @@ from typing import Annotated, Any
 import torch
 import typer
 
+from hpca_mode.bench.timing import max_rss_to_gib
 from hpca_mode.runs.environment import describe_environment
+from tools.checkout import PROJECT, check_out
 
-PROJECT = Path(__file__).resolve().parent.parent
-#: Work → the arguments of `hpca run`. A key that a version's defaults differ in is set for both.
-WORK = {
+#: The arguments of `hpca run` for each workload. A setting whose default differs between versions is set for both.
+WORKLOADS = {
     "softhebb": "softhebb --only=softhebb --scale=paper",
     "modular": "modular --only=modular-bcm --scale=paper --set=augmentation=crop-flip --set=data.train_images=1000"
     " --set=data.test_images=200",
@@ -32,55 +33,61 @@ WORK = {
 }
 
 
-def _measured(code: Path, arguments: str, data: Path, out: Path) -> dict[str, float]:
-    """The seconds of each stage and of the command, its peak memory, and the accuracy."""
-    flags = f"--data={data}", f"--out={out}", "--seeds=1", "--backend=builtin", "--device=cpu"
-    began = time.perf_counter()
-    command = subprocess.Popen(
-        [sys.executable, "-m", "hpca_mode", "run", *arguments.split(), *flags], cwd=code, stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(command.pid, 0)
-    if status:
-        sys.exit(f"error: `hpca run {arguments}` failed")
-    (trial,) = (json.loads(path.read_bytes()) for path in out.glob("trials/*.json"))
-    return trial["seconds"] | {
-        "command": round(time.perf_counter() - began, 2),
-        "peak_gib": round(usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20), 3),
-        "accuracy": trial["accuracy"],
+def _measure_run(checkout: Path, arguments: str, data: Path) -> dict[str, float]:
+    """Return the seconds of each stage and of the whole command, its peak memory, and the accuracy."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "run")
+        command = [sys.executable, "-m", "hpca_mode", "run", *arguments.split()]
+        command += [f"--data={data}", f"--out={out}", "--seeds=1", "--backend=builtin", "--device=cpu"]
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            sys.exit(f"error: `hpca run {arguments}` failed")
+        (record_path,) = out.glob("trials/*.json")
+        record = json.loads(record_path.read_bytes())
+    return record["seconds"] | {
+        "command": round(seconds, 2),
+        "peak_gib": round(max_rss_to_gib(usage.ru_maxrss), 3),
+        "accuracy": record["accuracy"],
     }
 
 
-def _bandwidth() -> float:
-    """GB read and written in a second, by a copy that no cache can hold."""
+def _compare(checkouts: dict[str, Path], arguments: str, data: Path, rounds: int) -> dict[str, Any]:
+    runs: dict[str, list[dict[str, float]]] = {version: [] for version in checkouts}
+    for _ in range(rounds):
+        for version, checkout in checkouts.items():
+            runs[version].append(_measure_run(checkout, arguments, data))
+
+    result: dict[str, Any] = {"arguments": arguments, "rounds": rounds}
+    for version, measurements in runs.items():
+        result[version] = {key: median(run[key] for run in measurements) for key in measurements[0]}
+    return result
+
+
+def _measure_bandwidth() -> float:
+    """Return the GB read and written per second by a copy that is too large for any cache."""
     source, target = torch.ones(2, 2**27)
-    return round(2 * source.nbytes / median(timeit.repeat(lambda: target.copy_(source), number=1, repeat=9)) / 1e9, 1)
+    seconds = median(timeit.repeat(lambda: target.copy_(source), number=1, repeat=9))
+    return round(2 * source.nbytes / seconds / 1e9, 1)
 
 
 def main(
     commit: str,
     cifar10: Path,
-    only: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(WORK)}; repeatable.")] = None,
-    rounds: Annotated[int, typer.Option(min=1, help="Runs of each version; the medians count.")] = 1,
+    only: Annotated[list[str] | None, typer.Option(help=f"One of {', '.join(WORKLOADS)}; repeatable.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="The runs of each version, whose medians are reported.")] = 1,
 ) -> None:
+    """Time whole commands under COMMIT and under the working tree."""
     results: dict[str, Any] = {"environment": describe_environment(torch.device("cpu")), "commit": commit}
     with tempfile.TemporaryDirectory() as folder:
-        versions = {"then": Path(folder, "then"), "now": PROJECT}
-        subprocess.run(["git", "clone", "--quiet", "--no-checkout", PROJECT, versions["then"]], check=True)
-        subprocess.run(["git", "checkout", "--quiet", commit], cwd=versions["then"], check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", "hpca_mode"], cwd=versions["then"], check=True)
-        for name in only or WORK:
-            runs = [
-                {
-                    version: _measured(code, WORK[name], cifar10.resolve(), Path(folder, f"{name}-{version}-{turn}"))
-                    for version, code in versions.items()
-                }
-                for turn in range(rounds)
-            ]
-            results[name] = {"arguments": WORK[name], "rounds": rounds} | {
-                version: {key: median(run[version][key] for run in runs) for key in runs[0][version]}
-                for version in versions
-            }
-    results["gb_per_second"] = _bandwidth()  # Last, since a child's peak memory starts at its parent's.
+        checkouts = {"then": Path(folder, "then"), "now": PROJECT}
+        check_out(commit, checkouts["then"])
+        for name in only or WORKLOADS:
+            results[name] = _compare(checkouts, WORKLOADS[name], cifar10.resolve(), rounds)
+    # This comes last, since a child process's peak memory starts at its parent's.
+    results["gb_per_second"] = _measure_bandwidth()
     print(json.dumps(results, indent=2))
 
 

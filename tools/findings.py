@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
@@ -9,45 +10,46 @@ from hpca_mode.report import formatting, measure_tables, plots
 from hpca_mode.report.analysis import Result, Section, difference
 from hpca_mode.report.statistics import Summary
 from hpca_mode.report.tables import Rows
-from tools.records import Records
+from tools.records import Records, get_title
 
 FOLDER = "measures"
-#: Those of the report's plots that the page shows: of the shuffled conditions alone, and of all.
-_OF_SHUFFLED = "evaluation-code", "distribution-orientation", "evaluation-corrupted", "evaluation-map"
-_OF_ALL = "class-turns", "own-loss"
+#: The report's plots that the page shows for the shuffled conditions alone, and for all conditions.
+_SHUFFLED_PLOTS = ("evaluation-code", "distribution-orientation", "evaluation-corrupted", "evaluation-map")
+_ORDER_PLOTS = ("class-turns", "own-loss")
+#: The number format of each measure that does not have two decimals.
+_FORMATS = {ACCURACY: "z.1f", "effective_rank": "z.0f"}
 
 
-def _shuffled(records: Records) -> Section:
+def _select_shuffled(records: Records) -> Section:
     section = records.section(FOLDER)
-    return replace(section, results={name: one for name, one in section.results.items() if not one.settings.by_class})
+    shuffled = {name: result for name, result in section.results.items() if not result.settings.by_class}
+    return replace(section, results=shuffled)
 
 
-def _title(result: Result) -> str:
-    return result.condition.title or result.name
+def _format_cell(section: Section, result: Result, spec: EvalSpec, measure: str) -> str:
+    """Return the mean, followed by its paired difference from the control's."""
+    values = list(result.measured(spec, measure).values())
+    number_format = _FORMATS.get(measure, "z.2f")
+    gain = formatting.gain(difference(result, section.control(result), spec, measure), len(values), number_format)
+    return f"{Summary.of(values).mean:{number_format}} ({gain})"
 
 
-def _cell(section: Section, result: Result, point: EvalSpec, row: str) -> str:
-    """The mean, and its paired difference from the control's."""
-    values = list(result.measured(point, row).values())
-    form = "z.1f" if row == ACCURACY else "z.0f" if row == "effective_rank" else "z.2f"
-    gain = formatting.gain(difference(result, section.control(result), point, row), len(values), form)
-    return f"{Summary.of(values).mean:{form}} ({gain})"
-
-
-def measured(records: Records, evaluation: str, *rows: str) -> Rows:
-    """A column for each rule, and a line for each of the evaluation's points and of these rows."""
-    section = _shuffled(records)
-    points = [point for point in section.points if point.evaluation == evaluation]
-    return [
-        {"Measure": ", ".join(filter(None, [row.replace("_", " "), formatting.place(point)]))}
-        | {_title(result): _cell(section, result, point, row) for result in section.rules}
-        for row in rows
-        for point in points
-    ]
+def measured(records: Records, evaluation: str, *measures: str) -> Rows:
+    """Return a table with a column for each rule, and a row for each of an evaluation's measurements."""
+    section = _select_shuffled(records)
+    specs = [spec for spec in section.points if spec.evaluation == evaluation]
+    rows = []
+    for measure, spec in product(measures, specs):
+        label_parts = [measure.replace("_", " "), formatting.place(spec)]
+        row = {"Measure": ", ".join(part for part in label_parts if part)}
+        for result in section.rules:
+            row[get_title(result)] = _format_cell(section, result, spec, measure)
+        rows.append(row)
+    return rows
 
 
 def _with_titles(section: Section, rows: Rows, *columns: str) -> Rows:
-    titles = {formatting.marked(result): _title(result) for result in section.rules}
+    titles = {formatting.marked(result): get_title(result) for result in section.rules}
     return [
         {"Condition": titles[row["Condition"]]} | {column: row[column] for column in columns}
         for row in rows
@@ -56,23 +58,28 @@ def _with_titles(section: Section, rows: Rows, *columns: str) -> Rows:
 
 
 def by_class(records: Records) -> Rows:
+    """Return the table that compares learning class by class with learning in shuffled order."""
     section = records.section(FOLDER)
     columns = "By class (%)", "Shuffled (%)", "vs shuffled", "vs shuffled, by ridge"
     return _with_titles(section, measure_tables.order_text(section), *columns)
 
 
 def costs(records: Records) -> Rows:
-    section = _shuffled(records)
+    """Return the table of each rule's cost."""
+    section = _select_shuffled(records)
     columns = "Parameters", "Operations an image", "Images seen", "Operations to learn", "Peak memory"
     return _with_titles(section, measure_tables.cost_text(section), *columns)
 
 
-def pictures(records: Records) -> dict[Path, bytes]:
-    found = {}
+def draw_pictures(records: Records) -> dict[Path, bytes]:
+    """Return the content of each PNG file that the page shows."""
+    folder = records.folder(FOLDER).path / "plots"
+    pictures = {}
     with plots.style():
-        for section, names in ((_shuffled(records), _OF_SHUFFLED), (records.section(FOLDER), _OF_ALL)):
+        for section, names in ((_select_shuffled(records), _SHUFFLED_PLOTS), (records.section(FOLDER), _ORDER_PLOTS)):
             for _, name, _, figure in plots.figures(section):
                 if name in names:
-                    figure.savefig(content := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
-                    found[records.folder(FOLDER).path / "plots" / f"{name}.png"] = content.getvalue()
-    return found
+                    content = io.BytesIO()
+                    figure.savefig(content, format="png", dpi=110, metadata={"Software": None})
+                    pictures[folder / f"{name}.png"] = content.getvalue()
+    return pictures

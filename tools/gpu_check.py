@@ -1,4 +1,4 @@
-"""`make gpu-check`: the CUDA tests, the benchmark and one full seed, in ten minutes and with no network.
+"""`make gpu-check` runs the CUDA tests, one full seed and the benchmark, in ten minutes and with no network.
 
 The record names no path, user or host. It is written after every step, and says which steps failed or ran out of time.
 """
@@ -22,37 +22,38 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.files import write_atomically
+from tools.checkout import PROJECT
 from hpca_mode.support.revision import revision
 
-PROJECT = Path(__file__).resolve().parent.parent
 #: Seconds for the three steps. The rest of the ten minutes is for `make results`.
-LIMIT = 540
+MAX_SECONDS = 540
 TESTS = ["tests/training/test_cuda.py"]
 BENCH = ["--only=softhebb", "--only=modular", "--only=local", "--rounds=3"]
 SEED = ["softhebb", "--only=softhebb", "--scale=paper", "--seeds=1", "--backend=builtin"]
 
 
-class Unfinished(Exception):
-    """Its message goes into the record."""
+class UnfinishedStep(Exception):
+    """A step failed or ran out of time. The message goes into the record."""
 
 
-def _python(arguments: list[str], deadline: float, output: Path, accepted: tuple[int, ...] = (0,)) -> None:
+def _run_module(arguments: list[str], deadline: float, output: Path, accepted: tuple[int, ...] = (0,)) -> None:
     with output.open("wb") as file:
         process = psutil.Popen([sys.executable, "-m", *arguments], cwd=PROJECT, stdout=file)
     try:
         status = process.wait(max(0, deadline - time.monotonic()))
     except psutil.TimeoutExpired:
-        for one in (*process.children(recursive=True), process):
-            one.kill()
-        raise Unfinished("ran out of time") from None
+        for child in (*process.children(recursive=True), process):
+            child.kill()
+        raise UnfinishedStep("ran out of time") from None
     if status not in accepted:
-        raise Unfinished(f"ended with status {status}")
+        raise UnfinishedStep(f"ended with status {status}")
 
 
-def _tests(folder: Path, deadline: float) -> dict[str, Any]:
-    report, log = folder / "tests.xml", folder / "tests.log"
+def _run_tests(folder: Path, deadline: float) -> dict[str, Any]:
+    report = folder / "tests.xml"
+    log = folder / "tests.log"
     try:
-        _python(["pytest", "-q", f"--junitxml={report}", *TESTS], deadline, log, accepted=(0, 1))
+        _run_module(["pytest", "-q", f"--junitxml={report}", *TESTS], deadline, log, accepted=(0, 1))
     finally:
         sys.stdout.buffer.write(log.read_bytes())
     cases = list(ElementTree.parse(report).iter("testcase"))
@@ -61,45 +62,48 @@ def _tests(folder: Path, deadline: float) -> dict[str, Any]:
     return {"passed": len(cases) - len(failed) - skipped, "skipped": skipped, "failed": failed}
 
 
-def _seed(folder: Path, deadline: float, device: str, data: str) -> dict[str, Any]:
+def _run_seed(folder: Path, deadline: float, device: str, data: str) -> dict[str, Any]:
     flags = f"--device={device}", f"--data={data}", f"--out={folder / 'run'}"
-    _python(["hpca_mode", "run", *SEED, *flags], deadline, folder / "run.log")
+    _run_module(["hpca_mode", "run", *SEED, *flags], deadline, folder / "run.log")
     run = RunFolder(folder / "run")
-    (trial,) = run.records()
-    return {"arguments": SEED, "data": run.manifest().data.name, "accuracy": trial.accuracy, "seconds": trial.seconds}
+    (trial,) = run.read_records()
+    return {"arguments": SEED, "data": run.read_spec().data.name, "accuracy": trial.accuracy, "seconds": trial.seconds}
 
 
-def _bench(folder: Path, deadline: float, device: str) -> dict[str, Any]:
-    _python(["hpca_mode", "bench", *BENCH, f"--device={device}", "--json"], deadline, folder / "bench.json")
+def _run_benchmark(folder: Path, deadline: float, device: str) -> dict[str, Any]:
+    _run_module(["hpca_mode", "bench", *BENCH, f"--device={device}", "--json"], deadline, folder / "bench.json")
     return dict(json.loads((folder / "bench.json").read_bytes()))
 
 
 def check(device: str, data: str, results: Path) -> bool:
-    """Whether all went well."""
-    deadline, environment = time.monotonic() + LIMIT, describe_environment(torch.device(device))
-    path = results / "gpu" / f"{'-'.join(re.findall(r'[a-z0-9]+', environment['hardware'].lower()))}.json"
+    """Run the steps, write their record below `results`, and return whether all of them succeeded."""
+    deadline = time.monotonic() + MAX_SECONDS
+    environment = describe_environment(torch.device(device))
+    hardware_words = re.findall(r"[a-z0-9]+", environment["hardware"].lower())
+    path = results / "gpu" / f"{'-'.join(hardware_words)}.json"
     steps: dict[str, Callable[[Path], dict[str, Any]]] = {
-        "tests": lambda folder: _tests(folder, deadline),
-        "seed": lambda folder: _seed(folder, deadline, device, data),
-        "bench": lambda folder: _bench(folder, deadline, device),
+        "tests": lambda folder: _run_tests(folder, deadline),
+        "seed": lambda folder: _run_seed(folder, deadline, device, data),
+        "bench": lambda folder: _run_benchmark(folder, deadline, device),
     }
-    found: dict[str, dict[str, Any]] = {name: {"unfinished": "was not reached"} for name in steps}
+    outcomes: dict[str, dict[str, Any]] = {name: {"unfinished": "was not reached"} for name in steps}
     with tempfile.TemporaryDirectory() as folder:
         for name, step in steps.items():
             try:
-                found[name] = step(Path(folder))
-            except Unfinished as reason:
-                found[name] = {"unfinished": str(reason)}
+                outcomes[name] = step(Path(folder))
+            except UnfinishedStep as reason:
+                outcomes[name] = {"unfinished": str(reason)}
                 print(f"The step `{name}` {reason}.", file=sys.stderr)
-            record = {"environment": environment, "revision": revision(), **found}
+            record = {"environment": environment, "revision": revision(), **outcomes}
             write_atomically(path, json.dumps(record, indent=2) + "\n")
     print(f"The record is {path}.")
-    return not any("unfinished" in step or step.get("failed") for step in found.values())
+    return not any("unfinished" in step or step.get("failed") for step in outcomes.values())
 
 
 def main(
     data: Annotated[Path | None, typer.Option(exists=True, help="A copy of CIFAR-10 for the full seed.")] = None,
 ) -> None:
+    """Check this machine's GPU, and update the docs with the record."""
     if not torch.cuda.is_available():
         raise HpcaError("torch sees no CUDA GPU on this machine, so nothing was checked and no record was written")
     if data is None:

@@ -2,16 +2,16 @@
 
 import shlex
 
-from hpca_mode.config.study_file import bundled
-from hpca_mode.data.sources import NAMED
+from hpca_mode.config.study_file import bundled_studies
+from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.report import formatting, tables
 from hpca_mode.report.analysis import Section
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.tables import trial_rows
 from tools import paper_rows, table_three
-from tools.protocol import departures
+from tools.protocol import format_departures
 from tools.records import Records
-from tools.tables import changes_of
+from tools.tables import list_changes
 
 #: The folders of results/ that hold run folders.
 GROUPS = {
@@ -21,12 +21,12 @@ GROUPS = {
     "calibration": "Measurements of the tool itself: its default runs, verdicts, whitening, precision and speed.",
 }
 #: A folder's line names its conditions if it has no more than this.
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 #: A longer table is left to `hpca report`.
-_MOST_EVALUATIONS = 60
+_MAX_EVALUATIONS = 60
 
 _OVERVIEW = """\
-# Results
+# All records
 
 These are the records behind the figures in the docs. `make results` writes this page from them, and a test fails if the
 two disagree. Accuracy is in percent, as mean ± SD over the seeds, and intervals are 95% t intervals.
@@ -52,7 +52,7 @@ Each link leads to a folder's accuracies, command, seeds and hardware. The folde
 searches that chose our own settings, and [one page](test-scores-seen.md) lists the choices made after a test score was seen.
 """
 _GROUP = """\
-# results/{group}
+# Records: {group}
 
 {meaning} `make results` writes this page.
 
@@ -62,32 +62,32 @@ To repeat a run, give another `--out`, and `--set` for any change to the paper's
 
 
 def _commands(folder: RunFolder) -> list[str]:
-    """One for each number of seeds. A data set that has no public name stands for the file that it came from."""
-    manifest = folder.manifest()
-    is_bundled = manifest.study in bundled()
-    study = manifest.study if is_bundled else f"results/studies/{manifest.study}.yaml"
-    data = manifest.data.name if manifest.data.name in NAMED else f"{manifest.data.name}.npz"
-    words = ["hpca", "run", study, f"--scale={manifest.base_scale}", f"--data={data}", f"--backend={manifest.backend}"]
-    if manifest.precision != "float32":
-        words.append(f"--precision={manifest.precision}")
+    """Return the commands that made a folder, one for each number of seeds. Unnamed data is given as its .npz file."""
+    run_spec = folder.read_spec()
+    is_bundled = run_spec.study in bundled_studies()
+    study = run_spec.study if is_bundled else f"results/studies/{run_spec.study}.yaml"
+    data = run_spec.data.name if run_spec.data.name in NAMED_DATASETS else f"{run_spec.data.name}.npz"
+    words = ["hpca", "run", study, f"--scale={run_spec.base_scale}", f"--data={data}", f"--backend={run_spec.backend}"]
+    if run_spec.precision != "float32":
+        words.append(f"--precision={run_spec.precision}")
     if is_bundled:  # The changes of any other study are in its file.
-        words += [f"--set={change}" for change in changes_of(folder)]
+        words += [f"--set={change}" for change in list_changes(folder)]
     by_seeds: dict[int, list[str]] = {}
-    for name, condition in manifest.conditions.items():
+    for name, condition in run_spec.conditions.items():
         by_seeds.setdefault(max(condition.seeds) + 1, []).append(f"--only={name}")
     out = f"--out=results/{folder.path.parent.name}/{folder.path.name}"
     return [shlex.join([*words, *only, f"--seeds={seeds}", out]) for seeds, only in by_seeds.items()]
 
 
-def _late_start(folder: RunFolder) -> list[str]:
-    """A folder that adds seeds to another holds fewer trials than its commands would run."""
-    first = min(min(condition.seeds) for condition in folder.manifest().conditions.values())
+def _note_missing_seeds(folder: RunFolder) -> list[str]:
+    """Return a note if the folder lacks the first seeds, as one that adds seeds to another does."""
+    first = min(min(condition.seeds) for condition in folder.read_spec().conditions.values())
     return [f"Its trials begin at seed {first}, and the commands would also run the earlier seeds."] if first else []
 
 
 def _accuracies(section: Section) -> tables.Rows:
     rows = tables.summary_text(section)
-    changes = [departures(result) for result in section.results.values()]
+    changes = [format_departures(result) for result in section.results.values()]
     if not any(changes):
         return rows
     return [row | {"Changes to the protocol": change} for row, change in zip(rows, changes, strict=True)]
@@ -97,44 +97,47 @@ def _folder_section(records: Records, folder: RunFolder) -> str:
     parts = [f"## {folder.path.name}\n"]
     for section in records.sections(folder):
         facts = [f"{section.title}. Hardware: {'; '.join(section.hardware)}.", *formatting.warnings(section)]
-        parts.append(" ".join(facts + _late_start(folder)) + "\n")
-        found = [_accuracies(section), tables.tuning_text(section)]
-        if len(evaluations := tables.evaluation_text(section)) <= _MOST_EVALUATIONS:
-            found.append(evaluations)
-        parts += [tables.as_markdown(rows) for rows in found if rows]
-    parts.append("".join(f"    {command}\n" for command in _commands(folder)))
+        parts.append(" ".join(facts + _note_missing_seeds(folder)) + "\n")
+        shown = [_accuracies(section), tables.tuning_text(section)]
+        evaluations = tables.evaluation_text(section)
+        if len(evaluations) <= _MAX_EVALUATIONS:
+            shown.append(evaluations)
+        parts += [tables.as_markdown(rows) for rows in shown if rows]
+    parts.append("\n".join(["```sh", *_commands(folder), "```\n"]))
     return "\n".join(parts)
 
 
-def _folders_of(records: Records, group: str) -> list[RunFolder]:
+def _list_folders(records: Records, group: str) -> list[RunFolder]:
     return [folder for folder in records.folders if folder.path.parent.name == group]
 
 
 def group_page(records: Records, group: str) -> str:
+    """Return the page of a group, with each of its folders' results and commands."""
     opening = _GROUP.format(group=group, meaning=GROUPS[group])
-    return "\n".join([opening, *(_folder_section(records, folder) for folder in _folders_of(records, group))])
+    return "\n".join([opening, *(_folder_section(records, folder) for folder in _list_folders(records, group))])
 
 
-def _line(records: Records, folder: RunFolder) -> str:
-    manifest = folder.manifest()
+def _describe_folder(records: Records, folder: RunFolder) -> str:
+    run_spec = folder.read_spec()
     results = [result for section in records.sections(folder) for result in section.results.values()]
     rules = [f"`{result.name}`" for result in results if not result.settings.is_control]
-    what = ", ".join(rules) if 0 < len(rules) <= _MOST_NAMED else f"{len(manifest.conditions)} conditions"
+    what = ", ".join(rules) if 0 < len(rules) <= _MAX_NAMED else f"{len(run_spec.conditions)} conditions"
     datasets = sorted({result.condition.dataset for result in results})
     facts = [f"{what} on {' and '.join(datasets)}"]
-    if manifest.scale == "quick":
+    if run_spec.scale == "quick":
         facts.append("reduced")
-    elif manifest.scale == "custom" or any(map(departures, results)):
+    elif run_spec.scale == "custom" or any(map(format_departures, results)):
         facts.append("with changed settings")
-    if manifest.backend == "vendor":
+    if run_spec.backend == "vendor":
         facts.append("on the patched upstream")
-    if manifest.precision != "float32":
-        facts.append(f"in {manifest.precision}")
+    if run_spec.precision != "float32":
+        facts.append(f"in {run_spec.precision}")
     name = folder.path.name
     return f"- [{name}]({folder.path.parent.name}/README.md#{name}): {', '.join(facts)}\n"
 
 
 def overview(records: Records) -> str:
+    """Return results/README.md."""
     parts = [
         _OVERVIEW.format(
             count=paper_rows.count(records),
@@ -143,7 +146,7 @@ def overview(records: Records) -> str:
         )
     ]
     for group, meaning in GROUPS.items():
-        lines = [_line(records, folder) for folder in _folders_of(records, group)]
+        lines = [_describe_folder(records, folder) for folder in _list_folders(records, group)]
         for path in sorted((records.path / group).glob("*.json")):
             lines.append(f"- [{path.name}]({group}/{path.name}): a benchmark's output, with its hardware\n")
         parts += [f"**[{group}/]({group}/README.md).** {meaning}\n", "".join(lines)]
@@ -151,12 +154,12 @@ def overview(records: Records) -> str:
 
 
 def every_trial(records: Records) -> str:
-    """As CSV."""
+    """Return results/all.csv, which has a row for every trial."""
     rows = []
     for folder in records.folders:
-        trials = folder.records()
-        header, *lines = trial_rows(folder.manifest(), trials)
-        changes = ", ".join(sorted(changes_of(folder)))
+        trials = folder.read_records()
+        header, *lines = trial_rows(folder.read_spec(), trials)
+        changes = ", ".join(sorted(list_changes(folder)))
         for trial, line in zip(trials, lines, strict=True):
             facts = {"folder": folder.path.name, "changes": changes, "hardware": trial.environment["hardware"]}
             rows.append(facts | dict(zip(header, line, strict=True)))

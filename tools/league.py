@@ -6,8 +6,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hpca_mode import learners
-from hpca_mode.evaluation.locality.finding import locality
+from hpca_mode.config.builtin_names import UPPER_BOUND
+from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, Section
@@ -15,11 +15,14 @@ from hpca_mode.report.collapse import collapsed_layers
 from hpca_mode.report.edges import edges
 from hpca_mode.report.tables import Rows
 from hpca_mode.report.verdicts import verdicts
-from tools.records import Records
+from tools.records import Records, get_title
 
 FOLDER = "league"
-_UNSUPERVISED, _SUPERVISED, _CONTROL = "#0b5fa5", "#c4570c", "0.55"
-_READS = {
+_UNSUPERVISED = "#0b5fa5"
+_SUPERVISED = "#c4570c"
+_CONTROL = "0.55"
+#: The words for each dependency in the column "Also reads".
+_DEPENDENCIES = {
     "other_responses": "responses",
     "other_weights": "weights",
     "other_inputs": "inputs",
@@ -37,78 +40,87 @@ def _ranked(section: Section) -> list[Result]:
     return sorted(section.rules, key=_mean, reverse=True)
 
 
-def _floor(section: Section) -> Result:
-    return max((one for one in section.results.values() if not one.settings.plastic), key=_mean)
+def _best_untrained(section: Section) -> Result:
+    return max((result for result in section.results.values() if not result.settings.plastic), key=_mean)
 
 
-def _title(result: Result) -> str:
-    return result.condition.title or result.name
-
-
-def _locality(result: Result) -> dict[str, str]:
-    """With the options that tuning chose."""
-    choice, is_whole = result.settings.choices[0], result.settings.learner_name != "layerwise"
-    found = locality(choice.name, choice.options, Registry(), as_learner=is_whole)
-    others = ", ".join(words for key, words in _READS.items() if getattr(found.reads, key))
-    shares = found.shares_weights if is_whole else result.settings.layers[0].kind == "conv"
+def _describe_locality(result: Result) -> dict[str, str]:
+    """Return the columns on locality, for the options that tuning chose."""
+    method = result.settings.rules_or_learner[0]
+    is_learner = result.settings.learner_name != "layerwise"
+    locality = analyze_locality(method.name, method.options, Registry(), as_learner=is_learner)
+    also_reads = ", ".join(words for key, words in _DEPENDENCIES.items() if getattr(locality.dependencies, key))
+    if not also_reads:
+        also_reads = "no layer above" if is_learner else "nothing"
+    shares_weights = locality.shares_weights if is_learner else result.settings.layers[0].kind == "conv"
     return {
-        "Labels": "yes" if found.reads.labels else "no",
-        "Also reads": others or ("no layer above" if is_whole else "nothing"),
-        "Shares weights": "yes" if shares else "no",
+        "Labels": "yes" if locality.dependencies.labels else "no",
+        "Also reads": also_reads,
+        "Shares weights": "yes" if shares_weights else "no",
     }
 
 
+def _list_notes(section: Section, result: Result) -> list[str]:
+    notes = edges(result.tuned) if result.tuned else []
+    layers = " and ".join(map(str, collapsed_layers(section, result)))
+    if layers:
+        notes.append(f"layer {layers} collapsed in at least one seed, despite the wider search")
+    return notes
+
+
 def league_table(records: Records) -> Rows:
+    """Return the league's table, with the most accurate method first."""
     section = records.section(FOLDER)
     judged = {verdict.condition: verdict.verdict for verdict in verdicts(section)}
-    floor, bound = _mean(_floor(section)), _mean(section.results[learners.BOUND])
+    floor = _mean(_best_untrained(section))
+    bound = _mean(section.results[UPPER_BOUND])
     rows = []
     for result in _ranked(section):
-        settings, notes = result.settings, edges(result.tuned) if result.tuned else []
-        if layers := collapsed_layers(section, result):
-            notes.append(
-                f"layer {' and '.join(map(str, layers))} collapsed in at least one seed, despite the wider search"
-            )
+        settings = result.settings
         rows.append(
             {
-                "Method": _title(result),
+                "Method": get_title(result),
                 "Accuracy (%)": formatting.mean_and_sd(result.summary),
                 "Way to the bound": f"{(_mean(result) - floor) / (bound - floor):z.0%}",
                 "Verdict": judged[result.name],
                 "Epochs": str(settings.hebbian.epochs),
                 "Whitened": "yes" if settings.whitens else "no",
-                **_locality(result),
-                "Note": "; ".join(notes),
+                **_describe_locality(result),
+                "Note": "; ".join(_list_notes(section, result)),
             }
         )
     return rows
 
 
 def league_floor(records: Records) -> str:
-    floor = _floor(records.section(FOLDER))
+    """Return the accuracy and the name of the best untrained network."""
+    floor = _best_untrained(records.section(FOLDER))
     return f"{formatting.mean_and_sd(floor.summary)}, from `{floor.name}`"
 
 
 def description(records: Records) -> str:
-    """The figures that the chart shows."""
+    """Return the figures that the chart shows."""
     results = records.section(FOLDER).results.values()
-    return "; ".join(f"{one.name}: {formatting.mean_and_sd(one.summary)}" for one in results)
+    return "; ".join(f"{result.name}: {formatting.mean_and_sd(result.summary)}" for result in results)
 
 
 def png(records: Records) -> bytes:
+    """Draw the chart, and return the content of its PNG file."""
     section = records.section(FOLDER)
     ranked = _ranked(section)
     with style.context(["default", {"font.size": 9}]):
         figure = Figure(figsize=(8, 1 + 0.21 * len(ranked)), layout="constrained")
         axes = figure.add_subplot()
         for row, result in enumerate(ranked):
-            colour, seeds = _SUPERVISED if result.settings.supervised else _UNSUPERVISED, result.accuracies.values()
+            colour = _SUPERVISED if result.settings.supervised else _UNSUPERVISED
+            seeds = result.accuracies.values()
             axes.axhline(row, color="0.93", linewidth=0.6, zorder=0)
             axes.plot(list(seeds), [row] * len(seeds), "o", color=colour, alpha=0.6, markeredgewidth=0, markersize=5)
-            if control := section.control(result):
+            control = section.control(result)
+            if control:
                 axes.plot(_mean(control), row, "x", color=_CONTROL, markersize=4)
-        floor = axes.axvline(_mean(_floor(section)), color="0.3", linewidth=0.8, linestyle=":")
-        bound = axes.axvline(_mean(section.results[learners.BOUND]), color="0.3", linewidth=0.8, linestyle="--")
+        floor = axes.axvline(_mean(_best_untrained(section)), color="0.3", linewidth=0.8, linestyle=":")
+        bound = axes.axvline(_mean(section.results[UPPER_BOUND]), color="0.3", linewidth=0.8, linestyle="--")
         legend = {
             "Features learned without labels (a dot for each seed)": Line2D([], [], c=_UNSUPERVISED, ls="", marker="o"),
             "Features learned with labels": Line2D([], [], c=_SUPERVISED, ls="", marker="o"),
@@ -117,7 +129,7 @@ def png(records: Records) -> bytes:
             "Backpropagation": bound,
         }
         figure.legend(legend.values(), legend, frameon=False, loc="outside upper center", ncols=3)
-        axes.set_yticks(range(len(ranked)), [_title(result) for result in ranked])
+        axes.set_yticks(range(len(ranked)), [get_title(result) for result in ranked])
         images = ranked[0].done[0].counts["train_images"]
         axes.set(ylim=(len(ranked) - 0.5, -0.5), xlabel=f"CIFAR-10 test accuracy (%), from {images:,} training images")
         axes.tick_params(axis="y", length=0)

@@ -1,10 +1,10 @@
-"""The table of docs/locality.md, which is found anew and needs no record."""
+"""The table of docs/locality.md, which is computed from the code and needs no record."""
 
 from dataclasses import asdict
 from functools import cache
 
-from hpca_mode import learners, rules
-from hpca_mode.evaluation.locality.finding import Locality, locality
+from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND
+from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.tables import Rows
 from tools.records import Records
@@ -12,25 +12,18 @@ from tools.records import Records
 _CELLS = {True: "yes", False: "no", None: ""}
 
 
-def _row(name: str, found: Locality) -> dict[str, str]:
-    reads = {key.replace("_", " ").capitalize(): _CELLS[value] for key, value in asdict(found.reads).items()}
-    sharing = "in conv layers" if found.shares_weights is None else _CELLS[found.shares_weights]
-    return {"Method": name, **reads, "Shares weights": sharing}
-
-
 @cache
-def _rows() -> Rows:
-    library = Registry()
-    rule_names = [name for name in rules.BUILTIN if name not in ("none", learners.BOUND)]
-    learner_names = list(learners.BUILTIN)
-    return [
-        *(_row(name, locality(name, {}, library, as_learner=False)) for name in rule_names),
-        *(
-            _row(f"{name} (learner)", locality(name, {}, library, as_learner=True))
-            for name in (*learner_names, learners.BOUND)
-        ),
-    ]
+def _describe_method(name: str, is_learner: bool) -> dict[str, str]:
+    locality = analyze_locality(name, {}, Registry(), as_learner=is_learner)
+    row = {"Method": f"{name} (learner)" if is_learner else name}
+    for key, depends in asdict(locality.dependencies).items():
+        row[key.replace("_", " ").capitalize()] = _CELLS[depends]
+    row["Shares weights"] = "in conv layers" if locality.shares_weights is None else _CELLS[locality.shares_weights]
+    return row
 
 
 def locality_table(records: Records) -> Rows:
-    return _rows()
+    """Return a row for each builtin rule and learner."""
+    rules = [_describe_method(name, is_learner=False) for name in RULES if name not in ("none", UPPER_BOUND)]
+    learners = [_describe_method(name, is_learner=True) for name in (*LEARNERS, UPPER_BOUND)]
+    return rules + learners

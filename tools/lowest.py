@@ -1,11 +1,11 @@
-"""`python -m tools.lowest`: the lowest declared version of each dependency, as pip's constraints."""
+"""`python -m tools.lowest` prints the lowest declared version of each dependency, as a constraints file for pip."""
 
 import tomllib
-from pathlib import Path
+
+from tools.checkout import PROJECT
 
 if __name__ == "__main__":
-    project = tomllib.loads(Path(__file__).parents[1].joinpath("pyproject.toml").read_text("utf-8"))["project"]
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
-    print(
-        *(line.replace(">=", "==") for line in project["dependencies"] + extras["parquet"] + extras["slurm"]), sep="\n"
-    )
+    for requirement in project["dependencies"] + extras["parquet"] + extras["slurm"]:
+        print(requirement.replace(">=", "=="))

@@ -6,14 +6,16 @@ from typing import Literal, NamedTuple
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, paper_figures
 from hpca_mode.report.tables import Rows
-from tools.protocol import departures, is_papers_row, tolerance
+from tools.protocol import format_departures, is_papers_row, get_tolerance
 from tools.records import Records
 
 Outcome = Literal["reproduced", "missed", "reduced or changed", "not run"]
 _TITLES = {"cifar10": "CIFAR-10", "mnist": "MNIST", "stl10": "STL-10"}
 
 
-class Row(NamedTuple):
+class PaperRow(NamedTuple):
+    """One of the paper's accuracies, with our best run of it if there is one."""
+
     dataset: str
     name: str
     result: Result | None
@@ -25,7 +27,7 @@ class Row(NamedTuple):
         if not is_papers_row(self.result):
             return "reduced or changed"
         distance = abs(self.result.summary.mean - paper_figures()[self.dataset][self.name][0])
-        return "reproduced" if distance <= tolerance(self.dataset, self.name) else "missed"
+        return "reproduced" if distance <= get_tolerance(self.dataset, self.name) else "missed"
 
     def cells(self) -> dict[str, str]:
         return {
@@ -38,40 +40,41 @@ class Row(NamedTuple):
         }
 
 
-def rows(records: Records) -> list[Row]:
-    return [Row(data, name, records.best(data, name)) for data, names in paper_figures().items() for name in names]
+def _list_rows(records: Records) -> list[PaperRow]:
+    return [PaperRow(data, name, records.find_best(data, name)) for data, names in paper_figures().items() for name in names]
 
 
 def at_the_protocol(records: Records) -> Rows:
-    """The rows that ran as the paper ran them."""
-    return [row.cells() for row in rows(records) if row.outcome in ("reproduced", "missed")]
+    """Return the table of the rows that we have run with the paper's protocol."""
+    return [row.cells() for row in _list_rows(records) if row.outcome in ("reproduced", "missed")]
 
 
 def every_row(records: Records) -> Rows:
+    """Return the table of all of the paper's rows."""
     return [
-        row.cells() | {"Changes to the protocol": departures(row.result) if row.result else ""} for row in rows(records)
+        row.cells() | {"Changes to the protocol": format_departures(row.result) if row.result else ""} for row in _list_rows(records)
     ]
 
 
 def count(records: Records) -> str:
-    """A sentence."""
-    found = rows(records)
-    counts = Counter(row.outcome for row in found)
-    complete = [row for row in found if row.result and is_papers_row(row.result) and len(row.result.done) >= 10]
+    """Return the sentences that count the rows by their outcome."""
+    rows = _list_rows(records)
+    counts = Counter(row.outcome for row in rows)
+    complete = [row for row in rows if row.result and is_papers_row(row.result) and len(row.result.done) >= 10]
     return (
-        f"Of the paper's {len(found)} rows, we have reproduced {counts['reproduced']} and missed {counts['missed']}. "
+        f"Of the paper's {len(rows)} rows, we have reproduced {counts['reproduced']} and missed {counts['missed']}. "
         f"We have only a reduced or changed run of {counts['reduced or changed']}, and no run of {counts['not run']}. "
         f"We have the paper's ten seeds for {len(complete) or 'none'}."
     )
 
 
 def not_run(records: Records) -> str:
-    """A list, for the end of a sentence."""
+    """Return the rows that have no run, as a list for the end of a sentence."""
     parts = []
     for dataset, names in paper_figures().items():
-        lacking = [f"`{name}`" for name in names if records.best(dataset, name) is None]
-        if len(lacking) == len(names):
+        missing = [f"`{name}`" for name in names if records.find_best(dataset, name) is None]
+        if len(missing) == len(names):
             parts.append(f"every row on {_TITLES[dataset]}")
-        elif lacking:
-            parts.append(f"{', '.join(lacking)} on {_TITLES[dataset]}")
+        elif missing:
+            parts.append(f"{', '.join(missing)} on {_TITLES[dataset]}")
     return "; ".join(parts) or "none"

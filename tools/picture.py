@@ -11,7 +11,8 @@ from PIL import Image
 
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result
-from tools.protocol import published
+from tools import figures
+from tools.protocol import get_published
 from tools.records import Records
 
 
@@ -27,12 +28,14 @@ _ROWS = {
     "softhebb": _Row("SoftHebb", "cifar10-softhebb"),
     "hpca-sparse": _Row("Sparse Hebbian PCA\n(not in the paper)", "cifar10-beyond"),
 }
-_FILTER_ROWS, _FILTER_COLUMNS = 2, 8
-_OURS, _PAPER = "#0b5fa5", "#c4570c"
+_FILTER_ROWS = 2
+_FILTER_COLUMNS = 8
+_OURS = "#0b5fa5"
+_PAPER = "#c4570c"
 
 
 def _filters(records: Records, name: str) -> np.ndarray:
-    """The first tiles of a run's own picture, which has five by five of them with a white line between."""
+    """Return the first tiles of a run's own picture, which has 5×5 of them with white lines between."""
     with Image.open(records.folder(_ROWS[name].folder).path / "figures" / f"{name}.layer1.png") as image:
         mosaic = np.pad(np.asarray(image.convert("RGB")), ((0, 1), (0, 1), (0, 0)), constant_values=255)
     tiles = [tile for row in np.split(mosaic, 5) for tile in np.split(row, 5, axis=1)]
@@ -41,9 +44,8 @@ def _filters(records: Records, name: str) -> np.ndarray:
 
 
 def description(records: Records) -> str:
-    """The figures that it shows. The file carries them, since its pixels change with matplotlib's version."""
-    results = (records.figure_of("cifar10", name) for name in _ROWS)
-    return "; ".join(f"{one.name}: {formatting.mean_and_sd(one.summary)} (n = {len(one.done)})" for one in results)
+    """Return the figures in the picture. Its file stores them, since its pixels change with matplotlib's version."""
+    return "; ".join(f"{name}: {figures.score(records, 'cifar10', name)}" for name in _ROWS)
 
 
 def _draw_accuracies(axes: Axes, results: list[Result]) -> None:
@@ -59,8 +61,9 @@ def _draw_accuracies(axes: Axes, results: list[Result]) -> None:
             horizontalalignment="center",
             color=_OURS,
         )
-        if figure := published(result):
-            mean, deviation = figure
+        published = get_published(result)
+        if published:
+            mean, deviation = published
             paper = axes.errorbar(mean, row + 0.22, xerr=deviation, fmt="D", color=_PAPER, markersize=3.5, linewidth=1)
     axes.legend([ours, paper], ["Ours, a dot for each seed", "The paper, mean ± SD"], frameon=False, loc="upper right")
     axes.set(ylim=(len(results) - 0.5, -0.5), yticks=[])
@@ -72,6 +75,7 @@ def _draw_accuracies(axes: Axes, results: list[Result]) -> None:
 
 
 def png(records: Records) -> bytes:
+    """Draw the picture, and return the content of its PNG file."""
     with style.context(["default", {"font.size": 9}]):
         figure = Figure(figsize=(8, 3.1))
         grid = figure.add_gridspec(
@@ -88,7 +92,7 @@ def png(records: Records) -> bytes:
             )
             if row == 0:
                 axes.set_title("Filters of the first layer", fontsize=10)
-        _draw_accuracies(figure.add_subplot(grid[:, 1]), [records.figure_of("cifar10", name) for name in _ROWS])
+        _draw_accuracies(figure.add_subplot(grid[:, 1]), [records.get_best("cifar10", name) for name in _ROWS])
         content = io.BytesIO()
         figure.savefig(content, format="png", dpi=200, metadata={"Software": None, "Description": description(records)})
     return content.getvalue()

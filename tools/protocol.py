@@ -1,60 +1,73 @@
-"""Whether a record is one of the paper's rows, judged by its settings and not by the release that made it."""
+"""Decides whether a record is one of the paper's rows, by its settings and not by the release that made it."""
 
 import math
 from functools import cache
 
-from hpca_mode.config.display import as_text, differences
+from hpca_mode.config.flat_settings import diff_settings, format_value
 from hpca_mode.config.settings import Settings
-from hpca_mode.config.study import Context, Study
+from hpca_mode.config.study import ResolveContext, Study
 from hpca_mode.config.study_file import load_study
-from hpca_mode.data.sources import NAMED
+from hpca_mode.data.sources import NAMED_DATASETS
+from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.analysis import Result, paper_figures
 
 #: The precisions in which a record counts as one of the paper's rows. bfloat16 does not.
-PRECISIONS = "float32", "tf32"
+PRECISIONS = ("float32", "tf32")
 
 
 @cache
-def study_of(name: str) -> Study:
-    return next(study for study in map(load_study, ("softhebb", "modular", "local")) if name in study.entries)
+def find_paper_study(condition: str) -> Study:
+    """Return the one of the paper's three studies that has this condition."""
+    studies = [load_study(name) for name in ("softhebb", "modular", "local")]
+    return next(study for study in studies if condition in study.entries)
 
 
 @cache
-def protocol(dataset: str, name: str) -> Settings:
-    return study_of(name).resolve(name, Context(NAMED[dataset][1])).settings
+def resolve_protocol(dataset: str, condition: str) -> Settings:
+    """Return the paper's settings for this condition on this data set."""
+    context = ResolveContext(Registry(), NAMED_DATASETS[dataset].protocol)
+    return find_paper_study(condition).resolve(condition, context).settings
 
 
-def published(result: Result) -> list[float] | None:
-    """The paper's mean and SD for this condition on this data, if it has them."""
+def get_published(result: Result) -> list[float] | None:
+    """Return the paper's mean and SD for this condition on this data set, if it has them."""
     return paper_figures().get(result.condition.dataset, {}).get(result.name)
 
 
-def _has_images_for_all_of_zca(result: Result, images_a_direction: int) -> bool:
-    """ZCA has no more directions than an image has values, so with this many images its limit changes nothing."""
-    values = math.prod(result.folder.manifest().data.shape)
-    return all(trial.counts["train_images"] >= images_a_direction * values for trial in result.done)
+def _is_zca_limit_unused(result: Result, images_per_direction: int) -> bool:
+    """Return whether there are so many images that ZCA whitens every direction, with or without its limit."""
+    values_per_image = math.prod(result.folder.read_spec().data.shape)
+    return all(trial.counts["train_images"] >= images_per_direction * values_per_image for trial in result.done)
 
 
-def departed(result: Result) -> list[str]:
-    """A run's settings that are not the protocol's, as KEY=VALUE. Only the paper's rows have a protocol."""
-    if not published(result):
+def list_departures(result: Result) -> list[str]:
+    """Return the settings in which a run differs from the paper's protocol, as KEY=VALUE.
+
+    The list is empty for a condition that is not in the paper.
+    """
+    if not get_published(result):
         return []
-    found = differences(result.settings, protocol(result.condition.dataset, result.name))
-    if "zca_images" in found and _has_images_for_all_of_zca(result, max(found["zca_images"])):
-        del found["zca_images"]
-    return [f"{key}={as_text(ours)}" for key, (ours, _) in sorted(found.items())]
+    differences = diff_settings(result.settings, resolve_protocol(result.condition.dataset, result.name))
+    if "zca_images" in differences and _is_zca_limit_unused(result, max(differences["zca_images"])):
+        del differences["zca_images"]
+    return [f"{key}={format_value(ours)}" for key, (ours, _) in sorted(differences.items())]
 
 
-def departures(result: Result) -> str:
-    return ", ".join(departed(result))
+def format_departures(result: Result) -> str:
+    """Return those settings as one line."""
+    return ", ".join(list_departures(result))
 
 
 def is_papers_row(result: Result) -> bool:
-    if not published(result) or result.folder.manifest().precision not in PRECISIONS:
+    """Return whether the run is one of the paper's conditions, with its protocol and at full precision."""
+    if not get_published(result) or result.folder.read_spec().precision not in PRECISIONS:
         return False
-    return not departures(result)
+    return not list_departures(result)
 
 
-def tolerance(dataset: str, name: str) -> float:
-    """One point. `modular-bcm` is quoted from another paper, and gets two of its SDs if that is more."""
-    return max(1.0, 2 * paper_figures()[dataset][name][1]) if name == "modular-bcm" else 1.0
+def get_tolerance(dataset: str, condition: str) -> float:
+    """Return how many points a row may be from the paper's mean and still count as reproduced."""
+    if condition == "modular-bcm":  # The paper quotes this row from another paper.
+        _, published_sd = paper_figures()[dataset][condition]
+        return max(1.0, 2 * published_sd)
+    return 1.0

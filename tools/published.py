@@ -27,17 +27,29 @@ _FIGURES = {
 }
 
 
+def _judge_gap(gap: float) -> str:
+    if gap < -_TOLERANCE:
+        return "no, it falls short"
+    if gap > _TOLERANCE:
+        return "above it"
+    return "yes"
+
+
 def published_learners(records: Records, folder: str) -> Rows:
-    rows, results = [], records.section(folder).results
+    """Return a row for each published figure."""
+    results = records.section(folder).results
+    rows = []
     for name, figure in _FIGURES.items():
         row = {"Condition": name, "Source": figure.source, "Published (%)": f"{figure.accuracy:g}"}
-        if name not in results or (summary := results[name].summary) is None:
+        result = results.get(name)
+        if result is None or result.summary is None:
             rows.append(row | {"Ours (%)": "", "Difference": "", "Epochs": "", "Within half a point": "not run"})
             continue
-        epochs, gap = results[name].settings.hebbian.epochs, round(summary.mean - figure.accuracy, 2)
-        outcome = "no, it falls short" if gap < -_TOLERANCE else "above it" if gap > _TOLERANCE else "yes"
-        row["Ours (%)"] = f"{formatting.mean_and_sd(summary)} (n = {len(results[name].done)})"
+        epochs = result.settings.hebbian.epochs
+        gap = round(result.summary.mean - figure.accuracy, 2)
+        row["Ours (%)"] = f"{formatting.mean_and_sd(result.summary)} (n = {len(result.done)})"
         row["Difference"] = f"{gap:+.2f}"
         row["Epochs"] = f"{epochs} of {figure.epochs} (reduced)" if epochs < figure.epochs else str(epochs)
-        rows.append(row | {"Within half a point": outcome})
+        row["Within half a point"] = _judge_gap(gap)
+        rows.append(row)
     return rows

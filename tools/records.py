@@ -1,4 +1,4 @@
-"""The run folders in results/, found by their bare names in whichever group holds them."""
+"""Finds the run folders in results/ by their names, and the best run of each condition."""
 
 import json
 from dataclasses import replace
@@ -8,66 +8,78 @@ from typing import Any
 
 from hpca_mode.report.analysis import Result, Section, analyse
 from hpca_mode.runs.folder import RunFolder
-from tools.protocol import PRECISIONS, departed, is_papers_row
+from tools.protocol import PRECISIONS, is_papers_row, list_departures
 
 
-def precision_of(result: Result) -> str:
-    return result.folder.manifest().precision
+def get_precision(result: Result) -> str:
+    """Return the precision in which a result was computed."""
+    return result.folder.read_spec().precision
 
 
-def _same_run(a: Result, b: Result) -> bool:
-    """Whether their trials are seeds of one experiment."""
+def get_title(result: Result) -> str:
+    """Return the condition's title if its study gives one, and otherwise its name."""
+    return result.condition.title or result.name
 
-    def identity(result: Result) -> tuple[str, str, str, str]:
-        return result.name, result.condition.dataset, result.backend, precision_of(result)
 
-    return identity(a) == identity(b) and a.version == b.version and a.condition.same_trial(b.condition)
+def _is_same_experiment(a: Result, b: Result) -> bool:
+    return (
+        a.name == b.name
+        and a.condition.dataset == b.condition.dataset
+        and a.backend == b.backend
+        and get_precision(a) == get_precision(b)
+        and a.version == b.version
+        and a.condition.is_same_trial(b.condition)
+    )
 
 
 class Records:
+    """The run folders below `path`, each of which lies in the folder of a group."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folders = [RunFolder(file.parent) for file in sorted(path.glob("*/*/run.json"))]
         self._sections: dict[RunFolder, list[Section]] = {}
 
     def folder(self, name: str) -> RunFolder:
-        found = [folder for folder in self.folders if folder.path.name == name]
-        if len(found) != 1:
-            raise LookupError(f"{self.path} should hold one run folder named {name}, and holds {len(found)}")
-        return found[0]
+        """Return the run folder of this name, in whichever group holds it."""
+        matches = [folder for folder in self.folders if folder.path.name == name]
+        if len(matches) != 1:
+            raise LookupError(f"{self.path} should hold one run folder named {name}, and holds {len(matches)}")
+        return matches[0]
 
     def sections(self, folder: RunFolder) -> list[Section]:
-        """The results of one folder alone."""
+        """Return the sections of a report on this folder alone."""
         if folder not in self._sections:
             self._sections[folder] = analyse([folder])
         return self._sections[folder]
 
     def section(self, folder: str) -> Section:
+        """Return the first section of the folder of this name."""
         return self.sections(self.folder(folder))[0]
 
     def result(self, folder: str, condition: str) -> Result:
+        """Return a condition's trials in the folder of this name."""
         return self.section(folder).results[condition]
 
     def benchmark(self, name: str) -> dict[str, Any]:
-        """What `hpca bench --json` printed."""
+        """Return the stored JSON output of a benchmark."""
         return dict(json.loads((self.path / "calibration" / f"{name}.json").read_bytes()))
 
     @cached_property
     def full_size(self) -> list[Result]:
-        """The runs of the `paper` scale's networks that were scored on a test split, in any precision.
+        """The runs of full-size networks that were scored on a test split, in any precision.
 
-        Folders that hold the same run pool their seeds. A seed that two of them hold is taken from the larger run.
+        Folders that hold the same experiment pool their seeds. A seed that two of them hold comes from the larger run.
         """
-        found = [
-            result
-            for folder in self.folders
-            for section in self.sections(folder)
-            for result in section.results.values()
-            if result.done and section.kind.split == "test" and section.kind.base_scale == "paper"
-        ]
+        results = []
+        for folder in self.folders:
+            for section in self.sections(folder):
+                if section.kind.split == "test" and section.kind.base_scale == "paper":
+                    results += [result for result in section.results.values() if result.done]
+
         pooled: list[Result] = []
-        for result in sorted(found, key=lambda one: -len(one.done)):
-            larger = next((one for one in pooled if _same_run(one, result)), None)
+        for result in sorted(results, key=lambda result: -len(result.done)):
+            larger = next((other for other in pooled if _is_same_experiment(other, result)), None)
             if larger is None:
                 pooled.append(replace(result, records={trial.seed: trial for trial in result.done}))
             else:
@@ -75,23 +87,24 @@ class Records:
                     larger.records.setdefault(trial.seed, trial)
         return pooled
 
-    def on(self, dataset: str, *, any_precision: bool = False) -> list[Result]:
-        """The full-size runs on all of a data set. Those in bfloat16 are for a table that says so."""
+    def runs_on(self, dataset: str, *, any_precision: bool = False) -> list[Result]:
+        """Return the full-size runs on a whole data set. Those in bfloat16 are included only on request."""
         runs = [result for result in self.full_size if result.condition.dataset == dataset]
-        return [result for result in runs if any_precision or precision_of(result) in PRECISIONS]
+        return [result for result in runs if any_precision or get_precision(result) in PRECISIONS]
 
-    def best(self, dataset: str, name: str) -> Result | None:
-        """The run that gives a condition its one figure: the one that is changed least, and then has most seeds."""
+    def find_best(self, dataset: str, name: str) -> Result | None:
+        """Return the run that gives a condition its figure: the least changed, and then the one with most seeds."""
 
-        def merit(result: Result) -> tuple[bool, bool, int, int]:
-            as_written = result.folder.manifest().scale == "paper"
-            return is_papers_row(result), as_written, -len(departed(result)), len(result.done)
+        def rank(result: Result) -> tuple[bool, bool, int, int]:
+            is_unchanged = result.folder.read_spec().scale == "paper"
+            return is_papers_row(result), is_unchanged, -len(list_departures(result)), len(result.done)
 
-        return max((result for result in self.on(dataset) if result.name == name), key=merit, default=None)
+        runs = [result for result in self.runs_on(dataset) if result.name == name]
+        return max(runs, key=rank, default=None)
 
-    def figure_of(self, dataset: str, name: str) -> Result:
-        """The best run, for a page that cannot do without it."""
-        result = self.best(dataset, name)
+    def get_best(self, dataset: str, name: str) -> Result:
+        """Return the same run, or raise LookupError if there is none."""
+        result = self.find_best(dataset, name)
         if result is None:
             raise LookupError(f"{self.path} holds no full-size run of {name} on {dataset}")
         return result

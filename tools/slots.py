@@ -1,15 +1,19 @@
-"""A page asks for a figure or a table by `<!-- results KIND ARGUMENTS -->…<!-- /results -->`."""
+"""Fills in the figures and tables of the docs.
+
+A page marks a slot as `<!-- results KIND ARGUMENTS -->…<!-- /results -->`, and whatever lies between the two comments
+is replaced.
+"""
 
 import re
 from collections.abc import Callable
 
 from hpca_mode.report.tables import Rows, as_markdown
-from tools import figures, findings, league, locality, paper_rows, published, speed, tables
+from tools import figures, findings, league, locality, paper_rows, published, settings_reference, speed, tables
 from tools.records import Records
 
 SLOT = re.compile(r"(<!-- results ([^>]*) -->)(.*?)(?=<!-- /results -->)", re.DOTALL)
 
-#: A kind is its function's name. It gets the records and the slot's arguments, and gives text or a table.
+#: A kind is its function's name. It gets the records and the slot's arguments, and returns text or a table.
 _FUNCTIONS: list[Callable[..., str | Rows]] = [
     figures.accuracy,
     figures.against_paper,
@@ -35,20 +39,23 @@ _FUNCTIONS: list[Callable[..., str | Rows]] = [
     paper_rows.count,
     paper_rows.not_run,
     published.published_learners,
+    settings_reference.settings,
     speed.speed,
-    speed.against_release,
+    speed.speed_up,
     speed.ridge_share,
     speed.gpus,
     tables.against_control,
     tables.error_rates,
     tables.scores,
+    tables.sentences,
     tables.verdicts,
 ]
 _KINDS = {function.__name__: function for function in _FUNCTIONS}
 
 
 def fill(text: str, records: Records) -> str:
-    def filled(slot: re.Match[str]) -> str:
+    """Return the text of a page with all of its slots filled in."""
+    def fill_slot(slot: re.Match[str]) -> str:
         opening, request, _ = slot.groups()
         kind, *arguments = request.split()
         content = _KINDS[kind](records, *arguments)
@@ -56,4 +63,4 @@ def fill(text: str, records: Records) -> str:
             return opening + content
         return f"{opening}\n\n{as_markdown(content)}\n"
 
-    return SLOT.sub(filled, text)
+    return SLOT.sub(fill_slot, text)

@@ -31,66 +31,48 @@ def _against_the_peer(bench: dict[str, Any]) -> Rows:
 
 
 def _other_work(bench: dict[str, Any]) -> Rows:
-    found = {}
-    if local := bench.get("local"):
-        found["A locally connected layer, against a masked dense one"] = f"{local['ratio']:.1f} times as fast"
-    if scaling := bench.get("scaling"):
-        found["A trial on ten times the images"] = f"{scaling['ratio']:.1f} times as long"
-    if evaluation := bench.get("evaluation"):
-        found["Six ridge evaluations of one trial, against one"] = f"{evaluation['ratio']:.2f} times as long"
-    if large := bench.get("large"):
-        found["The whole command on 500,000 images, against 50,000"] = (
+    figures = {}
+    if "local" in bench:
+        figures["A locally connected layer, against a masked dense one"] = f"{bench['local']['ratio']:.1f} times as fast"
+    if "scaling" in bench:
+        figures["A trial on ten times the images"] = f"{bench['scaling']['ratio']:.1f} times as long"
+    if "evaluation" in bench:
+        figures["Six ridge evaluations of one trial, against one"] = f"{bench['evaluation']['ratio']:.2f} times as long"
+    if "large" in bench:
+        large = bench["large"]
+        figures["The whole command on 500,000 images, against 50,000"] = (
             f"{large['seconds_ratio']:.1f} times as long, with {large['anonymous_gib_ratio']:.2f} times the memory"
         )
-    if start_up := bench.get("start-up"):
-        found["Printing the command's help"] = f"{start_up['seconds']['help']:.2f} s"
-    return [{"Other work": work, "Measured": measured} for work, measured in found.items()]
+    if "start-up" in bench:
+        figures["Printing the command's help"] = f"{bench['start-up']['seconds']['help']:.2f} s"
+    return [{"Other work": work, "Measured": figure} for work, figure in figures.items()]
 
 
 def speed(records: Records) -> str:
+    """Return the tables of `hpca bench`, after a sentence on how they were measured."""
     bench = records.benchmark("speed")
     machine = f"{bench['environment']['hardware']}, with torch {bench['environment']['torch']}"
-    method = f"This is one run on {machine}. Short work counts with the median of {bench['rounds']} rounds."
+    method = f"This is one run on {machine}. Short timings are medians of {bench['rounds']} rounds."
     tables = [as_markdown(rows) for rows in (_against_the_peer(bench), _other_work(bench)) if rows]
     return "\n\n" + "\n".join([f"{method}\n", *tables]) + "\n"
 
 
-_SEED = "hebbian", "features", "readout"
-#: The title of a row → the work, and the stages of it that count.
-_AGAINST = {
-    "A SoftHebb seed": ("softhebb", _SEED),
-    "Its Hebbian stage": ("softhebb", ("hebbian",)),
-    "Its features": ("softhebb", ("features",)),
-    "Its readout": ("softhebb", ("readout",)),
-    "Its whole command": ("softhebb", ("command",)),
-    "A modular seed with crops, on 1,000 images": ("modular", _SEED),
-    "Five epochs of `lc-linear-readout`": ("local", ("readout",)),
-    "The whole command for a seed at the quick scale": ("first", ("command",)),
-}
-
-
-def against_release(records: Records) -> str:
-    record, rows, shown = records.benchmark("release"), [], set()
-    for title, (work, stages) in _AGAINST.items():
-        then, now = (record[work][version] for version in ("then", "now"))
-        before, after = (sum(version[stage] for stage in stages) for version in (then, now))
-        row = {"Work": title, "Then (s)": f"{before:,.1f}", "Now (s)": f"{after:,.1f}"}
-        memory = "" if work in shown else f"{then['peak_gib']:.2f} → {now['peak_gib']:.2f}"
-        rows.append(row | {"Times as fast": f"{before / after:.2f}", "Peak memory of the command (GiB)": memory})
-        shown.add(work)
-    method = f"This is release {record['commit']} against today's code, on {record['environment']['hardware']}."
-    bandwidth = f"A large copy moves {record['gb_per_second']:.0f} GB a second there."
-    return f"\n\n{method} {bandwidth}\n\n{as_markdown(rows)}\n"
+def speed_up(records: Records, protocol: str) -> str:
+    """Return how many times as fast as the peer a whole seed runs, in float32."""
+    return f"{records.benchmark('speed')[protocol]['float32']['ratio']['whole']:.0f}"
 
 
 def ridge_share(records: Records) -> str:
-    """What the verdict's ridge adds to a SoftHebb seed's time."""
+    """Return what the verdict's ridge adds to the time of a SoftHebb seed."""
     seconds = records.benchmark("release")["softhebb"]["now"]
-    return f"{seconds['ridge'] / sum(seconds[stage] for stage in _SEED):.0%}"
+    seed_seconds = seconds["hebbian"] + seconds["features"] + seconds["readout"]
+    return f"{seconds['ridge'] / seed_seconds:.0%}"
 
 
 def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
-    tests, seed, bench = (record[step] for step in ("tests", "seed", "bench"))
+    tests = record["tests"]
+    seed = record["seed"]
+    bench = record["bench"]
     ratios = (
         f"{name} {bench[key]['float32']['ratio']['whole']:.1f}× {bench[key]['peer_is']}"
         for key, name in _NETWORKS.items()
@@ -107,6 +89,7 @@ def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
 
 
 def gpus(records: Records) -> str:
+    """Return a row for each GPU that has been checked, or a sentence that none has."""
     rows = [_gpu_row(json.loads(path.read_bytes())) for path in sorted(records.path.glob("gpu/*.json"))]
     none = "**No line of the CUDA path has run yet**, so neither its speed nor `tf32` is measured.\n"
     return f"\n\n{as_markdown(rows) if rows else none}\n"

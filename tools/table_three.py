@@ -5,40 +5,45 @@ from pathlib import Path
 
 import yaml
 
-from hpca_mode.config.display import differences
+from hpca_mode.config.flat_settings import diff_settings
 from hpca_mode.report import formatting
 from hpca_mode.report.analysis import Result, difference
 from hpca_mode.report.statistics import Comparison
-from tools.protocol import departed, departures, protocol
+from tools.protocol import list_departures, format_departures, resolve_protocol
 from tools.records import Records
 
 
-def _ours(runs: list[Result], a: str, b: str) -> tuple[Comparison, Result] | None:
-    """From two runs that differ in no other keys than the paper's conditions do, whichever folders hold them.
+def _find_best_pair(runs: list[Result], a: str, b: str) -> tuple[Comparison, Result] | None:
+    """Return the paired difference A − B and the run of A, or None if no two runs make a pair.
 
-    The pair that is nearest to the paper's protocol comes first, and then the one with the most seeds.
+    Two runs make a pair if they differ only in settings in which the paper's two conditions differ. The best pair is
+    the nearest to the paper's protocol, and then the one with the most seeds.
     """
-    keys = differences(protocol("cifar10", a), protocol("cifar10", b)).keys()
-    found = [
-        (change, first)
-        for first, second in product(runs, runs)
-        if (first.name, second.name) == (a, b)
-        and first.settings != second.settings
-        and differences(first.settings, second.settings).keys() <= keys
-        and (change := difference(first, second))
-    ]
-    return min(found, key=lambda pair: (len(departed(pair[1])), -pair[0].n), default=None)
+    allowed_keys = diff_settings(resolve_protocol("cifar10", a), resolve_protocol("cifar10", b)).keys()
+    pairs = []
+    for first, second in product(runs, runs):
+        if first.name != a or second.name != b or first.settings == second.settings:
+            continue
+        comparison = difference(first, second)
+        if comparison and diff_settings(first.settings, second.settings).keys() <= allowed_keys:
+            pairs.append((comparison, first))
+    return min(pairs, key=lambda pair: (len(list_departures(pair[1])), -pair[0].n), default=None)
 
 
 def rows(records: Records) -> list[dict[str, str]]:
-    runs = records.on("cifar10")
+    """Return a row for each paired comparison of the paper."""
+    runs = records.runs_on("cifar10")
+    published = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
     table = []
-    for a, b, diff, (low, high) in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()):
-        row = {"A − B": f"{a} − {b}", "Paper": formatting.gain(Comparison("paired", 10, diff, (low, high)))}
-        row |= {"Ours": "no pair of runs", "n": "", "Changes to the protocol": ""}
-        if found := _ours(runs, a, b):
-            change, first = found
-            row |= {"Ours": formatting.gain(change), "n": str(change.n)}
-            row |= {"Changes to the protocol": departures(first) or "none"}
+    for a, b, mean, (low, high) in published:
+        row = {"A − B": f"{a} − {b}", "Paper": formatting.gain(Comparison("paired", 10, mean, (low, high)))}
+        pair = _find_best_pair(runs, a, b)
+        if pair is None:
+            row |= {"Ours": "no pair of runs", "n": "", "Changes to the protocol": ""}
+        else:
+            comparison, first = pair
+            row["Ours"] = formatting.gain(comparison)
+            row["n"] = str(comparison.n)
+            row["Changes to the protocol"] = format_departures(first) or "none"
         table.append(row)
     return table

@@ -33,7 +33,7 @@ def test_without_a_gpu_it_says_so_and_the_docs_claim_nothing(monkeypatch):
 
 
 def test_steps_that_run_out_of_time_are_recorded_as_such(monkeypatch):
-    monkeypatch.setattr(gpu_check, "LIMIT", 0)
+    monkeypatch.setattr(gpu_check, "MAX_SECONDS", 0)
     assert not gpu_check.check("cpu", "mnist-5k", Path("results"))
     assert [record()[step] for step in ("tests", "seed", "bench")] == [{"unfinished": "ran out of time"}] * 3
     assert speed.gpus(Records(Path("results"))).count("ran out of time") == 3
@@ -46,5 +46,6 @@ def test_a_failed_test_is_recorded_and_the_other_steps_still_run(monkeypatch, np
     monkeypatch.setattr(gpu_check, "BENCH", ["--only=local", "--rounds=1"])
     assert not gpu_check.check("cpu", str(npz), Path("results"))
     assert record()["tests"] == {"passed": 1, "skipped": 1, "failed": ["test_bad"]}
-    assert record()["seed"]["accuracy"] > 0 and record()["bench"]["local"]["ratio"] > 0
+    assert (record()["seed"]["accuracy"] > 0)
+    assert (record()["bench"]["local"]["ratio"] > 0)
     assert "1 passed, 1 failed, 1 skipped" in speed.gpus(Records(Path("results")))

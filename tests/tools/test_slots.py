@@ -30,13 +30,14 @@ def set_accuracies(folder, condition, by_seed):
     for seed, accuracy in by_seed.items():
         values = trial | {"seed": seed, "accuracy": accuracy}
         (folder / f"trials/{condition}.seed{seed}.json").write_text(json.dumps(values))
-    manifest = json.loads((folder / "run.json").read_text())
-    manifest["conditions"][condition]["seeds"] = list(by_seed)
-    (folder / "run.json").write_text(json.dumps(manifest))
+    run_spec = json.loads((folder / "run.json").read_text())
+    run_spec["conditions"][condition]["seeds"] = list(by_seed)
+    (folder / "run.json").write_text(json.dumps(run_spec))
 
 
 def slot(request):
-    opening, closing = f"<!-- results {request} -->", "<!-- /results -->"
+    opening = f"<!-- results {request} -->"
+    closing = "<!-- /results -->"
     filled = slots.fill(f"{opening}stale{closing}", Records(Path("results")))
     return filled.removeprefix(opening).removesuffix(closing)
 
@@ -57,7 +58,8 @@ def test_folders_pool_their_seeds_and_the_larger_run_gives_a_seed_that_both_hold
 
 
 def test_a_change_of_score_pairs_the_seeds_of_every_folder():
-    early, late = copy("paper/mnist-modular", "paper/early"), copy("paper/mnist-modular", "paper/late")
+    early = copy("paper/mnist-modular", "paper/early")
+    late = copy("paper/mnist-modular", "paper/late")
     for folder, bcm, hpca in (early, {0: 90}, {0: 89}), (late, {1: 92, 2: 94}, {1: 90, 2: 91}):
         set_accuracies(folder, "modular-bcm", bcm)
         set_accuracies(folder, "modular-hpca", hpca)
@@ -83,9 +85,9 @@ def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure(
     set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
     changed = copy("beyond/cifar10-fast-seeds", "beyond/changed")
     set_accuracies(changed, "hpca-fast", {0: 70, 1: 70})
-    manifest = json.loads((changed / "run.json").read_text())
-    manifest["conditions"]["hpca-fast"]["settings"]["readout"]["epochs"] = 1
-    edit(changed / "run.json", scale="custom", changes={"readout.epochs": "1"}, conditions=manifest["conditions"])
+    run_spec = json.loads((changed / "run.json").read_text())
+    run_spec["conditions"]["hpca-fast"]["settings"]["readout"]["epochs"] = 1
+    edit(changed / "run.json", scale="custom", changes={"readout.epochs": "1"}, conditions=run_spec["conditions"])
     assert slot("score cifar10 hpca-fast") == "80.00 (n = 1)"
     rows = slot("scores cifar10 hpca-fast").strip().splitlines()[2:]
     assert rows[0].startswith("| hpca-fast | 80.00 | 1 | +")
@@ -96,9 +98,9 @@ def test_a_run_in_bfloat16_says_so_and_borrows_no_control_of_another_precision()
     set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
     halved = copy("beyond/cifar10-fast-no-mirror", "beyond/halved")
     set_accuracies(halved, "hpca-fast", {0: 70, 1: 70})
-    manifest = json.loads((halved / "run.json").read_text())
-    manifest["conditions"]["hpca-fast"]["settings"]["network"]["mirror"] = True
-    edit(halved / "run.json", scale="paper", changes={}, precision="bfloat16", conditions=manifest["conditions"])
+    run_spec = json.loads((halved / "run.json").read_text())
+    run_spec["conditions"]["hpca-fast"]["settings"]["network"]["mirror"] = True
+    edit(halved / "run.json", scale="paper", changes={}, precision="bfloat16", conditions=run_spec["conditions"])
     assert slot("score cifar10 hpca-fast") == "80.00 (n = 1)"
     rows = slot("scores cifar10 hpca-fast").strip().splitlines()[2:]
     assert rows[1:] == ["| hpca-fast in bfloat16 | 70.00 ± 0.00 | 2 | no control was run |"]
@@ -119,7 +121,8 @@ def test_when_a_row_is_reproduced(condition, accuracy, outcome):
     folder = "cifar10-modular" if condition == "modular-bcm" else "cifar10-modular-crop-hpca"
     set_accuracies(copy(f"paper/{folder}", "paper/run"), condition, {0: accuracy})
     (row,) = slot("at_the_protocol").strip().splitlines()[2:]
-    assert row.startswith(f"| CIFAR-10 | {condition} |") and row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |")
+    assert (row.startswith(f"| CIFAR-10 | {condition} |"))
+    assert (row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |"))
 
 
 @pytest.mark.parametrize(("images", "is_the_row"), [(7840, True), (7839, False)])
@@ -140,7 +143,8 @@ def test_the_rows_that_are_not_run_follow_the_records():
     assert slot("not_run") == (
         "every row on CIFAR-10; `softhebb`, `softhebb-hpca`, `fc`, `lc` on MNIST; every row on STL-10"
     )
-    assert "reproduced 2 and missed 0" in slot("count") and "no run of 29" in slot("count")
+    assert ("reproduced 2 and missed 0" in slot("count"))
+    assert ("no run of 29" in slot("count"))
     copy("paper/mnist-local", "paper/local")
     assert "; `softhebb`, `softhebb-hpca` on MNIST;" in slot("not_run")
     assert "reduced or changed run of 2, and no run of 27" in slot("count")
@@ -176,20 +180,18 @@ def test_the_speed_table_shows_the_parts_that_were_measured():
     Path("results/calibration").mkdir(parents=True)
     Path("results/calibration/speed.json").write_text(json.dumps(bench))
     text = slot("speed")
-    assert "on an abacus" in text and "3 rounds" in text and "SoftHebb" not in text and "| 9.4 times as long |" in text
+    assert ("on an abacus" in text)
+    assert ("3 rounds" in text)
+    assert ("SoftHebb" not in text)
+    assert ("| 9.4 times as long |" in text)
     assert "| Modular, whole seed, float32 | 500 | 12,000 | 24.0 | upstream |" in text
 
 
-def test_a_seed_against_the_release_leaves_out_the_ridge_and_shows_each_commands_memory_once():
-    then = {"hebbian": 500, "features": 300, "readout": 400, "command": 1250, "peak_gib": 6}
-    now = {"hebbian": 300, "features": 200, "readout": 100, "ridge": 90, "command": 700, "peak_gib": 6.5}
-    works = {work: {"then": then, "now": now} for work in ("softhebb", "modular", "local", "first")}
+def test_the_ridges_share_is_of_the_three_stages_and_not_of_the_whole_command():
+    seconds = {"hebbian": 300, "features": 200, "readout": 100, "ridge": 90, "command": 700}
     Path("results/calibration").mkdir(parents=True)
-    record = {"environment": {"hardware": "an abacus"}, "commit": "abc", "gb_per_second": 20} | works
-    Path("results/calibration/release.json").write_text(json.dumps(record))
-    text = slot("against_release")
-    assert "| A SoftHebb seed | 1,200.0 | 600.0 | 2.00 | 6.00 → 6.50 |" in text and text.count("→") == 4
-    assert "| Its readout | 400.0 | 100.0 | 4.00 |" in text and slot("ridge_share") == "15%"
+    Path("results/calibration/release.json").write_text(json.dumps({"softhebb": {"now": seconds}}))
+    assert slot("ridge_share") == "15%"
 
 
 def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control():
@@ -203,7 +205,8 @@ def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control
                 measurements=[one | {"values": {"cka": value}} if "cka" in one["values"] else one for one in taken],
             )
     header, _, first, *others = slot("measured alike cka").strip().splitlines()
-    assert header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |" and len(others) == 2
+    assert (header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |")
+    assert (len(others) == 2)
     assert first.startswith("| cka, layer 1, to backprop | 0.70 (+0.30 [+0.10, +0.50]) |")
 
 

@@ -1,3 +1,5 @@
+"""Which runs are set beside the paired comparisons of the paper's table 3."""
+
 import json
 import shutil
 
@@ -40,7 +42,7 @@ def test_runs_that_a_reduction_made_equal_are_no_pair(results):
 
 def test_nor_are_runs_that_differ_in_a_further_setting(results):
     path = results / "paper/cifar10-local-linear/run.json"
-    manifest = json.loads(path.read_text())
-    manifest["conditions"]["lc-linear-readout"]["settings"]["readout"]["epochs"] += 1
-    path.write_text(json.dumps(manifest))
+    run_spec = json.loads(path.read_text())
+    run_spec["conditions"]["lc-linear-readout"]["settings"]["readout"]["epochs"] += 1
+    path.write_text(json.dumps(run_spec))
     assert table(results)["lc − lc-linear-readout"][1] == "no pair of runs"
