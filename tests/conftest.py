@@ -1,3 +1,5 @@
+"""The fixtures that all tests share."""
+
 import json
 import shutil
 import sys
@@ -11,7 +13,7 @@ from hpca_mode.cli import app
 from hpca_mode.data import sources
 from hpca_mode.training.trainer import Trainer
 from hpca_mode.upstream.patching import commands
-from hpca_mode.upstream.patching.checkout import upstreams
+from hpca_mode.upstream.patching.checkout import list_upstreams
 from tests.helpers.samples import TINY, save_npz
 
 settings.register_profile(
@@ -22,6 +24,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
+    """Give each test an empty working folder and an empty cache."""
     monkeypatch.setenv("HPCA_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     sources.forget()
@@ -32,7 +35,7 @@ def _no_plots(request, monkeypatch):
     """Drawing takes longer than a tiny run, so only the tests marked `plots` do it."""
     if not request.node.get_closest_marker("plots"):
         monkeypatch.setattr("hpca_mode.report.plots.draw", lambda section: [])
-        monkeypatch.setattr("hpca_mode.learners.pictures._ASCENT_STEPS", 1)
+        monkeypatch.setattr("hpca_mode.learners.visualization._ASCENT_STEPS", 1)
 
 
 def pytest_sessionstart():
@@ -40,16 +43,19 @@ def pytest_sessionstart():
 
 
 class Outcome(NamedTuple):
+    """The exit status and the output of one command."""
+
     status: int
     out: str
     err: str
 
     def json(self):
+        """Check that the command succeeded, and return its output as strict JSON."""
         assert self.status == 0, self.err
         return json.loads(self.out, parse_constant=pytest.fail)
 
     def refusal(self):
-        """The one line that a refused command ends with."""
+        """Check that the command failed with an error message, and return that line."""
         assert self.status == 1, self
         assert self.err.splitlines()[-1].startswith("error: "), self.err
         return self.err.splitlines()[-1]
@@ -57,7 +63,7 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def hpca(capsys, monkeypatch):
-    """The real command, in this process."""
+    """A function that runs the real command in this process, and returns its `Outcome`."""
 
     def run(*arguments):
         sources.forget()
@@ -67,7 +73,9 @@ def hpca(capsys, monkeypatch):
             app.main()
         out, err = capsys.readouterr()
         code = stop.value.code
-        return Outcome(1, out, f"{err}{code}\n") if isinstance(code, str) else Outcome(code or 0, out, err)
+        if isinstance(code, str):  # Python would print the message, and exit with 1.
+            return Outcome(1, out, f"{err}{code}\n")
+        return Outcome(code or 0, out, err)
 
     return run
 
@@ -79,16 +87,15 @@ def npz(tmp_path):
 
 @pytest.fixture
 def tiny_run(hpca, npz):
-    """`hpca run` into ./out, on a budget of a fraction of a second a trial. Later flags win."""
+    """A function that runs a study into ./out, with trials of a fraction of a second. Its flags override that."""
 
     def run(study, *flags, tiny="conv"):
-        flags = list(map(str, flags))
-        sets = [
-            f"--set={key}={value}" for key, value in TINY[tiny].items() if not any(f"{key}=" in flag for flag in flags)
-        ]
-        return hpca(
-            "run", study, "--data", npz, "--out", "out", "--seeds=1", "--backend=builtin", "--device=cpu", *sets, *flags
-        )
+        flags = [str(flag) for flag in flags]
+        defaults = ["--data", npz, "--out", "out", "--seeds=1", "--backend=builtin", "--device=cpu"]
+        for key, value in TINY[tiny].items():
+            if not any(f"{key}=" in flag for flag in flags):
+                defaults.append(f"--set={key}={value}")
+        return hpca("run", study, *defaults, *flags)
 
     return run
 
@@ -96,13 +103,13 @@ def tiny_run(hpca, npz):
 @pytest.fixture(scope="session")
 def vendor():
     """The real upstreams, patched."""
-    found = {upstream.name: upstream for upstream in upstreams()}
-    if not shutil.which("git") or not all(upstream.present for upstream in found.values()):
+    upstreams = {upstream.name: upstream for upstream in list_upstreams()}
+    if not shutil.which("git") or not all(upstream.is_checked_out for upstream in upstreams.values()):
         pytest.skip("the upstreams are not checked out (`make vendor` needs GitHub)")
-    for upstream in found.values():
-        if commands.pending(upstream):
+    for upstream in upstreams.values():
+        if commands.has_unapplied_patches(upstream):
             commands.apply(upstream)
-    return found
+    return upstreams
 
 
 @pytest.fixture(params=["builtin", "vendor"])
@@ -114,6 +121,13 @@ def backend(request):
 
 @pytest.fixture
 def learnings(monkeypatch):
-    calls, learn = [], Trainer.run
-    monkeypatch.setattr(Trainer, "run", lambda *arguments, **named: calls.append(1) or learn(*arguments, **named))
+    """A list that gains an item each time that a network is trained."""
+    calls = []
+    original_run = Trainer.run
+
+    def counted_run(*args, **kwargs):
+        calls.append(1)
+        return original_run(*args, **kwargs)
+
+    monkeypatch.setattr(Trainer, "run", counted_run)
     return calls

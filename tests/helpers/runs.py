@@ -12,39 +12,36 @@ OUT = Path("out")
 
 
 def rows(folder=OUT):
+    """Return the rows of a folder's runs.csv."""
     with (folder / "runs.csv").open() as file:
         return list(csv.DictReader(file))
 
 
 def results(folder=OUT):
+    """Return the numbers of each trial, by condition and seed, for comparing two runs exactly."""
     return {
-        (one.condition, one.seed): (one.accuracy, one.weight_change, one.curves) for one in RunFolder(folder).records()
+        (record.condition, record.seed): (record.accuracy, record.weight_change, record.curves)
+        for record in RunFolder(folder).read_records()
     }
 
 
 def snapshot():
+    """Return the content of every file in the run folder."""
     return {path: path.read_bytes() for path in OUT.rglob("*") if path.is_file()}
 
 
 def command(npz, out, *flags):
-    sets = [f"--set={key}={value}" for key, value in (TINY["conv"] | {"readout.epochs": 60}).items()]
-    return [
-        sys.executable,
-        "-m",
-        "hpca_mode",
-        "run",
-        "softhebb",
-        f"--data={npz}",
-        f"--out={out}",
-        "--backend=builtin",
-        "--device=cpu",
-        *sets,
-        *flags,
-    ]
+    """Return the arguments of a real `hpca run` process, whose readout lasts long enough to be interrupted."""
+    settings = TINY["conv"] | {"readout.epochs": 60}
+    arguments = [sys.executable, "-m", "hpca_mode", "run", "softhebb"]
+    arguments += [f"--data={npz}", f"--out={out}", "--backend=builtin", "--device=cpu"]
+    arguments += [f"--set={key}={value}" for key, value in settings.items()]
+    return [*arguments, *flags]
 
 
-def wait_for(ready):
+def wait_for(is_ready):
+    """Wait until the function returns true, and fail after five minutes."""
     deadline = time.monotonic() + 300
-    while not ready():
+    while not is_ready():
         assert time.monotonic() < deadline
         time.sleep(0.02)
