@@ -47,8 +47,8 @@ def run_from(site):
     assert len(list(Path("runs").glob("*/report/index.html"))) == 1
     for command in (["run", "softhebb", "--backend=vendor"], ["patches", "check"]):
         refused = hpca(*command)
-        assert (refused.returncode == 1)
-        assert ("hpca patches checkout" in refused.stderr)
+        assert refused.returncode == 1
+        assert "hpca patches checkout" in refused.stderr
 
 
 def test_the_wheel(tmp_path):

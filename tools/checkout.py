@@ -12,7 +12,7 @@ def check_out(commit: str, folder: Path) -> None:
     """Clone the commit into `folder`, ready for `python -m hpca_mode` to run there."""
     subprocess.run(["git", "clone", "--quiet", "--no-checkout", PROJECT, folder], check=True)
     subprocess.run(["git", "checkout", "--quiet", commit], cwd=folder, check=True)
-    # Building a wheel compiles the C in place. Without it, that commit would take the plain path, and round differently.
+    # Building a wheel compiles the C in place. Without it, that commit would round differently.
     with tempfile.TemporaryDirectory() as wheels:
         pip = [sys.executable, "-m", "pip", "--quiet", "wheel", "--no-deps"]
         subprocess.run([*pip, "--wheel-dir", wheels, folder], check=True)

@@ -8,19 +8,19 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.cli.options import Device, Launcher, Slurm
 from hpca_mode.data.readers import named
 from hpca_mode.data.sources import load_dataset
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.fastpaths.process import prepare_process
-from hpca_mode.report.analysis import paper_figures
 from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.cost import format_duration
 from hpca_mode.runs.launchers import slurm
 from hpca_mode.runs.request import Request, locate_source
 from hpca_mode.support import console
 from hpca_mode.support.console import print_table
-from tools.missing import DATA_SIZES, MissingTrial, list_missing_trials, find_recorded_seeds
+from tools.missing import DATA_SIZES, MissingTrial, find_recorded_seeds, list_missing_trials
 from tools.protocol import resolve_protocol
 from tools.records import Records
 from tools.trial_queue import run_until
@@ -96,7 +96,7 @@ def _run_missing(base: Request, jobs: int, hours: float, data: list[str], seeds:
     if base.launcher == "slurm":
         slurm.parameters(base.slurm)  # This reports invalid options before anything runs.
 
-    rows = [(dataset, name) for dataset, figures in paper_figures().items() for name in figures]
+    rows = [(dataset, name) for dataset, figures in load_paper_accuracies().items() for name in figures]
     queue = list_missing_trials(rows, find_recorded_seeds(Records(results)), seeds, _guess_device_type(base))
     _print_queue(queue, seeds)
     queue = _drop_unavailable_stl10(queue)

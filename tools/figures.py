@@ -5,15 +5,21 @@ A `folder` is a run folder's name, and `name`, `a` and `b` are conditions.
 
 from statistics import fmean
 
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result, difference, hardware_of, paper_figures
-from hpca_mode.report.statistics import Summary, welch
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.condition_result import list_hardware
+from hpca_mode.report.comparisons import compare_conditions
+from hpca_mode.report.statistics import Summary
+from hpca_mode.report.statistics import welch_t_test
+from hpca_mode.report.paper import load_paper_accuracies
+from tools.cells import format_mean
+from tools.cells import format_difference
+from tools.cells import format_published
 from hpca_mode.runs.folder import RunFolder
 from tools.records import Records
 
 
-def _with_seeds(result: Result) -> str:
-    return f"{formatting.mean_and_sd(result.summary)} (n = {len(result.done)})"
+def _with_seeds(result: ConditionResult) -> str:
+    return f"{format_mean(result.summary)} (n = {len(result.finished_trials)})"
 
 
 def score(records: Records, dataset: str, name: str) -> str:
@@ -28,22 +34,22 @@ def accuracy(records: Records, folder: str, name: str) -> str:
 
 def published(records: Records, dataset: str, name: str) -> str:
     """Return the paper's mean and SD."""
-    return formatting.paper_figure(name, paper_figures()[dataset][name])
+    return format_published(name, load_paper_accuracies()[dataset][name])
 
 
 def against_paper(records: Records, dataset: str, name: str) -> str:
     """Return our accuracy minus the paper's, with Welch's interval, for a row that the paper ran with ten seeds."""
     ours = records.get_best(dataset, name).summary
     assert ours is not None
-    return formatting.gain(welch(ours, Summary(10, *paper_figures()[dataset][name])))
+    return format_difference(welch_t_test(ours, Summary(10, *load_paper_accuracies()[dataset][name])))
 
 
-def _change(a: Result, b: Result) -> str:
+def _change(a: ConditionResult, b: ConditionResult) -> str:
     """Return A − B in points over the seeds that both have, with its interval if there are several."""
-    paired = difference(a, b)
+    paired = compare_conditions(a, b)
     if paired is None:
         raise LookupError(f"{a.name} in {a.folder.path.name} and {b.name} in {b.folder.path.name} share no seed")
-    return formatting.gain(paired) if paired.ci else f"{formatting.gain(paired)} (n = {paired.n})"
+    return format_difference(paired) if paired.ci else f"{format_difference(paired)} (n = {paired.n})"
 
 
 def change(records: Records, folder: str, a: str, b: str) -> str:
@@ -58,28 +64,28 @@ def score_change(records: Records, dataset: str, a: str, b: str) -> str:
 
 def training_accuracy(records: Records, folder: str, name: str) -> str:
     """Return the training accuracy in the readout's last epoch."""
-    last = (trial.curves["train_accuracy"][-1] for trial in records.result(folder, name).done)
+    last = (trial.curves["train_accuracy"][-1] for trial in records.result(folder, name).finished_trials)
     return f"{fmean(value for value in last if value is not None):.1f}"
 
 
 def weights(records: Records, folder: str, name: str) -> str:
     """Return the number of weights below the readout."""
-    return f"{records.result(folder, name).done[0].counts['feature_parameters'] / 1e6:.1f} million"
+    return f"{records.result(folder, name).finished_trials[0].counts['feature_parameters'] / 1e6:.1f} million"
 
 
 def weight_change(records: Records, folder: str, name: str) -> str:
     """Return the largest change of a layer's weights, as a share of their norm."""
-    return f"{100 * max(records.result(folder, name).by_layer('weight_change')):.2g}%"
+    return f"{100 * max(records.result(folder, name).mean_per_layer('weight_change')):.2g}%"
 
 
 def hardware(records: Records, folder: str, name: str) -> str:
     """Return the hardware on which a condition ran."""
-    return "; ".join(hardware_of([records.result(folder, name)]))
+    return "; ".join(list_hardware([records.result(folder, name)]))
 
 
-def _seconds(result: Result) -> float:
+def _seconds(result: ConditionResult) -> float:
     """Return the mean seconds of a seed, without the verdict's ridge."""
-    return fmean(sum(trial.seconds.values()) - trial.seconds.get("ridge", 0) for trial in result.done)
+    return fmean(sum(trial.seconds.values()) - trial.seconds.get("ridge", 0) for trial in result.finished_trials)
 
 
 def seconds(records: Records, folder: str, name: str) -> str:
@@ -89,7 +95,7 @@ def seconds(records: Records, folder: str, name: str) -> str:
 
 def whole_seed(records: Records, folder: str, name: str, seed: str) -> str:
     """Return the time of one seed with its ridge, and its hardware."""
-    (trial,) = (trial for trial in records.result(folder, name).done if trial.seed == int(seed))
+    (trial,) = (trial for trial in records.result(folder, name).finished_trials if trial.seed == int(seed))
     return f"{sum(trial.seconds.values()) / 60:.0f} minutes on {trial.environment['hardware']}"
 
 

@@ -5,11 +5,19 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from hpca_mode.config.evaluations import ACCURACY, EvalSpec
-from hpca_mode.report import formatting, measure_tables, plots
-from hpca_mode.report.analysis import Result, Section, difference
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.section import ReportSection
+from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.statistics import Summary
-from hpca_mode.report.tables import Rows
+from hpca_mode.report.names import format_name
+from hpca_mode.report.names import describe_eval_options
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.tables.training import build_cost_table
+from hpca_mode.report.tables.classes import build_class_order_table
+from hpca_mode.report.plots.layout import report_style
+from hpca_mode.report.plots import generate_figures
+from tools.cells import format_difference
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from tools.records import Records, get_title
 
 FOLDER = "measures"
@@ -20,27 +28,27 @@ _ORDER_PLOTS = ("class-turns", "own-loss")
 _FORMATS = {ACCURACY: "z.1f", "effective_rank": "z.0f"}
 
 
-def _select_shuffled(records: Records) -> Section:
+def _select_shuffled(records: Records) -> ReportSection:
     section = records.section(FOLDER)
     shuffled = {name: result for name, result in section.results.items() if not result.settings.by_class}
     return replace(section, results=shuffled)
 
 
-def _format_cell(section: Section, result: Result, spec: EvalSpec, measure: str) -> str:
+def _format_cell(section: ReportSection, result: ConditionResult, spec: EvalSpec, measure: str) -> str:
     """Return the mean, followed by its paired difference from the control's."""
-    values = list(result.measured(spec, measure).values())
+    values = list(result.values_by_seed(spec, measure).values())
     number_format = _FORMATS.get(measure, "z.2f")
-    gain = formatting.gain(difference(result, section.control(result), spec, measure), len(values), number_format)
-    return f"{Summary.of(values).mean:{number_format}} ({gain})"
+    gain = format_difference(compare_conditions(result, section.find_control(result), spec, measure), len(values), number_format)
+    return f"{Summary.from_values(values).mean:{number_format}} ({gain})"
 
 
-def measured(records: Records, evaluation: str, *measures: str) -> Rows:
+def measured(records: Records, evaluation: str, *measures: str) -> TextRows:
     """Return a table with a column for each rule, and a row for each of an evaluation's measurements."""
     section = _select_shuffled(records)
-    specs = [spec for spec in section.points if spec.evaluation == evaluation]
+    specs = [spec for spec in section.eval_specs if spec.evaluation == evaluation]
     rows = []
     for measure, spec in product(measures, specs):
-        label_parts = [measure.replace("_", " "), formatting.place(spec)]
+        label_parts = [measure.replace("_", " "), describe_eval_options(spec)]
         row = {"Measure": ", ".join(part for part in label_parts if part)}
         for result in section.rules:
             row[get_title(result)] = _format_cell(section, result, spec, measure)
@@ -48,8 +56,8 @@ def measured(records: Records, evaluation: str, *measures: str) -> Rows:
     return rows
 
 
-def _with_titles(section: Section, rows: Rows, *columns: str) -> Rows:
-    titles = {formatting.marked(result): get_title(result) for result in section.rules}
+def _with_titles(section: ReportSection, rows: TextRows, *columns: str) -> TextRows:
+    titles = {format_name(result): get_title(result) for result in section.rules}
     return [
         {"Condition": titles[row["Condition"]]} | {column: row[column] for column in columns}
         for row in rows
@@ -57,27 +65,27 @@ def _with_titles(section: Section, rows: Rows, *columns: str) -> Rows:
     ]
 
 
-def by_class(records: Records) -> Rows:
+def by_class(records: Records) -> TextRows:
     """Return the table that compares learning class by class with learning in shuffled order."""
     section = records.section(FOLDER)
     columns = "By class (%)", "Shuffled (%)", "vs shuffled", "vs shuffled, by ridge"
-    return _with_titles(section, measure_tables.order_text(section), *columns)
+    return _with_titles(section, build_class_order_table(section).to_text(), *columns)
 
 
-def costs(records: Records) -> Rows:
+def costs(records: Records) -> TextRows:
     """Return the table of each rule's cost."""
     section = _select_shuffled(records)
-    columns = "Parameters", "Operations an image", "Images seen", "Operations to learn", "Peak memory"
-    return _with_titles(section, measure_tables.cost_text(section), *columns)
+    columns = "Parameters", "Operations per image", "Images seen", "Training operations", "Peak memory"
+    return _with_titles(section, build_cost_table(section).to_text(), *columns)
 
 
 def draw_pictures(records: Records) -> dict[Path, bytes]:
     """Return the content of each PNG file that the page shows."""
     folder = records.folder(FOLDER).path / "plots"
     pictures = {}
-    with plots.style():
+    with report_style():
         for section, names in ((_select_shuffled(records), _SHUFFLED_PLOTS), (records.section(FOLDER), _ORDER_PLOTS)):
-            for _, name, _, figure in plots.figures(section):
+            for _, name, _, figure in generate_figures(section):
                 if name in names:
                     content = io.BytesIO()
                     figure.savefig(content, format="png", dpi=110, metadata={"Software": None})

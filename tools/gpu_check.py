@@ -22,8 +22,8 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.files import write_atomically
-from tools.checkout import PROJECT
 from hpca_mode.support.revision import revision
+from tools.checkout import PROJECT
 
 #: Seconds for the three steps. The rest of the ten minutes is for `make results`.
 MAX_SECONDS = 540

@@ -2,10 +2,17 @@
 
 import shlex
 
+from hpca_mode.report.section import ReportSection
+from hpca_mode.report.notices import list_warnings
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.tables.text_formats import render_markdown
+from hpca_mode.report.tables.text_formats import render_csv
+from hpca_mode.report.tables.accuracy import build_summary_table
+from hpca_mode.report.tables.evaluations import build_evaluation_table
+from hpca_mode.report.tables.training import build_tuning_table
+import pandas as pd
 from hpca_mode.config.study_file import bundled_studies
 from hpca_mode.data.sources import NAMED_DATASETS
-from hpca_mode.report import formatting, tables
-from hpca_mode.report.analysis import Section
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.tables import trial_rows
 from tools import paper_rows, table_three
@@ -48,8 +55,9 @@ not test the paper's figure.
 {pairs}
 ## The folders
 
-Each link leads to a folder's accuracies, command, seeds and hardware. The folder `studies/` has the study files of the
-searches that chose our own settings, and [one page](test-scores-seen.md) lists the choices made after a test score was seen.
+Each link leads to a folder's accuracies, command, seeds and hardware. The folder `studies/` has the
+study files of the searches that chose our own settings, and [one page](test-scores-seen.md) lists
+the choices made after a test score was seen.
 """
 _GROUP = """\
 # Records: {group}
@@ -62,7 +70,7 @@ To repeat a run, give another `--out`, and `--set` for any change to the paper's
 
 
 def _commands(folder: RunFolder) -> list[str]:
-    """Return the commands that made a folder, one for each number of seeds. Unnamed data is given as its .npz file."""
+    """Return the commands that made a folder, one for each number of seeds."""
     run_spec = folder.read_spec()
     is_bundled = run_spec.study in bundled_studies()
     study = run_spec.study if is_bundled else f"results/studies/{run_spec.study}.yaml"
@@ -85,8 +93,8 @@ def _note_missing_seeds(folder: RunFolder) -> list[str]:
     return [f"Its trials begin at seed {first}, and the commands would also run the earlier seeds."] if first else []
 
 
-def _accuracies(section: Section) -> tables.Rows:
-    rows = tables.summary_text(section)
+def _accuracies(section: ReportSection) -> TextRows:
+    rows = build_summary_table(section).to_text()
     changes = [format_departures(result) for result in section.results.values()]
     if not any(changes):
         return rows
@@ -96,13 +104,13 @@ def _accuracies(section: Section) -> tables.Rows:
 def _folder_section(records: Records, folder: RunFolder) -> str:
     parts = [f"## {folder.path.name}\n"]
     for section in records.sections(folder):
-        facts = [f"{section.title}. Hardware: {'; '.join(section.hardware)}.", *formatting.warnings(section)]
+        facts = [f"{section.title}. Hardware: {'; '.join(section.hardware)}.", *list_warnings(section)]
         parts.append(" ".join(facts + _note_missing_seeds(folder)) + "\n")
-        shown = [_accuracies(section), tables.tuning_text(section)]
-        evaluations = tables.evaluation_text(section)
+        shown = [_accuracies(section), build_tuning_table(section).to_text()]
+        evaluations = build_evaluation_table(section).to_text()
         if len(evaluations) <= _MAX_EVALUATIONS:
             shown.append(evaluations)
-        parts += [tables.as_markdown(rows) for rows in shown if rows]
+        parts += [render_markdown(rows) for rows in shown if rows]
     parts.append("\n".join(["```sh", *_commands(folder), "```\n"]))
     return "\n".join(parts)
 
@@ -141,8 +149,8 @@ def overview(records: Records) -> str:
     parts = [
         _OVERVIEW.format(
             count=paper_rows.count(records),
-            rows=tables.as_markdown(paper_rows.every_row(records)),
-            pairs=tables.as_markdown(table_three.rows(records)),
+            rows=render_markdown(paper_rows.every_row(records)),
+            pairs=render_markdown(table_three.rows(records)),
         )
     ]
     for group, meaning in GROUPS.items():
@@ -163,4 +171,4 @@ def every_trial(records: Records) -> str:
         for trial, line in zip(trials, lines, strict=True):
             facts = {"folder": folder.path.name, "changes": changes, "hardware": trial.environment["hardware"]}
             rows.append(facts | dict(zip(header, line, strict=True)))
-    return tables.as_csv(rows).replace(" 1 threads", " 1 thread")  # As formats 1 and 2 wrote it.
+    return render_csv(pd.DataFrame(rows)).replace(" 1 threads", " 1 thread")  # As formats 1 and 2 wrote it.

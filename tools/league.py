@@ -6,15 +6,16 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.section import ReportSection
+from hpca_mode.report.verdicts import compute_verdicts
+from hpca_mode.report.collapse import find_collapsed_layers
+from hpca_mode.report.search_limits import describe_values_at_limits
+from hpca_mode.report.tables.table import TextRows
+from tools.cells import format_mean
 from hpca_mode.config.builtin_names import UPPER_BOUND
 from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result, Section
-from hpca_mode.report.collapse import collapsed_layers
-from hpca_mode.report.edges import edges
-from hpca_mode.report.tables import Rows
-from hpca_mode.report.verdicts import verdicts
 from tools.records import Records, get_title
 
 FOLDER = "league"
@@ -31,20 +32,20 @@ _DEPENDENCIES = {
 }
 
 
-def _mean(result: Result) -> float:
+def _mean(result: ConditionResult) -> float:
     assert result.summary is not None
     return result.summary.mean
 
 
-def _ranked(section: Section) -> list[Result]:
+def _ranked(section: ReportSection) -> list[ConditionResult]:
     return sorted(section.rules, key=_mean, reverse=True)
 
 
-def _best_untrained(section: Section) -> Result:
+def _best_untrained(section: ReportSection) -> ConditionResult:
     return max((result for result in section.results.values() if not result.settings.plastic), key=_mean)
 
 
-def _describe_locality(result: Result) -> dict[str, str]:
+def _describe_locality(result: ConditionResult) -> dict[str, str]:
     """Return the columns on locality, for the options that tuning chose."""
     method = result.settings.rules_or_learner[0]
     is_learner = result.settings.learner_name != "layerwise"
@@ -60,18 +61,18 @@ def _describe_locality(result: Result) -> dict[str, str]:
     }
 
 
-def _list_notes(section: Section, result: Result) -> list[str]:
-    notes = edges(result.tuned) if result.tuned else []
-    layers = " and ".join(map(str, collapsed_layers(section, result)))
+def _list_notes(section: ReportSection, result: ConditionResult) -> list[str]:
+    notes = describe_values_at_limits(result.tuned) if result.tuned else []
+    layers = " and ".join(map(str, find_collapsed_layers(section, result)))
     if layers:
         notes.append(f"layer {layers} collapsed in at least one seed, despite the wider search")
     return notes
 
 
-def league_table(records: Records) -> Rows:
+def league_table(records: Records) -> TextRows:
     """Return the league's table, with the most accurate method first."""
     section = records.section(FOLDER)
-    judged = {verdict.condition: verdict.verdict for verdict in verdicts(section)}
+    judged = {verdict.condition: verdict.verdict for verdict in compute_verdicts(section)}
     floor = _mean(_best_untrained(section))
     bound = _mean(section.results[UPPER_BOUND])
     rows = []
@@ -80,8 +81,8 @@ def league_table(records: Records) -> Rows:
         rows.append(
             {
                 "Method": get_title(result),
-                "Accuracy (%)": formatting.mean_and_sd(result.summary),
-                "Way to the bound": f"{(_mean(result) - floor) / (bound - floor):z.0%}",
+                "Accuracy (%)": format_mean(result.summary),
+                "Gap to backprop closed": f"{(_mean(result) - floor) / (bound - floor):z.0%}",
                 "Verdict": judged[result.name],
                 "Epochs": str(settings.hebbian.epochs),
                 "Whitened": "yes" if settings.whitens else "no",
@@ -95,13 +96,13 @@ def league_table(records: Records) -> Rows:
 def league_floor(records: Records) -> str:
     """Return the accuracy and the name of the best untrained network."""
     floor = _best_untrained(records.section(FOLDER))
-    return f"{formatting.mean_and_sd(floor.summary)}, from `{floor.name}`"
+    return f"{format_mean(floor.summary)}, from `{floor.name}`"
 
 
 def description(records: Records) -> str:
     """Return the figures that the chart shows."""
     results = records.section(FOLDER).results.values()
-    return "; ".join(f"{result.name}: {formatting.mean_and_sd(result.summary)}" for result in results)
+    return "; ".join(f"{result.name}: {format_mean(result.summary)}" for result in results)
 
 
 def png(records: Records) -> bytes:
@@ -116,7 +117,7 @@ def png(records: Records) -> bytes:
             seeds = result.accuracies.values()
             axes.axhline(row, color="0.93", linewidth=0.6, zorder=0)
             axes.plot(list(seeds), [row] * len(seeds), "o", color=colour, alpha=0.6, markeredgewidth=0, markersize=5)
-            control = section.control(result)
+            control = section.find_control(result)
             if control:
                 axes.plot(_mean(control), row, "x", color=_CONTROL, markersize=4)
         floor = axes.axvline(_mean(_best_untrained(section)), color="0.3", linewidth=0.8, linestyle=":")
@@ -130,7 +131,7 @@ def png(records: Records) -> bytes:
         }
         figure.legend(legend.values(), legend, frameon=False, loc="outside upper center", ncols=3)
         axes.set_yticks(range(len(ranked)), [get_title(result) for result in ranked])
-        images = ranked[0].done[0].counts["train_images"]
+        images = ranked[0].finished_trials[0].counts["train_images"]
         axes.set(ylim=(len(ranked) - 0.5, -0.5), xlabel=f"CIFAR-10 test accuracy (%), from {images:,} training images")
         axes.tick_params(axis="y", length=0)
         axes.spines[["left", "top", "right"]].set_visible(False)

@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from functools import cache
 
+from hpca_mode.report.tables.table import TextRows
 from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND
 from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.report.tables import Rows
 from tools.records import Records
 
 _CELLS = {True: "yes", False: "no", None: ""}
@@ -22,7 +22,7 @@ def _describe_method(name: str, is_learner: bool) -> dict[str, str]:
     return row
 
 
-def locality_table(records: Records) -> Rows:
+def locality_table(records: Records) -> TextRows:
     """Return a row for each builtin rule and learner."""
     rules = [_describe_method(name, is_learner=False) for name in RULES if name not in ("none", UPPER_BOUND)]
     learners = [_describe_method(name, is_learner=True) for name in (*LEARNERS, UPPER_BOUND)]

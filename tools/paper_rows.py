@@ -3,10 +3,12 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result, paper_figures
-from hpca_mode.report.tables import Rows
-from tools.protocol import format_departures, is_papers_row, get_tolerance
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.paper import load_paper_accuracies
+from tools.cells import format_mean
+from tools.cells import format_published
+from tools.protocol import format_departures, get_tolerance, is_papers_row
 from tools.records import Records
 
 Outcome = Literal["reproduced", "missed", "reduced or changed", "not run"]
@@ -18,7 +20,7 @@ class PaperRow(NamedTuple):
 
     dataset: str
     name: str
-    result: Result | None
+    result: ConditionResult | None
 
     @property
     def outcome(self) -> Outcome:
@@ -26,33 +28,36 @@ class PaperRow(NamedTuple):
             return "not run"
         if not is_papers_row(self.result):
             return "reduced or changed"
-        distance = abs(self.result.summary.mean - paper_figures()[self.dataset][self.name][0])
+        distance = abs(self.result.summary.mean - load_paper_accuracies()[self.dataset][self.name][0])
         return "reproduced" if distance <= get_tolerance(self.dataset, self.name) else "missed"
 
     def cells(self) -> dict[str, str]:
         return {
             "Data": _TITLES[self.dataset],
             "Condition": self.name,
-            "Paper": formatting.paper_figure(self.name, paper_figures()[self.dataset][self.name]),
-            "Ours": formatting.mean_and_sd(self.result.summary) if self.result else "",
-            "Seeds": str(len(self.result.done)) if self.result else "",
+            "Paper": format_published(self.name, load_paper_accuracies()[self.dataset][self.name]),
+            "Ours": format_mean(self.result.summary) if self.result else "",
+            "Seeds": str(len(self.result.finished_trials)) if self.result else "",
             "Outcome": self.outcome,
         }
 
 
 def _list_rows(records: Records) -> list[PaperRow]:
-    return [PaperRow(data, name, records.find_best(data, name)) for data, names in paper_figures().items() for name in names]
+    return [
+        PaperRow(data, name, records.find_best(data, name)) for data, names in load_paper_accuracies().items() for name in names
+    ]
 
 
-def at_the_protocol(records: Records) -> Rows:
+def at_the_protocol(records: Records) -> TextRows:
     """Return the table of the rows that we have run with the paper's protocol."""
     return [row.cells() for row in _list_rows(records) if row.outcome in ("reproduced", "missed")]
 
 
-def every_row(records: Records) -> Rows:
+def every_row(records: Records) -> TextRows:
     """Return the table of all of the paper's rows."""
     return [
-        row.cells() | {"Changes to the protocol": format_departures(row.result) if row.result else ""} for row in _list_rows(records)
+        row.cells() | {"Changes to the protocol": format_departures(row.result) if row.result else ""}
+        for row in _list_rows(records)
     ]
 
 
@@ -60,7 +65,7 @@ def count(records: Records) -> str:
     """Return the sentences that count the rows by their outcome."""
     rows = _list_rows(records)
     counts = Counter(row.outcome for row in rows)
-    complete = [row for row in rows if row.result and is_papers_row(row.result) and len(row.result.done) >= 10]
+    complete = [row for row in rows if row.result and is_papers_row(row.result) and len(row.result.finished_trials) >= 10]
     return (
         f"Of the paper's {len(rows)} rows, we have reproduced {counts['reproduced']} and missed {counts['missed']}. "
         f"We have only a reduced or changed run of {counts['reduced or changed']}, and no run of {counts['not run']}. "
@@ -71,7 +76,7 @@ def count(records: Records) -> str:
 def not_run(records: Records) -> str:
     """Return the rows that have no run, as a list for the end of a sentence."""
     parts = []
-    for dataset, names in paper_figures().items():
+    for dataset, names in load_paper_accuracies().items():
         missing = [f"`{name}`" for name in names if records.find_best(dataset, name) is None]
         if len(missing) == len(names):
             parts.append(f"every row on {_TITLES[dataset]}")

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result
+from hpca_mode.report.condition_result import ConditionResult
+from tools.cells import format_mean
 from tools import figures
 from tools.protocol import get_published
 from tools.records import Records
@@ -48,13 +48,13 @@ def description(records: Records) -> str:
     return "; ".join(f"{name}: {figures.score(records, 'cifar10', name)}" for name in _ROWS)
 
 
-def _draw_accuracies(axes: Axes, results: list[Result]) -> None:
+def _draw_accuracies(axes: Axes, results: list[ConditionResult]) -> None:
     for row, result in enumerate(results):
         assert result.summary is not None
         seeds = list(result.accuracies.values())
         (ours,) = axes.plot(seeds, [row] * len(seeds), "o", color=_OURS, alpha=0.6, markeredgewidth=0, markersize=6)
         axes.annotate(
-            formatting.mean_and_sd(result.summary),
+            format_mean(result.summary),
             (result.summary.mean, row),
             xytext=(0, 7),
             textcoords="offset points",

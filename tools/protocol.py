@@ -3,13 +3,14 @@
 import math
 from functools import cache
 
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.config.flat_settings import diff_settings, format_value
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import ResolveContext, Study
 from hpca_mode.config.study_file import load_study
 from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.report.analysis import Result, paper_figures
 
 #: The precisions in which a record counts as one of the paper's rows. bfloat16 does not.
 PRECISIONS = ("float32", "tf32")
@@ -29,18 +30,18 @@ def resolve_protocol(dataset: str, condition: str) -> Settings:
     return find_paper_study(condition).resolve(condition, context).settings
 
 
-def get_published(result: Result) -> list[float] | None:
+def get_published(result: ConditionResult) -> list[float] | None:
     """Return the paper's mean and SD for this condition on this data set, if it has them."""
-    return paper_figures().get(result.condition.dataset, {}).get(result.name)
+    return load_paper_accuracies().get(result.condition.dataset, {}).get(result.name)
 
 
-def _is_zca_limit_unused(result: Result, images_per_direction: int) -> bool:
+def _is_zca_limit_unused(result: ConditionResult, images_per_direction: int) -> bool:
     """Return whether there are so many images that ZCA whitens every direction, with or without its limit."""
     values_per_image = math.prod(result.folder.read_spec().data.shape)
-    return all(trial.counts["train_images"] >= images_per_direction * values_per_image for trial in result.done)
+    return all(trial.counts["train_images"] >= images_per_direction * values_per_image for trial in result.finished_trials)
 
 
-def list_departures(result: Result) -> list[str]:
+def list_departures(result: ConditionResult) -> list[str]:
     """Return the settings in which a run differs from the paper's protocol, as KEY=VALUE.
 
     The list is empty for a condition that is not in the paper.
@@ -53,12 +54,12 @@ def list_departures(result: Result) -> list[str]:
     return [f"{key}={format_value(ours)}" for key, (ours, _) in sorted(differences.items())]
 
 
-def format_departures(result: Result) -> str:
+def format_departures(result: ConditionResult) -> str:
     """Return those settings as one line."""
     return ", ".join(list_departures(result))
 
 
-def is_papers_row(result: Result) -> bool:
+def is_papers_row(result: ConditionResult) -> bool:
     """Return whether the run is one of the paper's conditions, with its protocol and at full precision."""
     if not get_published(result) or result.folder.read_spec().precision not in PRECISIONS:
         return False
@@ -68,6 +69,6 @@ def is_papers_row(result: Result) -> bool:
 def get_tolerance(dataset: str, condition: str) -> float:
     """Return how many points a row may be from the paper's mean and still count as reproduced."""
     if condition == "modular-bcm":  # The paper quotes this row from another paper.
-        _, published_sd = paper_figures()[dataset][condition]
+        _, published_sd = load_paper_accuracies()[dataset][condition]
         return max(1.0, 2 * published_sd)
     return 1.0

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from hpca_mode.report import formatting
-from hpca_mode.report.tables import Rows
+from hpca_mode.report.tables.table import TextRows
+from tools.cells import format_mean
 from tools.records import Records
 
 #: In points.
@@ -35,7 +35,7 @@ def _judge_gap(gap: float) -> str:
     return "yes"
 
 
-def published_learners(records: Records, folder: str) -> Rows:
+def published_learners(records: Records, folder: str) -> TextRows:
     """Return a row for each published figure."""
     results = records.section(folder).results
     rows = []
@@ -47,7 +47,7 @@ def published_learners(records: Records, folder: str) -> Rows:
             continue
         epochs = result.settings.hebbian.epochs
         gap = round(result.summary.mean - figure.accuracy, 2)
-        row["Ours (%)"] = f"{formatting.mean_and_sd(result.summary)} (n = {len(result.done)})"
+        row["Ours (%)"] = f"{format_mean(result.summary)} (n = {len(result.finished_trials)})"
         row["Difference"] = f"{gap:+.2f}"
         row["Epochs"] = f"{epochs} of {figure.epochs} (reduced)" if epochs < figure.epochs else str(epochs)
         row["Within half a point"] = _judge_gap(gap)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from hpca_mode.support.files import write_atomically
-from tools.checkout import PROJECT
 from tools import findings, index, league, picture, slots
+from tools.checkout import PROJECT
 from tools.records import Records
 
 PICTURE = "overview.png"

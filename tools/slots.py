@@ -7,14 +7,15 @@ is replaced.
 import re
 from collections.abc import Callable
 
-from hpca_mode.report.tables import Rows, as_markdown
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.tables.text_formats import render_markdown
 from tools import figures, findings, league, locality, paper_rows, published, settings_reference, speed, tables
 from tools.records import Records
 
 SLOT = re.compile(r"(<!-- results ([^>]*) -->)(.*?)(?=<!-- /results -->)", re.DOTALL)
 
 #: A kind is its function's name. It gets the records and the slot's arguments, and returns text or a table.
-_FUNCTIONS: list[Callable[..., str | Rows]] = [
+_FUNCTIONS: list[Callable[..., str | TextRows]] = [
     figures.accuracy,
     figures.against_paper,
     figures.change,
@@ -55,12 +56,13 @@ _KINDS = {function.__name__: function for function in _FUNCTIONS}
 
 def fill(text: str, records: Records) -> str:
     """Return the text of a page with all of its slots filled in."""
+
     def fill_slot(slot: re.Match[str]) -> str:
         opening, request, _ = slot.groups()
         kind, *arguments = request.split()
         content = _KINDS[kind](records, *arguments)
         if isinstance(content, str):
             return opening + content
-        return f"{opening}\n\n{as_markdown(content)}\n"
+        return f"{opening}\n\n{render_markdown(content)}\n"
 
     return SLOT.sub(fill_slot, text)

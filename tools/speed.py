@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-from hpca_mode.report.tables import Rows, as_markdown
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.tables.text_formats import render_markdown
 from tools.records import Records
 
 _NETWORKS = {"softhebb": "SoftHebb", "modular": "Modular"}
 _STAGES = {"whole": "whole seed", "hebbian": "Hebbian stage"}
 
 
-def _against_the_peer(bench: dict[str, Any]) -> Rows:
+def _against_the_peer(bench: dict[str, Any]) -> TextRows:
     rows = []
     for key, network in _NETWORKS.items():
         measured = bench.get(key, {})
@@ -30,10 +31,12 @@ def _against_the_peer(bench: dict[str, Any]) -> Rows:
     return rows
 
 
-def _other_work(bench: dict[str, Any]) -> Rows:
+def _other_work(bench: dict[str, Any]) -> TextRows:
     figures = {}
     if "local" in bench:
-        figures["A locally connected layer, against a masked dense one"] = f"{bench['local']['ratio']:.1f} times as fast"
+        figures["A locally connected layer, against a masked dense one"] = (
+            f"{bench['local']['ratio']:.1f} times as fast"
+        )
     if "scaling" in bench:
         figures["A trial on ten times the images"] = f"{bench['scaling']['ratio']:.1f} times as long"
     if "evaluation" in bench:
@@ -53,7 +56,7 @@ def speed(records: Records) -> str:
     bench = records.benchmark("speed")
     machine = f"{bench['environment']['hardware']}, with torch {bench['environment']['torch']}"
     method = f"This is one run on {machine}. Short timings are medians of {bench['rounds']} rounds."
-    tables = [as_markdown(rows) for rows in (_against_the_peer(bench), _other_work(bench)) if rows]
+    tables = [render_markdown(rows) for rows in (_against_the_peer(bench), _other_work(bench)) if rows]
     return "\n\n" + "\n".join([f"{method}\n", *tables]) + "\n"
 
 
@@ -92,4 +95,4 @@ def gpus(records: Records) -> str:
     """Return a row for each GPU that has been checked, or a sentence that none has."""
     rows = [_gpu_row(json.loads(path.read_bytes())) for path in sorted(records.path.glob("gpu/*.json"))]
     none = "**No line of the CUDA path has run yet**, so neither its speed nor `tf32` is measured.\n"
-    return f"\n\n{as_markdown(rows) if rows else none}\n"
+    return f"\n\n{render_markdown(rows) if rows else none}\n"

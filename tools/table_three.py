@@ -5,15 +5,16 @@ from pathlib import Path
 
 import yaml
 
-from hpca_mode.config.flat_settings import diff_settings
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import Result, difference
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.statistics import Comparison
-from tools.protocol import list_departures, format_departures, resolve_protocol
+from tools.cells import format_difference
+from hpca_mode.config.flat_settings import diff_settings
+from tools.protocol import format_departures, list_departures, resolve_protocol
 from tools.records import Records
 
 
-def _find_best_pair(runs: list[Result], a: str, b: str) -> tuple[Comparison, Result] | None:
+def _find_best_pair(runs: list[ConditionResult], a: str, b: str) -> tuple[Comparison, ConditionResult] | None:
     """Return the paired difference A − B and the run of A, or None if no two runs make a pair.
 
     Two runs make a pair if they differ only in settings in which the paper's two conditions differ. The best pair is
@@ -24,7 +25,7 @@ def _find_best_pair(runs: list[Result], a: str, b: str) -> tuple[Comparison, Res
     for first, second in product(runs, runs):
         if first.name != a or second.name != b or first.settings == second.settings:
             continue
-        comparison = difference(first, second)
+        comparison = compare_conditions(first, second)
         if comparison and diff_settings(first.settings, second.settings).keys() <= allowed_keys:
             pairs.append((comparison, first))
     return min(pairs, key=lambda pair: (len(list_departures(pair[1])), -pair[0].n), default=None)
@@ -36,13 +37,13 @@ def rows(records: Records) -> list[dict[str, str]]:
     published = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
     table = []
     for a, b, mean, (low, high) in published:
-        row = {"A − B": f"{a} − {b}", "Paper": formatting.gain(Comparison("paired", 10, mean, (low, high)))}
+        row = {"A − B": f"{a} − {b}", "Paper": format_difference(Comparison("paired", 10, mean, (low, high)))}
         pair = _find_best_pair(runs, a, b)
         if pair is None:
             row |= {"Ours": "no pair of runs", "n": "", "Changes to the protocol": ""}
         else:
             comparison, first = pair
-            row["Ours"] = formatting.gain(comparison)
+            row["Ours"] = format_difference(comparison)
             row["n"] = str(comparison.n)
             row["Changes to the protocol"] = format_departures(first) or "none"
         table.append(row)

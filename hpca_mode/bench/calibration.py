@@ -12,6 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from hpca_mode.report.gains import Gain
+from hpca_mode.report.gains import Outcome
+from hpca_mode.report.gains import significance_level
+from hpca_mode.report.gains import classify_interval
 from hpca_mode.bench.inputs import make_settings
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data.dataset import Dataset
@@ -19,7 +23,6 @@ from hpca_mode.data.sources import load_dataset
 from hpca_mode.data.split import Split
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.ridge_readout import fit_verdict_readout
-from hpca_mode.report.gains import Gain, Outcome, level, outcome
 from hpca_mode.runs.request import locate_source
 from hpca_mode.support import console
 from hpca_mode.training.runtime import Runtime
@@ -61,7 +64,7 @@ class PredictionPool:
     def gain(self) -> float:
         """The true gain of the rule over its control, in points of balanced accuracy."""
         differences = (self.rule == self.labels).astype(np.int8) - (self.control == self.labels)
-        return Gain.of_hits(differences, self.labels, np.arange(len(self.labels))).mean
+        return Gain.from_hits(differences, self.labels, np.arange(len(self.labels))).mean
 
 
 def _make_imbalanced(data: Dataset) -> Dataset:
@@ -79,7 +82,9 @@ def _predict(trainer: Trainer, task: Dataset, seed: int, runtime: Runtime) -> np
         return fit_verdict_readout(evaluator, None).predictions.cpu().numpy()
 
 
-def train_pools(dataset: Dataset, device: torch.device, seeds: int, network: dict[str, Any]) -> dict[str, PredictionPool]:
+def train_pools(
+    dataset: Dataset, device: torch.device, seeds: int, network: dict[str, Any]
+) -> dict[str, PredictionPool]:
     """Train the rule and its control, and return their predictions for a balanced task and an imbalanced one."""
     settings = make_settings(network)
     runtime = Runtime(device=str(device))
@@ -113,8 +118,8 @@ def decide_verdict(draw_seeds: Callable[[int], np.ndarray], labels: np.ndarray, 
     """
     differences = draw_seeds(policy.initial_seeds)
     while True:
-        gain = Gain.of_hits(differences, labels, np.arange(len(labels)))
-        verdict = outcome(gain.interval(level(gain.n, 1)), USEFUL_GAIN)
+        gain = Gain.from_hits(differences, labels, np.arange(len(labels)))
+        verdict = classify_interval(gain.interval(significance_level(gain.n, 1)), USEFUL_GAIN)
         if verdict != "undecided" or not policy.follows_advice:
             return verdict
         advised_seeds = gain.seeds_needed(USEFUL_GAIN, 1)

@@ -23,7 +23,12 @@ def test_a_real_gain_is_found_with_many_images_only():
 
     rows = calibration.estimate_error_rates({"balanced": calibration.PredictionPool(labels, rule, control)}, studies=20)
 
-    assert [(row["images"], row["power"] > 0.8) for row in rows] == [(30, False), (30, False), (2000, True), (2000, True)]
+    assert [(row["images"], row["power"] > 0.8) for row in rows] == [
+        (30, False),
+        (30, False),
+        (2000, True),
+        (2000, True),
+    ]
     assert rows[0]["real_gain"] == pytest.approx(80 - 75, abs=1.5)
 
 

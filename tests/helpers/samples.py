@@ -126,12 +126,12 @@ def build(backend, settings, shape, seed=0, device=CPU):
     return Runtime(backend, device=str(device)).build(settings, shape, seed, len(CLASSES))
 
 
-def layerwise(settings, shape, seed, dtype=torch.float32, registry=None, classes=0):
+def layerwise(settings, shape, seed, dtype=torch.float32, registry=None, classes=0, library=None):  # SHIM
     """Return our own untrained layers for these settings, in any dtype."""
     context = BuildContext(
         settings=settings,
         shape=shape,
-        registry=registry or Registry(),
+        registry=registry or library or Registry(),
         classes=classes,
         trial=Trial(seed=seed),
         device=CPU,

@@ -14,7 +14,7 @@ from tests.helpers.paths import PROJECT
 from tests.helpers.runs import results
 from tests.helpers.samples import TINY
 from tools import evidence
-from tools.missing import MissingTrial, list_missing_trials, find_recorded_seeds
+from tools.missing import MissingTrial, find_recorded_seeds, list_missing_trials
 from tools.records import Records
 from tools.trial_queue import run_until
 
@@ -43,8 +43,8 @@ def test_evidence_leaves_out_what_needs_stl10s_unlabelled_images_and_says_so(mon
     outcome = capsys.readouterr()
     names = {row.condition for row in queued if row.dataset == "stl10"}
     assert names == {"fc", "lc", "lc-optimizer-switch", "modular-bcm", "modular-hpca"}
-    assert (outcome.out.count("the unlabelled images") == 2)
-    assert ("unlabelled images are not in the cache" in outcome.err)
+    assert outcome.out.count("the unlabelled images") == 2
+    assert "unlabelled images are not in the cache" in outcome.err
 
 
 def test_a_record_of_a_protocol_that_was_since_corrected_is_still_missing(tmp_path):
@@ -59,11 +59,11 @@ def test_a_record_of_a_protocol_that_was_since_corrected_is_still_missing(tmp_pa
 def test_evidence_lists_costs_says_that_stl10_is_absent_and_starts_nothing_too_long(npz, capsys):
     assert make_evidence("--hours=0.001", "--seeds=1", "--device=cpu") == 0
     outcome = capsys.readouterr()
-    assert ("31 trials are missing" in outcome.out)
-    assert ("lc-pool-32" in outcome.out)
-    assert ("STL-10 is not in the cache" in outcome.err)
-    assert ("Stopping" in outcome.err)
-    assert (not Path("results").exists())
+    assert "31 trials are missing" in outcome.out
+    assert "lc-pool-32" in outcome.out
+    assert "STL-10 is not in the cache" in outcome.err
+    assert "Stopping" in outcome.err
+    assert not Path("results").exists()
     with pytest.raises(HpcaError, match="not the whole of mnist"):
         make_evidence(f"--data=mnist={npz}")
 
@@ -73,7 +73,7 @@ def test_evidence_stops_at_its_deadline_and_goes_on_later(npz, capsys):
     base = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
     queue = [MissingTrial(seed, 0, "mnist", "softhebb", "softhebb", seed) for seed in (1, 2)]
     arguments = base, 2, queue, {"mnist": str(npz)}, Path("results")
-    assert (run_until(*arguments, time.monotonic() + 0.5) == 0)
-    assert ("Time is up" in capsys.readouterr().err)
+    assert run_until(*arguments, time.monotonic() + 0.5) == 0
+    assert "Time is up" in capsys.readouterr().err
     assert run_until(*arguments, time.monotonic() + 600) == 0
     assert list(results(Path("results/paper/paper-mnist-softhebb"))) == [("softhebb", 1), ("softhebb", 2)]

@@ -46,6 +46,6 @@ def test_a_failed_test_is_recorded_and_the_other_steps_still_run(monkeypatch, np
     monkeypatch.setattr(gpu_check, "BENCH", ["--only=local", "--rounds=1"])
     assert not gpu_check.check("cpu", str(npz), Path("results"))
     assert record()["tests"] == {"passed": 1, "skipped": 1, "failed": ["test_bad"]}
-    assert (record()["seed"]["accuracy"] > 0)
-    assert (record()["bench"]["local"]["ratio"] > 0)
+    assert record()["seed"]["accuracy"] > 0
+    assert record()["bench"]["local"]["ratio"] > 0
     assert "1 passed, 1 failed, 1 skipped" in speed.gpus(Records(Path("results")))

@@ -121,8 +121,8 @@ def test_when_a_row_is_reproduced(condition, accuracy, outcome):
     folder = "cifar10-modular" if condition == "modular-bcm" else "cifar10-modular-crop-hpca"
     set_accuracies(copy(f"paper/{folder}", "paper/run"), condition, {0: accuracy})
     (row,) = slot("at_the_protocol").strip().splitlines()[2:]
-    assert (row.startswith(f"| CIFAR-10 | {condition} |"))
-    assert (row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |"))
+    assert row.startswith(f"| CIFAR-10 | {condition} |")
+    assert row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |")
 
 
 @pytest.mark.parametrize(("images", "is_the_row"), [(7840, True), (7839, False)])
@@ -143,8 +143,8 @@ def test_the_rows_that_are_not_run_follow_the_records():
     assert slot("not_run") == (
         "every row on CIFAR-10; `softhebb`, `softhebb-hpca`, `fc`, `lc` on MNIST; every row on STL-10"
     )
-    assert ("reproduced 2 and missed 0" in slot("count"))
-    assert ("no run of 29" in slot("count"))
+    assert "reproduced 2 and missed 0" in slot("count")
+    assert "no run of 29" in slot("count")
     copy("paper/mnist-local", "paper/local")
     assert "; `softhebb`, `softhebb-hpca` on MNIST;" in slot("not_run")
     assert "reduced or changed run of 2, and no run of 27" in slot("count")
@@ -180,10 +180,10 @@ def test_the_speed_table_shows_the_parts_that_were_measured():
     Path("results/calibration").mkdir(parents=True)
     Path("results/calibration/speed.json").write_text(json.dumps(bench))
     text = slot("speed")
-    assert ("on an abacus" in text)
-    assert ("3 rounds" in text)
-    assert ("SoftHebb" not in text)
-    assert ("| 9.4 times as long |" in text)
+    assert "on an abacus" in text
+    assert "3 rounds" in text
+    assert "SoftHebb" not in text
+    assert "| 9.4 times as long |" in text
     assert "| Modular, whole seed, float32 | 500 | 12,000 | 24.0 | upstream |" in text
 
 
@@ -205,8 +205,8 @@ def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control
                 measurements=[one | {"values": {"cka": value}} if "cka" in one["values"] else one for one in taken],
             )
     header, _, first, *others = slot("measured alike cka").strip().splitlines()
-    assert (header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |")
-    assert (len(others) == 2)
+    assert header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |"
+    assert len(others) == 2
     assert first.startswith("| cka, layer 1, to backprop | 0.70 (+0.30 [+0.10, +0.50]) |")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from tools.trials import run_until
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.request import Request
@@ -15,7 +16,6 @@ from hpca_mode.runs.status import read_status
 from tests.helpers.runs import OUT, command, results, rows, wait_for
 from tests.helpers.samples import TINY, written
 from tools.missing import Missing
-from tools.trials import run_until
 
 pytestmark = pytest.mark.slurm
 CONFIGURATION = """
