@@ -10,7 +10,7 @@ def format_mean(summary: Summary | None) -> str:
     return str(format_summary(summary))
 
 
-def format_difference(comparison: Comparison | None, seeds: int | None = None, number_format: str = "z.2f") -> str:
+def format_difference(comparison: Comparison | None, seeds: int | None = None, number_format: str = ".2f") -> str:
     """Return a difference with its interval, and its number of seeds if that is not `seeds`."""
     if comparison is None:
         return ""

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from hpca_mode.report.paper import load_paper_accuracies
-from hpca_mode.cli.options import Device, Launcher, Slurm
+from hpca_mode.cli.options import DeviceOption, LauncherOption, SlurmOption
 from hpca_mode.data.readers import named
 from hpca_mode.data.sources import load_dataset
 from hpca_mode.errors import HpcaError, unknown
@@ -115,10 +115,10 @@ def evidence(
     ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="The seeds that a row should have.")] = 10,
     results: Annotated[Path, Option(metavar="DIR", help="The records.")] = Path("results"),
-    device: Device = "auto",
+    device: DeviceOption = "auto",
     jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Trials at once, here or in Slurm's queue.")] = 1,
-    launcher: Launcher = "local",
-    slurm: Slurm = None,
+    launcher: LauncherOption = "local",
+    slurm: SlurmOption = None,
 ) -> None:
     """Run the rows of the paper that the records lack, cheapest first."""
     base = Request("", "paper", backend="builtin", device=device, launcher=launcher, slurm=slurm or [])
