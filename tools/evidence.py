@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from hpca_mode.report.paper import load_paper_accuracies
 from typer import Option
 
-from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.cli.options import DeviceOption, LauncherOption, SlurmOption
 from hpca_mode.data.readers import named
 from hpca_mode.data.sources import load_dataset

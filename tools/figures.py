@@ -5,16 +5,13 @@ A `folder` is a run folder's name, and `name`, `a` and `b` are conditions.
 
 from statistics import fmean
 
-from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.condition_result import list_hardware
 from hpca_mode.report.comparisons import compare_conditions
-from hpca_mode.report.statistics import Summary
-from hpca_mode.report.statistics import welch_t_test
+from hpca_mode.report.condition_result import ConditionResult, list_hardware
 from hpca_mode.report.paper import load_paper_accuracies
-from tools.cells import format_mean
-from tools.cells import format_difference
-from tools.cells import format_published
+
+from hpca_mode.report.statistics import Summary, welch_t_test
 from hpca_mode.runs.folder import RunFolder
+from tools.cells import format_difference, format_mean, format_published
 from tools.records import Records
 
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.section import ReportSection
 from hpca_mode.report.comparisons import compare_conditions
-from hpca_mode.report.statistics import Summary
-from hpca_mode.report.names import format_name
-from hpca_mode.report.names import describe_eval_options
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.names import describe_eval_options, format_name
+from hpca_mode.report.plots.layout import report_style
+from hpca_mode.report.section import ReportSection
+from hpca_mode.report.tables.classes import build_class_order_table
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.training import build_cost_table
-from hpca_mode.report.tables.classes import build_class_order_table
-from hpca_mode.report.plots.layout import report_style
-from hpca_mode.report.plots import generate_figures
-from tools.cells import format_difference
+
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
+from hpca_mode.report.plots import generate_figures
+from hpca_mode.report.statistics import Summary
+from tools.cells import format_difference
 from tools.records import Records, get_title
 
 FOLDER = "measures"
@@ -38,7 +38,9 @@ def _format_cell(section: ReportSection, result: ConditionResult, spec: EvalSpec
     """Return the mean, followed by its paired difference from the control's."""
     values = list(result.values_by_seed(spec, measure).values())
     number_format = _FORMATS.get(measure, "z.2f")
-    gain = format_difference(compare_conditions(result, section.find_control(result), spec, measure), len(values), number_format)
+    gain = format_difference(
+        compare_conditions(result, section.find_control(result), spec, measure), len(values), number_format
+    )
     return f"{Summary.from_values(values).mean:{number_format}} ({gain})"
 
 

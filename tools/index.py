@@ -2,15 +2,15 @@
 
 import shlex
 
-from hpca_mode.report.section import ReportSection
+import pandas as pd
 from hpca_mode.report.notices import list_warnings
-from hpca_mode.report.tables.table import TextRows
-from hpca_mode.report.tables.text_formats import render_markdown
-from hpca_mode.report.tables.text_formats import render_csv
+from hpca_mode.report.section import ReportSection
 from hpca_mode.report.tables.accuracy import build_summary_table
 from hpca_mode.report.tables.evaluations import build_evaluation_table
+from hpca_mode.report.tables.table import TextRows
+from hpca_mode.report.tables.text_formats import render_csv, render_markdown
 from hpca_mode.report.tables.training import build_tuning_table
-import pandas as pd
+
 from hpca_mode.config.study_file import bundled_studies
 from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.runs.folder import RunFolder

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.paper import load_paper_accuracies
-from tools.cells import format_mean
-from tools.cells import format_published
+from hpca_mode.report.tables.table import TextRows
+
+from tools.cells import format_mean, format_published
 from tools.protocol import format_departures, get_tolerance, is_papers_row
 from tools.records import Records
 
@@ -44,7 +44,9 @@ class PaperRow(NamedTuple):
 
 def _list_rows(records: Records) -> list[PaperRow]:
     return [
-        PaperRow(data, name, records.find_best(data, name)) for data, names in load_paper_accuracies().items() for name in names
+        PaperRow(data, name, records.find_best(data, name))
+        for data, names in load_paper_accuracies().items()
+        for name in names
     ]
 
 
@@ -65,7 +67,9 @@ def count(records: Records) -> str:
     """Return the sentences that count the rows by their outcome."""
     rows = _list_rows(records)
     counts = Counter(row.outcome for row in rows)
-    complete = [row for row in rows if row.result and is_papers_row(row.result) and len(row.result.finished_trials) >= 10]
+    complete = [
+        row for row in rows if row.result and is_papers_row(row.result) and len(row.result.finished_trials) >= 10
+    ]
     return (
         f"Of the paper's {len(rows)} rows, we have reproduced {counts['reproduced']} and missed {counts['missed']}. "
         f"We have only a reduced or changed run of {counts['reduced or changed']}, and no run of {counts['not run']}. "

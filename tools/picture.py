@@ -4,14 +4,14 @@ import io
 from typing import NamedTuple
 
 import numpy as np
+from hpca_mode.report.condition_result import ConditionResult
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from hpca_mode.report.condition_result import ConditionResult
-from tools.cells import format_mean
 from tools import figures
+from tools.cells import format_mean
 from tools.protocol import get_published
 from tools.records import Records
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.paper import load_paper_accuracies
+
 from hpca_mode.config.flat_settings import diff_settings, format_value
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import ResolveContext, Study
@@ -38,7 +39,9 @@ def get_published(result: ConditionResult) -> list[float] | None:
 def _is_zca_limit_unused(result: ConditionResult, images_per_direction: int) -> bool:
     """Return whether there are so many images that ZCA whitens every direction, with or without its limit."""
     values_per_image = math.prod(result.folder.read_spec().data.shape)
-    return all(trial.counts["train_images"] >= images_per_direction * values_per_image for trial in result.finished_trials)
+    return all(
+        trial.counts["train_images"] >= images_per_direction * values_per_image for trial in result.finished_trials
+    )
 
 
 def list_departures(result: ConditionResult) -> list[str]:

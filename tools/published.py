@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from hpca_mode.report.tables.table import TextRows
+
 from tools.cells import format_mean
 from tools.records import Records
 

@@ -2,17 +2,16 @@
 
 import textwrap
 
-from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.comparisons import compare_conditions
-from hpca_mode.report.verdicts import compute_verdicts
-from hpca_mode.report.tables.table import TextRows
-from hpca_mode.report.tables.error_rates import format_error_rates
+from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.tables.accuracy import build_verdict_table
-from hpca_mode.report.gains import Gain
-from tools.cells import format_mean
-from tools.cells import format_difference
+from hpca_mode.report.tables.error_rates import format_error_rates
+from hpca_mode.report.tables.table import TextRows
+
 from hpca_mode.config.flat_settings import format_value
+from hpca_mode.report.verdicts import compute_verdicts
 from hpca_mode.runs.folder import RunFolder
+from tools.cells import format_difference, format_mean
 from tools.protocol import PRECISIONS
 from tools.records import Records, get_precision
 
@@ -53,7 +52,8 @@ def scores(records: Records, dataset: str, *names: str) -> TextRows:
                     "Condition": _label(result),
                     "Accuracy (%)": format_mean(result.summary),
                     "Seeds": str(len(result.finished_trials)),
-                    "Gain over its matched control": format_difference(gain, len(result.finished_trials)) or "no control was run",
+                    "Gain over its matched control": format_difference(gain, len(result.finished_trials))
+                    or "no control was run",
                 }
             )
     return rows
@@ -79,7 +79,9 @@ def against_control(records: Records, folder: str) -> TextRows:
 
 def verdicts(records: Records, folder: str, *without: str) -> TextRows:
     """Return a folder's verdicts, most accurate rule first. `without` names columns to omit, by their first word."""
-    rows = sorted(build_verdict_table(records.section(folder)).to_text(), key=lambda row: -float(row["Accuracy (%)"].split()[0]))
+    rows = sorted(
+        build_verdict_table(records.section(folder)).to_text(), key=lambda row: -float(row["Accuracy (%)"].split()[0])
+    )
     return [{column: cell for column, cell in row.items() if column.split()[0] not in without} for row in rows]
 
 

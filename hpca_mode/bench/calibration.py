@@ -12,10 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from hpca_mode.report.gains import Gain
-from hpca_mode.report.gains import Outcome
-from hpca_mode.report.gains import significance_level
-from hpca_mode.report.gains import classify_interval
 from hpca_mode.bench.inputs import make_settings
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.data.dataset import Dataset
@@ -23,6 +19,7 @@ from hpca_mode.data.sources import load_dataset
 from hpca_mode.data.split import Split
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.ridge_readout import fit_verdict_readout
+from hpca_mode.report.gains import Gain, Outcome, classify_interval, significance_level
 from hpca_mode.runs.request import locate_source
 from hpca_mode.support import console
 from hpca_mode.training.runtime import Runtime

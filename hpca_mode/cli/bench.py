@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from hpca_mode.report.tables.error_rates import format_error_rates
 from hpca_mode.bench.calibration import benchmark_verdicts
 from hpca_mode.bench.components import benchmark_local_layer, benchmark_start_up
 from hpca_mode.bench.growth import benchmark_evaluations, benchmark_large_data, benchmark_scaling
 from hpca_mode.bench.inputs import TRAIN_IMAGES
 from hpca_mode.bench.protocols import PROTOCOLS, benchmark_protocol
+from hpca_mode.report.tables.error_rates import format_error_rates
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device
