@@ -42,8 +42,8 @@ two disagree. Accuracy is in percent, as mean ± SD over the seeds, and interval
 ## The paper's rows
 
 {count}
-[docs/paper.md](../docs/paper.md#when-a-row-counts-as-reproduced) says when a row counts as reproduced, and why some runs
-are reduced.
+[docs/paper.md](../docs/paper.md#when-a-row-counts-as-reproduced) says when a row counts as reproduced, and why
+some runs are reduced.
 
 {rows}
 ## The paired rows of table 3
