@@ -2,7 +2,6 @@
 
 from hpca_mode.report.number_formats import format_gain, format_summary
 from hpca_mode.report.paper import format_paper_accuracy
-
 from hpca_mode.report.statistics import Comparison, Summary
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from hpca_mode.report.paper import load_paper_accuracies
 from typer import Option
 
 from hpca_mode.cli.options import DeviceOption, LauncherOption, SlurmOption
@@ -14,6 +13,7 @@ from hpca_mode.data.readers import named
 from hpca_mode.data.sources import load_dataset
 from hpca_mode.errors import HpcaError, unknown
 from hpca_mode.fastpaths.process import prepare_process
+from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.cost import format_duration
 from hpca_mode.runs.launchers import slurm

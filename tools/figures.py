@@ -8,7 +8,6 @@ from statistics import fmean
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult, list_hardware
 from hpca_mode.report.paper import load_paper_accuracies
-
 from hpca_mode.report.statistics import Summary, welch_t_test
 from hpca_mode.runs.folder import RunFolder
 from tools.cells import format_difference, format_mean, format_published

@@ -5,18 +5,17 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.names import describe_eval_options, format_name
+from hpca_mode.report.plots import generate_figures
 from hpca_mode.report.plots.layout import report_style
 from hpca_mode.report.section import ReportSection
+from hpca_mode.report.statistics import Summary
 from hpca_mode.report.tables.classes import build_class_order_table
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.training import build_cost_table
-
-from hpca_mode.config.evaluations import ACCURACY, EvalSpec
-from hpca_mode.report.plots import generate_figures
-from hpca_mode.report.statistics import Summary
 from tools.cells import format_difference
 from tools.records import Records, get_title
 

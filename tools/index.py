@@ -3,6 +3,9 @@
 import shlex
 
 import pandas as pd
+
+from hpca_mode.config.study_file import bundled_studies
+from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.report.notices import list_warnings
 from hpca_mode.report.section import ReportSection
 from hpca_mode.report.tables.accuracy import build_summary_table
@@ -10,9 +13,6 @@ from hpca_mode.report.tables.evaluations import build_evaluation_table
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.text_formats import render_csv, render_markdown
 from hpca_mode.report.tables.training import build_tuning_table
-
-from hpca_mode.config.study_file import bundled_studies
-from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.tables import trial_rows
 from tools import paper_rows, table_three

@@ -2,10 +2,6 @@
 
 import io
 
-from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.search_limits import describe_values_at_limits
-from hpca_mode.report.section import ReportSection
-from hpca_mode.report.tables.table import TextRows
 from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,6 +10,10 @@ from hpca_mode.config.builtin_names import UPPER_BOUND
 from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.collapse import find_collapsed_layers
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.search_limits import describe_values_at_limits
+from hpca_mode.report.section import ReportSection
+from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.verdicts import compute_verdicts
 from tools.cells import format_mean
 from tools.records import Records, get_title

@@ -3,11 +3,10 @@
 from dataclasses import asdict
 from functools import cache
 
-from hpca_mode.report.tables.table import TextRows
-
 from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND
 from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
+from hpca_mode.report.tables.table import TextRows
 from tools.records import Records
 
 _CELLS = {True: "yes", False: "no", None: ""}

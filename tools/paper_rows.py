@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.report.tables.table import TextRows
-
 from tools.cells import format_mean, format_published
 from tools.protocol import format_departures, get_tolerance, is_papers_row
 from tools.records import Records

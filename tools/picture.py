@@ -4,12 +4,12 @@ import io
 from typing import NamedTuple
 
 import numpy as np
-from hpca_mode.report.condition_result import ConditionResult
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
+from hpca_mode.report.condition_result import ConditionResult
 from tools import figures
 from tools.cells import format_mean
 from tools.protocol import get_published

@@ -3,15 +3,14 @@
 import math
 from functools import cache
 
-from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.paper import load_paper_accuracies
-
 from hpca_mode.config.flat_settings import diff_settings, format_value
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import ResolveContext, Study
 from hpca_mode.config.study_file import load_study
 from hpca_mode.data.sources import NAMED_DATASETS
 from hpca_mode.plugins.registry import Registry
+from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.report.paper import load_paper_accuracies
 
 #: The precisions in which a record counts as one of the paper's rows. bfloat16 does not.
 PRECISIONS = ("float32", "tf32")

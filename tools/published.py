@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from hpca_mode.report.tables.table import TextRows
-
 from tools.cells import format_mean
 from tools.records import Records
 

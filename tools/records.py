@@ -9,7 +9,6 @@ from typing import Any
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.loading import load_sections
 from hpca_mode.report.section import ReportSection
-
 from hpca_mode.runs.folder import RunFolder
 from tools.protocol import PRECISIONS, is_papers_row, list_departures
 

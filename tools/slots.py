@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.text_formats import render_markdown
-
 from tools import figures, findings, league, locality, paper_rows, published, settings_reference, speed, tables
 from tools.records import Records
 

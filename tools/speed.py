@@ -5,7 +5,6 @@ from typing import Any
 
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.text_formats import render_markdown
-
 from tools.records import Records
 
 _NETWORKS = {"softhebb": "SoftHebb", "modular": "Modular"}

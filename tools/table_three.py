@@ -4,10 +4,10 @@ from itertools import product
 from pathlib import Path
 
 import yaml
-from hpca_mode.report.comparisons import compare_conditions
-from hpca_mode.report.condition_result import ConditionResult
 
 from hpca_mode.config.flat_settings import diff_settings
+from hpca_mode.report.comparisons import compare_conditions
+from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.statistics import Comparison
 from tools.cells import format_difference
 from tools.protocol import format_departures, list_departures, resolve_protocol

@@ -2,13 +2,12 @@
 
 import textwrap
 
+from hpca_mode.config.flat_settings import format_value
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.tables.accuracy import build_verdict_table
 from hpca_mode.report.tables.error_rates import format_error_rates
 from hpca_mode.report.tables.table import TextRows
-
-from hpca_mode.config.flat_settings import format_value
 from hpca_mode.report.verdicts import compute_verdicts
 from hpca_mode.runs.folder import RunFolder
 from tools.cells import format_difference, format_mean
