@@ -1,4 +1,7 @@
-"""The `Evaluator`, which fits readouts to one encoder's frozen features and scores them on the test images."""
+"""The `Evaluator`, which fits readouts to one encoder's frozen features and scores them on the test images.
+
+Throughout this package, "test images" are the images that a trial is scored on. In tuning they are validation images.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -53,6 +56,8 @@ class _FitKey(NamedTuple):
 
 
 class _FittedClassifier(NamedTuple):
+    """A classifier with its predictions for the clean test images."""
+
     classifier: Classifier
     #: The class that it gives each test image, on the CPU.
     predictions: Tensor
@@ -168,12 +173,11 @@ class Evaluator:
     ) -> tuple[ReadoutHead, ReadoutHistory]:
         """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder
-        head = ReadoutHead(settings, encoder.summary.feature_count(pooled_layer), self.num_classes, self.seed).to(
-            encoder.device
-        )
+        num_features = encoder.summary.feature_count(pooled_layer)
+        head = ReadoutHead(settings, num_features, self.num_classes, self.seed).to(encoder.device)
         # Stored training features are read in every epoch, so they get the memory budget before the test features.
         source, loader = self.feature_source(settings, pooled_layer)
-        scale = self.feature_scaler(pooled_layer, settings.labels_per_class)
+        scale = self.make_feature_scaler(pooled_layer, settings.labels_per_class)
         test_store = self.features.test.store(pooled_layer)
 
         def scaled_source(items: Tensor, generator: torch.Generator) -> LazyRows:
@@ -190,7 +194,7 @@ class Evaluator:
             history = train_head(head, scaled_source, loader, score_on_test_images, settings, checkpoint)
         return head, history
 
-    def feature_scaler(
+    def make_feature_scaler(
         self, pooled_layer: PooledLayer | None, labels_per_class: int | None
     ) -> Callable[[LazyRows], LazyRows]:
         """Return a function that applies the setting `network.standardise` to the features of a layer.
@@ -214,16 +218,16 @@ class Evaluator:
         """
         loader = self.train_loader.limit_per_class(settings.labels_per_class)
         if loader.has_fixed_views and not settings.input_dropout:
-            store = self.features.labelled(settings.labels_per_class, pooled_layer, with_views=True).store(pooled_layer)
+            labelled = self.features.labelled(settings.labels_per_class, pooled_layer, with_views=True)
+            store = labelled.store(pooled_layer)
             return (lambda items, generator: store.lazy_rows(items)), loader
 
         extract = self.encoder.make_extractor(pooled_layer)
         in_place = is_memory_bound(settings, self.encoder.summary.feature_count(pooled_layer), loader.device)
         apply_dropout = dropout_in_place if in_place else dropout
-        self.features.test.store(
-            pooled_layer
-        )  # The test features get the memory budget before the preprocessed images.
-        load_images = self._image_loader(loader)
+        # Compute the test features now, so that they get the memory budget before the preprocessed images do.
+        self.features.test.store(pooled_layer)
+        load_images = self._make_image_source(loader)
 
         def recompute(items: Tensor, generator: torch.Generator) -> LazyRows:
             images = load_images(items, generator)
@@ -233,7 +237,7 @@ class Evaluator:
 
         return recompute, loader
 
-    def _image_loader(self, loader: ImageLoader) -> Callable[[Tensor, torch.Generator], Tensor]:
+    def _make_image_source(self, loader: ImageLoader) -> Callable[[Tensor, torch.Generator], Tensor]:
         """Return a function that loads items. Fixed views are preprocessed once for all epochs, if they fit."""
         shape = (loader.num_items, *self.encoder.shape)
         num_bytes = torch.float32.itemsize * prod(shape)

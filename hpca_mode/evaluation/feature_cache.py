@@ -50,14 +50,15 @@ class ImageSetFeatures:
         start_time = time.perf_counter()
         encoder = self._encoder
         widths = [encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
-        stores = self._allocator.compute(
-            encoder.make_multi_extractor(pooled_layers), self.loader, widths, encoder.chunk_size
-        )
+        extract = encoder.make_multi_extractor(pooled_layers)
+        stores = self._allocator.compute(extract, self.loader, widths, encoder.chunk_size)
         self._stores.update(zip(pooled_layers, stores, strict=True))
         self.seconds += time.perf_counter() - start_time
 
 
 class _TrainSubset(NamedTuple):
+    """The training items that a readout learns from."""
+
     #: None means all the labelled images.
     labels_per_class: int | None
     #: Whether the augmentation's fixed views, such as mirror images, are included.

@@ -55,15 +55,12 @@ class LayerFeatureCache:
     def _compute(self, sample_size: int | None, pooled_layers: list[PooledLayer | None]) -> None:
         images = ScoredImages(self.split, sample_size)
         read_layers = self.encoder.make_layer_reader(pooled_layers)
-        tables = [
-            torch.empty(len(images.labels), self.encoder.summary.feature_count(pooled_layer))
-            for pooled_layer in pooled_layers
-        ]
+        widths = [self.encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
+        tables = [torch.empty(len(images.labels), width) for width in widths]
         for positions, pixels in images.batches():
             for table, features in zip(tables, read_layers(pixels), strict=True):
                 if not features.isfinite().all():
                     raise Diverged("a layer's features are not finite; lower hebbian.rate or network.power")
                 table[positions] = features
-        self._features = {
-            (sample_size, pooled_layer): table for pooled_layer, table in zip(pooled_layers, tables, strict=True)
-        }
+        for pooled_layer, table in zip(pooled_layers, tables, strict=True):
+            self._features[sample_size, pooled_layer] = table

@@ -1,7 +1,7 @@
 """The training loop of a `ReadoutHead`: cross-entropy with Adam, resumable after every epoch.
 
-With stored features, this loop is most of a trial's time. It avoids copies, and uses a C routine for the whole step
-of a linear readout where it can.
+The loop takes many cheap steps, so their overhead matters. It avoids copying the features, and uses a C routine for
+the whole step of a linear readout where it can.
 """
 
 import math
@@ -20,7 +20,7 @@ from hpca_mode.errors import Diverged
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
 from hpca_mode.evaluation.readouts.schedules import learning_rate, sgd_switch_epoch
-from hpca_mode.fastpaths.readout import FusedReadoutStep, try_use
+from hpca_mode.fastpaths import readout as fused_readout
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.support import console
@@ -29,7 +29,7 @@ from hpca_mode.support.tensors import moments_of, restore_moments
 from hpca_mode.training.checkpoint import Checkpoint
 
 #: A function from the indices of training items, and a generator for their augmentation, to their features. The
-#: caller may overwrite the tensor that it makes from the rows.
+#: caller may overwrite the tensor that `materialize()` returns for those rows.
 FeatureSource = Callable[[Tensor, torch.Generator], LazyRows]
 
 #: The test accuracy is measured after about this many of the epochs.
@@ -193,16 +193,18 @@ def train_batch(
         part = slice(start, start + part_size)
         rows = read(items[part])
         if start == 0:
-            if head.hidden is None and try_use(rows, head.output, optimizer):
-                fused_step = FusedReadoutStep(head.output, optimizer, batch_size, smoothing, _MIN_RELATIVE_LOGIT)
+            if head.hidden is None and fused_readout.try_use(rows, head.output, optimizer):
+                fused_step = fused_readout.FusedReadoutStep(
+                    head.output, optimizer, batch_size, smoothing, floor=_MIN_RELATIVE_LOGIT
+                )
             else:
                 optimizer.zero_grad()
         if fused_step is not None:
             fused_step.add_part(rows, labels[part], out_logits[part])  # The last part also updates the weights.
         else:
             logits = head.apply_output_layer(rows)
-            detached_logits = out_logits[part].copy_(logits.detach())
-            logits.backward(_cross_entropy_gradient(detached_logits, labels[part], smoothing, batch_size))
+            out_logits[part].copy_(logits.detach())
+            logits.backward(_cross_entropy_gradient(out_logits[part], labels[part], smoothing, batch_size))
     if fused_step is None:
         optimizer.step()
 

@@ -13,5 +13,5 @@ def fit(evaluator: Evaluator, spec: EvalSpec, settings: ReadoutSettings) -> Clas
     pooled_layer = evaluator.pooled_layer(spec)
     settings = settings.model_copy(update={"labels_per_class": spec.labels_per_class})
     head, _ = evaluator.fit_head(settings, Checkpoint(), pooled_layer)
-    scale = evaluator.feature_scaler(pooled_layer, spec.labels_per_class)
+    scale = evaluator.make_feature_scaler(pooled_layer, spec.labels_per_class)
     return Classifier(lambda features: head(scale(LazyRows(features))))

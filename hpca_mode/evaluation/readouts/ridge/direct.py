@@ -46,7 +46,7 @@ def _decompose_covariance(regression: Regression) -> Spectrum:
 
 
 def _decompose_gram_matrix(regression: Regression) -> Spectrum:
-    """With A = √w X, decompose AAᵀ = V diag(s) Vᵀ, so that Wᵀ = Yᵀ√w V diag(1 / (s + λ)) Vᵀ A.
+    """Decompose AAᵀ = V diag(s) Vᵀ for A = √w X, so that Wᵀ = Yᵀ√w V diag(1 / (s + λ)) Vᵀ A.
 
     This is the same solution as the covariance gives, because (AᵀA + λI)⁻¹ Aᵀ = Aᵀ (AAᵀ + λI)⁻¹.
     """
