@@ -14,7 +14,6 @@ from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND, is_user
 from hpca_mode.data.load_options import parse_load_options
 from hpca_mode.errors import HpcaError
 from hpca_mode.evaluation.checks import (
-    FirstStateCheckpoint,
     check_learner_training,
     check_rule_in_layers,
     make_random_images,
@@ -29,8 +28,6 @@ from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 from hpca_mode.training.runtime import Runtime
-
-_FirstStage = FirstStateCheckpoint  # SHIM
 
 
 @torch.no_grad()

@@ -16,6 +16,3 @@ def per_class_recall(is_correct: Tensor, labels: Tensor, num_classes: int) -> li
         round(100 * correct / size, 2) if size else None
         for correct, size in zip(correct_counts, class_sizes, strict=True)
     ]
-
-
-recalls = per_class_recall  # SHIM

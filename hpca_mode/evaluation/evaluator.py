@@ -90,8 +90,8 @@ class Evaluator:
         self.num_classes = len(data.classes)
         self.seed = seed
         self.select_penalty = select_penalty
-        self.train_loader = encoder.make_inputs(data.train, "labelled", seed, augment=True)
-        self.test_loader = encoder.make_inputs(data.test, "labelled", seed, augment=False)
+        self.train_loader = encoder.make_loader(data.train, "labelled", seed, augment=True)
+        self.test_loader = encoder.make_loader(data.test, "labelled", seed, augment=False)
         allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)
         expected_layers = [self.pooled_layer(spec) for spec in specs]
         self.features = FeatureCache(encoder, self.train_loader, self.test_loader, allocator, expected_layers)
@@ -250,23 +250,10 @@ class Evaluator:
 
     # SHIM: from here to the end of the file.
     fit = fit_head
-    tap = pooled_layer
     source = feature_source
     problem = probe_data
     measure = measure_accuracy
-    accuracy = test_accuracy
     stores = property(lambda self: self.features.allocator)
-    train = property(lambda self: self.train_loader)
-    held_out = property(lambda self: self.test_loader)
-    classes = property(lambda self: self.num_classes)
-
-    def _labelled(self, per_class: int | None, pooled_layer: PooledLayer | None) -> Any:  # SHIM
-        return {pooled_layer: self.features.labelled(per_class, pooled_layer).store(pooled_layer)}
 
 
 Readouts = Evaluator  # SHIM
-FairPenalty = PenaltySelector  # SHIM
-
-
-def no_penalty(*_: object, **__: object) -> None:  # SHIM
-    """Leave the choice to ridge."""

@@ -53,6 +53,3 @@ def dropout_in_place(values: Tensor, probability: float, generator: torch.Genera
         draws = torch.from_numpy(raw_draws.view(np.int16)[: len(block)])
         block.mul_(draws.float().ge_(min_kept_draw).mul_(gain))
     return values
-
-
-dropped_in_place = dropout_in_place  # SHIM

@@ -1,7 +1,5 @@
 """A condition's own readout: a small neural classifier on frozen features. head_training.py trains it."""
 
-from typing import TYPE_CHECKING, Any  # SHIM
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
@@ -93,17 +91,3 @@ class ReadoutHead(nn.Module):
 
 
 Head = ReadoutHead  # SHIM
-if TYPE_CHECKING:  # SHIM
-    from hpca_mode.evaluation.readouts.head_training import ReadoutHistory as History  # noqa: F401
-
-
-def __getattr__(name: str) -> Any:  # SHIM
-    from hpca_mode.evaluation.readouts import head_training as t
-    from hpca_mode.evaluation.readouts import schedules as s
-
-    old: dict[str, Any] = {"train_epoch": t.train_epoch, "train_batch": t.train_batch, "_state": t.training_state}
-    old |= {"History": t.ReadoutHistory}
-    old |= {"rate_at": s.learning_rate, "switch_epoch": s.sgd_switch_epoch}
-    if name not in old:
-        raise AttributeError(name)
-    return old[name]

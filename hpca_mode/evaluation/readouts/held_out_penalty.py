@@ -126,5 +126,3 @@ class HeldOutPenaltySelector:
         return not torch.equal(
             trained.make_extractor(pooled_layer)(images), untrained.make_extractor(pooled_layer)(images)
         )
-
-    penalty = __call__  # SHIM
