@@ -4,18 +4,19 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from hpca_mode.data.prediction import PredictionImages, read_prediction_images
 from hpca_mode.errors import HpcaError
 from hpca_mode.model import Model
-from hpca_mode.report.tables import as_csv
+from hpca_mode.report.tables.text_formats import render_csv
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.files import write_atomically
 
 
 def predict(
-    model_path: Path, paths: list[Path], device: str, rules: Path | None, as_json: bool, same_code: bool = False
+    model_path: Path, paths: list[Path], device: str, rules: Path | None, as_json: bool, same_code: bool
 ) -> int:
     """Print each image's class and its probability, and the accuracy on the images that have a label.
 
@@ -32,7 +33,7 @@ def predict(
     if as_json:
         console.print_json(rows)
     else:
-        print(as_csv(rows), end="")
+        print(render_csv(pd.DataFrame(rows)), end="")
 
     correct = [row["class"] == label for row, label in zip(rows, inputs.labels, strict=True) if label is not None]
     if correct:
@@ -48,7 +49,7 @@ def embed(
     rules: Path | None,
     out: Path,
     force: bool,
-    same_code: bool = False,
+    same_code: bool,
 ) -> int:
     """Write the features of the images to `out`.
 

@@ -48,9 +48,6 @@ class ResourceEstimate:
     #: The size of the training and test images.
     image_bytes: int
 
-    memory = property(lambda self: self.memory_bytes)  # SHIM
-    stores = property(lambda self: self.store_bytes)  # SHIM
-
 
 # Estimating.
 

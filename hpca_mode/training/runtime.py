@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -39,12 +38,6 @@ class Runtime:
     registry: Registry = field(default_factory=Registry)
     #: The bytes that one forward pass may use on an accelerator. It sets the number of images in a pass.
     memory_budget: int = DEFAULT_MEMORY_BUDGET
-    library: Any = None  # SHIM
-
-    def __post_init__(self) -> None:  # SHIM
-        if self.library is not None:
-            object.__setattr__(self, "registry", self.library)
-        object.__setattr__(self, "library", self.registry)
 
     def build(self, settings: Settings, shape: Shape, trial: Trial | int, classes: int = 0) -> Network:
         """Build the network with its initial weights, on this device. `trial` may be just a seed."""
@@ -67,8 +60,6 @@ class Runtime:
         """Estimate the cost of training the network with this many images in an epoch."""
         context = self._build_context(settings, shape, classes=0)
         return self._network_class(settings).estimate_cost(context, summary, images)
-
-    outline = summarize  # SHIM
 
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":

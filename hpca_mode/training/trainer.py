@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -96,7 +95,6 @@ class Trainer:
         checkpoint: Checkpoint | None = None,
         matched_lengths: list[Tensor] | None = None,
         callbacks: Sequence[Callback] = (),
-        **old: Any,  # SHIM
     ) -> TrainingResult:
         """Train the network through all its stages, and then fit the feature scaling.
 
@@ -110,7 +108,6 @@ class Trainer:
         Raises:
             Diverged: If a weight is no longer finite.
         """
-        matched_lengths = old.get("matched", matched_lengths)  # SHIM
         learner = self.encoder.learner
         self.result = TrainingResult()
         self.steps_per_stage = learner.steps_in_stage(self.batches)

@@ -65,6 +65,3 @@ def run_conditions(conditions, data, seeds=1, out="out", **options):
 def read_record(name, out="out"):
     """Return the record of the condition's seed 0."""
     return RunFolder(Path(out)).read_record(name, 0)
-
-
-trial = run_trial  # SHIM

@@ -52,7 +52,7 @@ class PendingEvaluations:
 def make_penalty_selector(
     context: WorkerContext, job: Job, settings: Settings, data: Dataset, runtime: Runtime
 ) -> PenaltySelector | None:
-    """Return what selects ridge's penalty for features that learned from labels. For others, ridge selects its own."""
+    """Return the selector of ridge's penalty if the features learn from labels. If not, ridge selects its own."""
     if not (settings.supervised and settings.plastic):
         return None
     checkpoint_path = JobFiles(context, job).penalty_checkpoint_path(settings)
@@ -82,12 +82,12 @@ class TrialEvaluator:
 
     def measure_all(self, encoder: Encoder, pending: PendingEvaluations) -> None:
         """Take these measurements, one data set after another."""
-        # A spec has a digest only if it names other data than the condition's own.
+        # A spec has a digest only if it names a data set other than the condition's own.
         for digest in sorted({spec.digest for spec in pending.specs}, key=lambda digest: digest or ""):
             self._measure_data_set(encoder, pending, digest)
 
     def measure_accuracies(self, evaluator: Evaluator, pending: PendingEvaluations) -> None:
-        """Measure these accuracies on the evaluator's features. Specs that amount to the same are measured once."""
+        """Measure these accuracies on the evaluator's features. Equivalent specs are measured only once."""
         conditions = self.context.folder.read_spec().conditions
         tasks = [(name, spec) for name, specs in pending.by_condition.items() for spec in specs]
         # The evaluator keeps the features of one number of labels at a time.

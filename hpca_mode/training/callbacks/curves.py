@@ -18,11 +18,11 @@ class LearningCurves(Callback):
 
     def on_stage_begin(self, stage: Stage) -> None:
         self._steps_per_point = math.ceil(self.trainer.steps_per_stage * stage.epochs / CURVE_POINTS)
-        self._reports: list[StepMetrics] = []
+        self._recent_metrics: list[StepMetrics] = []
 
     def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:
         trainer = self.trainer
-        self._reports.append(metrics)
+        self._recent_metrics.append(metrics)
         if steps_done % self._steps_per_point == 0 or steps_done == trainer.steps_per_stage:
             images_in_stage = trainer.images_per_stage * steps_done // trainer.steps_per_stage
             self._add_points(images_seen=trainer.history.images + images_in_stage)
@@ -32,10 +32,10 @@ class LearningCurves(Callback):
 
     def _add_points(self, images_seen: int) -> None:
         values_by_name: dict[str, list[float]] = {}
-        for report in self._reports:
-            for name, value in report.items():
+        for metrics in self._recent_metrics:
+            for name, value in metrics.items():
                 values_by_name.setdefault(name, []).append(float(value))
-        self._reports.clear()
+        self._recent_metrics.clear()
 
         for name, values in values_by_name.items():
             mean = sum(values) / len(values)

@@ -10,7 +10,9 @@ class WeightChangeTracker(Callback):
 
     def on_train_begin(self) -> None:
         learner = self.trainer.encoder.learner
-        self._initial = InitialWeights(learner.weight_matrices(), learner.kernel_matrices(), learner.samples_patches)
+        self._initial = InitialWeights(
+            learner.weight_matrices(), learner.kernel_matrices(), unit_length=learner.samples_patches
+        )
 
     def on_last_batch_end(self, stage: Stage) -> None:
         # Closing the stage may fold a whitening matrix into the weights, and that is not learning.
