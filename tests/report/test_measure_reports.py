@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from hpca_mode.report import formatting
-from hpca_mode.report.analysis import analyse
+from hpca_mode.report.loading import load_sections
+from hpca_mode.report.notices import list_warnings
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.evaluation_studies import MANY_MEASURES, ONE_RULE, RULE_AND_BOUND, run_study
 
@@ -44,8 +44,8 @@ def test_the_default_representation_is_in_the_report_but_not_in_the_returned_tab
 def test_a_collapsed_layer_gets_a_warning(npz):
     collapsing = {"rule": copy_first_kernel, "hebbian.step": "plain", "hebbian.rate": 0.7}
     run_study(npz, {}, ONE_RULE | {"same": collapsing})
-    section = analyse([RunFolder(Path("out"))])[0]
-    first, second = [line for line in formatting.warnings(section) if "collapsed" in line]
+    (section,) = load_sections([RunFolder(Path("out"))])
+    first, second = [line for line in list_warnings(section) if "collapsed" in line]
     assert first.startswith("Layer 1 of same has collapsed")
     assert second.startswith("Layer 2 of same has collapsed")
     assert "100% of its kernels" in first

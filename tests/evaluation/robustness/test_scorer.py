@@ -45,7 +45,7 @@ def test_a_model_without_a_usable_gradient_is_not_attacked_but_keeps_its_other_r
     (reason,) = [measurement.refused for measurement in read_record("shut").measurements if measurement.refused]
     assert "gradient" in reason
     assert "for shut" in capsys.readouterr().err
-    assert "for shut" in Path("out/report/index.html").read_text()
+    assert "attack was skipped for shut" in Path("out/report/index.html").read_text()
 
 
 @pytest.mark.parametrize("readout", ["protocol", "ridge", "perturbation"])
