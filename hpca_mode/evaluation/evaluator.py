@@ -247,13 +247,3 @@ class Evaluator:
         for items in torch.arange(loader.num_items, device=loader.device).split(self.encoder.chunk_size):
             images[items] = loader.load(items)
         return lambda items, generator: images.index_select(0, items)
-
-    # SHIM: from here to the end of the file.
-    fit = fit_head
-    source = feature_source
-    problem = probe_data
-    measure = measure_accuracy
-    stores = property(lambda self: self.features.allocator)
-
-
-Readouts = Evaluator  # SHIM

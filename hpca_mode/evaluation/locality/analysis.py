@@ -17,10 +17,6 @@ class Locality(NamedTuple):
     #: Whether a learner uses the same weights at several positions. It is None for a rule, where the layer decides.
     shares_weights: bool | None
 
-    @property
-    def reads(self) -> Dependencies:  # SHIM
-        return self.dependencies
-
 
 def analyze_locality(name: str, options: dict[str, object], registry: Registry, as_learner: bool) -> Locality:
     """Return what the weight changes of a rule or a learner depend on.

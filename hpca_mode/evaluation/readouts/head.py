@@ -88,6 +88,3 @@ class ReadoutHead(nn.Module):
         """Return the N×classes logits for N×D features."""
         rows = features if isinstance(features, LazyRows) else LazyRows(features)
         return self.apply_output_layer(self.output_layer_input(rows))
-
-
-Head = ReadoutHead  # SHIM

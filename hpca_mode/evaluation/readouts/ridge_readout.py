@@ -60,6 +60,3 @@ def _preselect_penalty(evaluator: Evaluator, spec: EvalSpec, balanced: bool, cla
     if evaluator.select_penalty is None:
         return None
     return evaluator.select_penalty(evaluator, spec, balanced, classes)
-
-
-for_verdict = fit_verdict_readout  # SHIM
