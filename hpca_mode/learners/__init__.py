@@ -12,7 +12,5 @@ A trial drives every model through `base.Network`, which has two families:
 
 from hpca_mode.config import builtin_names  # SHIM
 
-OF_LAYERS = builtin_names.LAYER_NETWORKS  # SHIM
 BUILTIN = builtin_names.LEARNERS  # SHIM
-UPSTREAMS = builtin_names.UPSTREAMS  # SHIM
 BOUND = builtin_names.UPPER_BOUND  # SHIM

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import Settings
-from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.learner import Learner, Trial
@@ -82,9 +81,6 @@ class Trainable(nn.Module):
     def load_training_state(self, state: dict[str, Tensor]) -> None:
         """Load the result of `training_state` into a newly built object, or raise NotResumable."""
         raise NotImplementedError
-
-    def take_batch(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:  # SHIM
-        return self.train_step(views, step)
 
 
 class Network(Trainable):
@@ -238,26 +234,6 @@ class Network(Trainable):
     def setup(self) -> BuildContext:
         return self.context
 
-    @property  # SHIM
-    def takes_layers(self) -> bool:
-        return not self.wraps_learner
-
-    @property  # SHIM
-    def folds_at_stage_end(self) -> bool:
-        return self.samples_patches
-
-    @classmethod  # SHIM
-    def fault_in(cls, settings: Settings) -> str | None:
-        try:
-            cls.validate(settings)
-        except HpcaError as error:
-            return str(error)
-        return None
-
-    @classmethod  # SHIM
-    def check(cls, context: BuildContext) -> None:
-        cls.check_layer_outputs(context)
-
     @classmethod  # SHIM
     def for_trial(cls, context: BuildContext) -> Self:
         return cls.from_context(context)
@@ -265,19 +241,6 @@ class Network(Trainable):
     @classmethod  # SHIM
     def outline_of(cls, context: BuildContext) -> ModelSummary:
         return cls.summarize(context)
-
-    @classmethod  # SHIM
-    def effort_of(cls, context: BuildContext, summary: ModelSummary, images: int) -> CostEstimate:
-        return cls.estimate_cost(context, summary, images)
-
-    def advice_on_divergence(self, layer: int, step: int) -> str:  # SHIM
-        return self.divergence_message(layer, step)
-
-    def for_inspection(self) -> Self:  # SHIM
-        return self.copy_for_inspection()
-
-    def unit_pictures(self) -> list[bytes]:  # SHIM
-        return self.render_units()
 
 
 class Setup(BuildContext):  # SHIM

@@ -165,16 +165,3 @@ class Batches:
         epochs = [_shuffled_items(self.loader, hebbian, stage.layers[0], epoch) for epoch in range(stage.epochs)]
         items = torch.cat(epochs)
         return items[self.loader.get_labels(items).argsort(stable=True)]
-
-    inputs = property(lambda self: self.loader)  # SHIM
-    of_images = image_batches  # SHIM
-    in_an_epoch = batches_per_epoch  # SHIM
-    images_in_an_epoch = images_per_epoch  # SHIM
-    turns = class_end_steps  # SHIM
-
-
-check_order = check_class_order  # SHIM
-
-
-def batches_in_an_epoch(loader: ImageLoader, settings: Settings) -> int:  # SHIM
-    return count_batches_per_epoch(loader, settings.hebbian)

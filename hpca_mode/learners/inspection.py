@@ -243,6 +243,3 @@ def _count_forward_pass(copy: "LearnerAdapter") -> tuple[int | None, int]:
             copy.frozen_features()(torch.rand(PROBE_BATCH_SIZE, *copy.context.shape))
         multiplications = counter.get_total_flops() // (2 * PROBE_BATCH_SIZE)
     return multiplications, sum(output_sizes) // PROBE_BATCH_SIZE
-
-
-optional = best_effort  # SHIM

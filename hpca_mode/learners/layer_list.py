@@ -74,10 +74,6 @@ class LayerList(Network):
         """Return the fields of the layer that have no effect in this network."""
         return set() if layer.whiten else {"whitening", "epsilon"}
 
-    @classmethod  # SHIM
-    def unused_fields_of(cls, layer: LayerSettings) -> set[str]:
-        return cls.unused_layer_fields(layer)
-
     @classmethod
     def summarize(cls, context: BuildContext) -> ModelSummary:
         settings = context.settings

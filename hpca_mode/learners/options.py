@@ -40,6 +40,3 @@ def _option_fields(learner_class: type) -> dict[str, Any]:
             if has_default and not is_reserved:
                 fields[name] = (annotation, getattr(learner_class, name))
     return fields
-
-
-checked_options = validate_options  # SHIM

@@ -53,18 +53,6 @@ class CostEstimate(NamedTuple):
     #: The multiplications that `forward_passes` does not cover.
     extra_multiplications: float = 0
 
-    @property  # SHIM
-    def values(self) -> int:
-        return self.step_values
-
-    @property  # SHIM
-    def passes(self) -> list[float]:
-        return self.forward_passes
-
-    @property  # SHIM
-    def products(self) -> float:
-        return self.extra_multiplications
-
 
 @dataclass(frozen=True)
 class ModelSummary:
@@ -175,23 +163,9 @@ class ModelSummary:
             features[None] = torch.cat(default_parts, dim=1)
         return [features[choice] for choice in pooled_layers]
 
-    tap = pooled_layer  # SHIM
     width = feature_count  # SHIM
     read = read_features  # SHIM
-    chunk = chunk_size  # SHIM
-    cpu_chunk = cpu_chunk_size  # SHIM
-    bytes_an_image = bytes_per_image  # SHIM
-    outputs = property(lambda self: self.output_shapes)  # SHIM
-    products = property(lambda self: self.multiplications)  # SHIM
-    responses = property(lambda self: self.response_counts)  # SHIM
-    matrices = property(lambda self: self.matrix_sizes)  # SHIM
-    copies = property(lambda self: self.weight_copies)  # SHIM
-    size_key = property(lambda self: self.size_setting)  # SHIM
 
 
 def _limit_chunk_size(images: int) -> int:
     return min(_MAX_CHUNK_SIZE, max(1, images))
-
-
-Tap = PooledLayer  # SHIM
-averaged = average_to_grid  # SHIM

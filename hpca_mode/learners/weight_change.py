@@ -81,11 +81,3 @@ class InitialWeights:
             return weight_change
         initial_kernels = self.kernels.get(layer, self.weights[layer])
         return measure_change(initial_kernels, kernels)._replace(change=weight_change.change)
-
-    movement = measure_change  # SHIM
-
-
-Movement = WeightChange  # SHIM
-Start = InitialWeights  # SHIM
-lengths = kernel_lengths  # SHIM
-movement = measure_change  # SHIM

@@ -178,9 +178,6 @@ class Upstream:
         return edited
 
     present = is_checked_out  # SHIM
-    patched = patched_files  # SHIM
-    edited = edited_paths  # SHIM
-    working = read_working_file  # SHIM
 
 
 def insert_lines(lines: list[PatchedLine], insertions: dict[int, list[bytes]], patch_index: int) -> None:

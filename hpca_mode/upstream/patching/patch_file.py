@@ -93,13 +93,15 @@ def _parse_file_diff(name: str, content: bytes, offset: int) -> tuple[FileDiff, 
         raise _format_error(name, content, offset, _diagnose_line(content[offset:].split(b"\n")[0]))
     offset = header.end()
     insertions = {}
-    while hunk := _HUNK_HEADER.match(content, offset):
+    hunk = _HUNK_HEADER.match(content, offset)
+    while hunk:
         count = int(hunk["count"] or 1)
         lines = split_lines(content[hunk.end() :])[:count]
         if len(lines) != count or not all(line.startswith(b"+") for line in lines):
             raise _format_error(name, content, offset, "a hunk may only add lines, as many as its header says")
         insertions[int(hunk["after_line"])] = [line.removeprefix(b"+") for line in lines]
         offset = hunk.end() + sum(map(len, lines))
+        hunk = _HUNK_HEADER.match(content, offset)
     diff = FileDiff(
         path=header["path"].decode(),
         hash_before=header["before"].decode(),
