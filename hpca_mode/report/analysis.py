@@ -1,10 +1,4 @@
-# SHIM: the old names, for tools/ and others.
-from hpca_mode.report import comparisons, condition_result, loading, paper, section
+# SHIM: the old name, for tests/config/test_presets.py.
+from hpca_mode.report.paper import load_paper_accuracies
 
-Result = condition_result.ConditionResult
-Section = section.ReportSection
-analyse = loading.load_sections
-find_folders = loading.find_run_folders
-difference = comparisons.compare_conditions
-hardware_of = condition_result.list_hardware
-paper_figures = paper.load_paper_accuracies
+paper_figures = load_paper_accuracies

@@ -48,10 +48,6 @@ def list_symptoms(measurement: Measurement, control_measurement: Measurement | N
     return symptoms
 
 
-collapsed_layers = find_collapsed_layers  # SHIM
-_symptoms = list_symptoms  # SHIM
-
-
 def _replace_undefined_with_zero(measurement: Measurement) -> dict[str, float]:
     return {metric: value or 0 for metric, value in measurement.values.items()}
 

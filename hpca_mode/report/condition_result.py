@@ -53,8 +53,6 @@ class ConditionResult:
         """The trials that succeeded, in the order of their seeds."""
         return [record for _, record in sorted(self.records.items()) if record.status == "done"]
 
-    done = finished_trials  # SHIM
-
     @property
     def version(self) -> pooling.Version | None:
         """`earlier` if the trials predate run format 5, and otherwise `current`. None if that makes no difference."""
@@ -110,8 +108,6 @@ class ConditionResult:
         recorded = [values for values in per_trial if values]
         return np.mean(recorded, 0).tolist() if recorded else []
 
-    by_layer = mean_per_layer  # SHIM
-
     @property
     def weights_unchanged(self) -> bool:
         """Whether this is a rule that left its weights practically as they were."""
@@ -155,8 +151,6 @@ class ConditionResult:
             if value is not None:
                 values[seed] = value
         return values
-
-    measured = values_by_seed  # SHIM
 
     @property
     def recalls_after_each_class(self) -> dict[int, list[float]]:

@@ -92,10 +92,6 @@ class Gain:
         image_df = float(squared_group_weights.sum() ** 2 / np.square(squared_group_weights).sum())
         return cls(over_seeds.n, over_seeds.mean, seed_variance, image_variance, image_df)
 
-    @classmethod
-    def of_hits(cls, differences: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Self:  # SHIM
-        return cls.from_hits(differences, labels, groups)
-
     def _standard_error(self, n_seeds: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         """Return the standard error with `n_seeds` seeds, and Satterthwaite's degrees of freedom for it."""
         from_seeds = self.seed_variance / np.asarray(n_seeds)
@@ -159,7 +155,3 @@ def classify_interval(interval: Interval | None, useful_gain: float) -> Outcome:
     if high < 0:
         return "harms"
     return "no-gain" if high < useful_gain else "undecided"
-
-
-level = significance_level  # SHIM
-outcome = classify_interval  # SHIM

@@ -41,10 +41,6 @@ class ReportSection:
     scored_images: dict[str, ScoredLabels] = field(default_factory=dict)
 
     @property
-    def kind(self) -> SectionKey:  # SHIM
-        return self.key
-
-    @property
     def rules(self) -> list[ConditionResult]:
         """The results that are not controls."""
         return [result for result in self.results.values() if not result.settings.is_control]
@@ -103,8 +99,6 @@ class ReportSection:
 
         return sorted(specs, key=sort_key)
 
-    points = eval_specs  # SHIM
-
     def list_metrics(self, eval_spec: EvalSpec) -> list[str]:
         """Return the names of the numbers that an evaluation gave, such as `effective_rank`."""
         names: list[str] = []
@@ -135,8 +129,6 @@ class ReportSection:
         if depends_on_rule_code:
             candidates = [other for other in candidates if other.condition.code == result.condition.code]
         return max(candidates, key=_control_preference, default=None)
-
-    control = find_control  # SHIM
 
     def find_shuffled(self, result: ConditionResult) -> ConditionResult | None:
         """Return the result that differs from a rule that learned class by class only in the order of the images."""

@@ -31,10 +31,6 @@ class Summary:
         sd = float(np.std(sample, ddof=1)) if len(sample) > 1 else None
         return cls(len(sample), float(np.mean(sample)), sd)
 
-    @classmethod
-    def of(cls, values: Iterable[float]) -> Self:  # SHIM
-        return cls.from_values(values)
-
     @property
     def ci(self) -> Interval | None:
         """The 95% confidence interval of the mean."""
@@ -63,15 +59,6 @@ class Comparison:
     #: Cohen's dz for a paired test, and Hedges' g for Welch's test.
     effect: float | None = None
     wilcoxon_p: float | None = None
-
-    @property
-    def standard_error(self) -> float | None:
-        """The standard error of the difference."""
-        if self.ci is None:
-            return None
-        return (self.ci[1] - self.diff) / float(stats.t.ppf(0.975, self.df))
-
-    error = standard_error  # SHIM
 
 
 def summarise(values: Iterable[float]) -> Summary | None:
@@ -133,9 +120,6 @@ def welch_t_test(a: Summary, b: Summary) -> Comparison:
     pooled_sd = (((a.n - 1) * a.sd**2 + (b.n - 1) * b.sd**2) / pooled_df) ** 0.5
     hedges_g = diff / pooled_sd * (1 - 3 / (4 * pooled_df - 1))
     return _t_test("welch", n=n, diff=diff, standard_error=variance**0.5, df=df, effect=hedges_g)
-
-
-welch = welch_t_test  # SHIM
 
 
 def holm_adjust(p_values: Sequence[float | None]) -> list[float | None]:

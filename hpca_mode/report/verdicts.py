@@ -76,10 +76,6 @@ def verdicts_to_json(sections: list[ReportSection]) -> dict[str, Any]:
     return {"verdicts": rows}
 
 
-verdicts = compute_verdicts  # SHIM
-as_json = verdicts_to_json  # SHIM
-
-
 def _make_verdict(section: ReportSection, decision: Decision) -> Verdict:
     result = decision.result
     verdict = Verdict(

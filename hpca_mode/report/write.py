@@ -1,6 +1,7 @@
 """Write all the files of a report: its tables, its plots and its page."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,61 +18,71 @@ from hpca_mode.support.files import write_atomically
 
 #: The tables whose files are written even if they have no rows.
 _ALWAYS_WRITTEN = "summary", "comparisons"
-#: The table that gets no CSV file, because summary.csv has its numbers.
-_WITHOUT_CSV = "kernels"
+#: The tables that get no CSV file, because summary.csv has their numbers.
+_WITHOUT_CSV = ("kernels",)
 
 
 def write_report(sections: list[ReportSection], directory: Path) -> Path:
     """Write the report into a directory, and return the path of its page."""
-    tables = [build_tables(section) for section in sections]
-    _write_tables(sections, tables, directory)
-
-    contents = []
-    for number, (section, section_tables) in enumerate(zip(sections, tables, strict=True), start=1):
-        section_plots = plots.draw(section)
-        prefix = f"{number}-" if len(sections) > 1 else ""
-        for plot in section_plots:
-            for suffix, content in plot.files.items():
-                write_atomically(directory / "plots" / f"{prefix}{plot.name}.{suffix}", content)
-        contents.append(SectionContent(section, section_tables, section_plots))
-
+    contents = [SectionContent(section, build_tables(section), plots.draw(section)) for section in sections]
+    _write_tables(contents, directory)
+    _write_plots(contents, directory / "plots")
     page_path = directory / "index.html"
     write_atomically(page_path, render_page(contents))
     return page_path
 
 
-def _write_tables(sections: list[ReportSection], tables: list[dict[str, ReportTable]], directory: Path) -> None:
+class _CaptionedTable(NamedTuple):
+    caption: str
+    table: ReportTable
+
+
+def _write_tables(contents: list[SectionContent], directory: Path) -> None:
     """Write each table as CSV, Markdown and LaTeX. A file holds that table of every section."""
-    section_captions = [_write_caption(section) for section in sections]
-    table_names = tables[0] if tables else _ALWAYS_WRITTEN
-    for name in table_names:
-        parts = [section_tables[name] for section_tables in tables]
-        if name not in _ALWAYS_WRITTEN and not any(part.displayed_rows for part in parts):
+    parts_by_name: dict[str, list[_CaptionedTable]] = {}
+    for content in contents:
+        for name, caption in _make_captions(content).items():
+            parts_by_name.setdefault(name, []).append(_CaptionedTable(caption, content.tables[name]))
+
+    for name, parts in parts_by_name.items():
+        displayed_parts = [part for part in parts if part.table.displayed_rows]
+        if not displayed_parts and name not in _ALWAYS_WRITTEN:
             continue
-        if name != _WITHOUT_CSV:
-            write_atomically(directory / f"{name}.csv", _render_joined_csv(parts))
-        if parts and not parts[0].display_columns:
-            continue
-
-        markdown = []
-        latex = []
-        for section, caption, table in zip(sections, section_captions, parts, strict=True):
-            rows = table.to_text()
-            if not rows:
-                continue
-            if name == "verdicts":
-                caption += " " + captions.explain_verdicts(compute_verdicts(section))
-            markdown.append(f"{escape_markdown(caption)}\n\n{render_markdown(rows)}")
-            latex.append(f"% {escape_latex(caption)}\n{render_latex(table)}")
-        write_atomically(directory / f"{name}.md", "\n".join(markdown))
-        write_atomically(directory / f"{name}.tex", "\n".join(latex))
+        if name not in _WITHOUT_CSV:
+            write_atomically(directory / f"{name}.csv", _render_joined_csv([part.table for part in parts]))
+        is_csv_only = not parts[0].table.display_columns
+        if not is_csv_only:
+            write_atomically(directory / f"{name}.md", "\n".join(map(_render_markdown_part, displayed_parts)))
+            write_atomically(directory / f"{name}.tex", "\n".join(map(_render_latex_part, displayed_parts)))
 
 
-def _write_caption(section: ReportSection) -> str:
+def _make_captions(content: SectionContent) -> dict[str, str]:
+    """Return the caption of each table of a section. Each has the warnings, since it may be read on its own."""
+    section = content.section
     sentences = [captions.write_heading(section), captions.describe_majority_rate(section)]
-    return " ".join(sentences + notices.list_warnings(section))
+    shared_caption = " ".join(sentences + notices.list_warnings(section))
+    captions_by_name = dict.fromkeys(content.tables, shared_caption)
+    captions_by_name["verdicts"] += " " + captions.explain_verdicts(compute_verdicts(section))
+    return captions_by_name
 
 
-def _render_joined_csv(parts: list[ReportTable]) -> str:
-    frames = [part.csv_frame for part in parts if not part.frame.empty]
+def _render_joined_csv(tables: list[ReportTable]) -> str:
+    frames = [table.csv_frame for table in tables if not table.frame.empty]
     return render_csv(pd.concat(frames, ignore_index=True)) if frames else ""
+
+
+def _render_markdown_part(part: _CaptionedTable) -> str:
+    return f"{escape_markdown(part.caption)}\n\n{render_markdown(part.table.to_text())}"
+
+
+def _render_latex_part(part: _CaptionedTable) -> str:
+    return f"% {escape_latex(part.caption)}\n{render_latex(part.table)}"
+
+
+def _write_plots(contents: list[SectionContent], directory: Path) -> None:
+    """Write each plot in each format. If there are several sections, a file's name starts with its section's number."""
+    for number, content in enumerate(contents, start=1):
+        prefix = f"{number}-" if len(contents) > 1 else ""
+        for plot in content.plots:
+            for suffix, data in plot.files.items():
+                write_atomically(directory / f"{prefix}{plot.name}.{suffix}", data)

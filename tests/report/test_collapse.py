@@ -4,7 +4,12 @@ import pytest
 
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.report.collapse import list_symptoms
+from hpca_mode.report.notices import list_warnings
+from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.records import Measurement
+from tests.helpers.evaluation_studies import ONE_RULE, run_study
+from tests.helpers.made_up_trials import load_section
+from tests.helpers.runs import OUT
 
 
 def measure(rank, dead=0, duplicates=0):
@@ -41,3 +46,18 @@ def test_a_symptom_is_described(rule, control, symptom):
 )
 def test_a_layer_has_no_symptom(rule, control):
     assert list_symptoms(rule, control) == []
+
+
+def copy_first_kernel(patches, activity, weight):
+    return weight[:1] - weight
+
+
+def test_a_collapsed_layer_gets_a_warning(npz):
+    collapsing = {"rule": copy_first_kernel, "hebbian.step": "plain", "hebbian.rate": 0.7}
+    run_study(npz, {}, ONE_RULE | {"same": collapsing})
+    section = load_section(RunFolder(OUT))
+    first, second = [line for line in list_warnings(section) if "collapsed" in line]
+    assert first.startswith("Layer 1 of same has collapsed")
+    assert second.startswith("Layer 2 of same has collapsed")
+    assert "100% of its kernels have a duplicate" in first
+    assert "has collapsed" in (OUT / "report/index.html").read_text()

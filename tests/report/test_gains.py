@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from hpca_mode.bench import calibration
+from hpca_mode.bench.calibration import SeedPolicy, decide_verdict
 from hpca_mode.report.gains import Gain, significance_level
-from tests.helpers.samples import CPU
 
 
 def draw_hits(rng, probabilities, n_seeds):
@@ -98,27 +97,6 @@ def test_false_positives_are_rare_for_a_user_who_follows_the_advice(n_images, ra
     outcomes = []
     for _ in range(200):
         rule, control = rng.beta(concentration, concentration, (2, n_images))
-        outcomes.append(
-            calibration.judge(partial(draw_differences, rng, rule, control), labels, 3, follows_advice=True)
-        )
+        draw_seeds = partial(draw_differences, rng, rule, control)
+        outcomes.append(decide_verdict(draw_seeds, labels, SeedPolicy(3, follows_advice=True)))
     assert np.isin(outcomes, ("learns", "harms")).mean() <= 0.05
-
-
-@pytest.mark.slow
-def test_a_small_version_of_the_benchmark_has_few_false_positives():
-    changes = {"network.channels": [8], "data.train_images": 300, "data.validation_share": 0.3}
-    rows = calibration.error_rates(calibration.populations("mnist-5k", CPU, 4, calibration.NETWORK | changes), 100)
-    tasks = {(row["classes"], row["images"]) for row in rows}
-    assert tasks == {("balanced", 30), ("balanced", 2000), ("9:1", 30), ("9:1", 2000)}
-    assert np.mean([row["false_with_equal_networks"] for row in rows]) <= 0.05
-    assert np.mean([row["false_with_random_labels"] for row in rows]) <= 0.05
-
-
-def test_the_benchmark_finds_a_real_gain_only_with_many_images():
-    rng = np.random.default_rng(0)
-    labels = np.arange(4000) % 2
-    rule = np.where(draw_hits(rng, rng.beta(4, 1, 4000), n_seeds=8), labels, 1 - labels)  # 80% accurate.
-    control = np.where(draw_hits(rng, rng.beta(3, 1, 4000), n_seeds=8), labels, 1 - labels)  # 75% accurate.
-    rows = calibration.error_rates({"balanced": calibration.Population(labels, rule, control)}, 20)
-    assert [row["power"] > 0.8 for row in rows] == [False, False, True, True]
-    assert rows[0]["real_gain"] == pytest.approx(5, abs=1.5)

@@ -54,7 +54,3 @@ def _render(named_figure: NamedFigure) -> RenderedPlot:
         figure.set_layout_engine("none")  # The layout is the slow part, and the next format can reuse it.
         files[suffix] = buffer.getvalue()
     return RenderedPlot(group, name, title, files, figure.get_figwidth())
-
-
-style = report_style  # SHIM
-figures = generate_figures  # SHIM

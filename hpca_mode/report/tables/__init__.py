@@ -24,35 +24,3 @@ def build_tables(section: ReportSection) -> dict[str, ReportTable]:
         "order": classes.build_class_order_table(section),
         "class-turns": classes.build_class_turn_table(section),
     }
-
-
-# SHIM: everything below.
-from typing import Any  # noqa: E402
-
-import pandas as pd  # noqa: E402
-
-from hpca_mode.report.tables import error_rates, text_formats  # noqa: E402
-
-Rows = list[dict[str, str]]
-as_markdown = text_formats.render_markdown
-error_rate_text = error_rates.format_error_rates
-
-
-def as_csv(rows: list[dict[str, Any]]) -> str:
-    return text_formats.render_csv(pd.DataFrame(rows))
-
-
-def verdict_text(section: ReportSection) -> Rows:
-    return accuracy.build_verdict_table(section).to_text()
-
-
-def summary_text(section: ReportSection) -> Rows:
-    return accuracy.build_summary_table(section).to_text()
-
-
-def tuning_text(section: ReportSection) -> Rows:
-    return training.build_tuning_table(section).to_text()
-
-
-def evaluation_text(section: ReportSection) -> Rows:
-    return evaluations.build_evaluation_table(section).to_text()

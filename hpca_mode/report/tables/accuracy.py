@@ -138,7 +138,7 @@ def _format_trial_count(row: Row) -> Cell:
 
 def _format_accuracy_interval(row: Row) -> Cell:
     interval = fields.read_interval(row, "ci")
-    return format_interval(interval) if interval else ""
+    return FormattedNumber(format_interval(interval)) if interval else ""
 
 
 def _shows_reference(row: Row) -> bool:

@@ -18,9 +18,9 @@ _CORE_COMMANDS = """
     leq geq neq ll gg approx sim simeq cong equiv propto prec succ perp top parallel mid Vert
     in notin ni subset supset subseteq supseteq forall exists
     leftrightarrow mapsto nearrow searrow Rightarrow Leftarrow Leftrightarrow
-    sum prod int oint sqrt partial nabla infty angle cdots ell hbar aleph langle rangle lfloor rfloor lceil rceil
+    sum prod int oint partial nabla infty angle cdots ell hbar aleph langle rangle lfloor rfloor lceil rceil
 """
-#: The commands, in math mode, for common signs whose entries in pylatexenc's table are missing or were not kept.
+#: The commands, in math mode, for common signs whose entries in pylatexenc's table are missing, unsuitable or not kept.
 _EXTRA_MATH_SIGNS = {
     "|": "|",
     "°": r"^\circ",
@@ -30,6 +30,8 @@ _EXTRA_MATH_SIGNS = {
     "•": r"\bullet",
     "†": r"\dagger",
     "‡": r"\ddagger",
+    "√": r"\surd",
+    "′": r"^\prime",
     "¬": r"\neg",
     "→": r"\rightarrow",
     "←": r"\leftarrow",
@@ -65,7 +67,7 @@ def _make_encoder() -> latexencode.UnicodeToLatexEncoder:
     core_commands = set(_CORE_COMMANDS.split())
     replacements = {}
     for code_point, latex in latexencode.get_builtin_uni2latex_dict().items():
-        if set(re.findall(r"\\([A-Za-z]+)", latex)) <= core_commands and not _needs_missing_math_mode(latex):
+        if set(re.findall(r"\\([A-Za-z]+)", latex)) <= core_commands and not _lacks_math_mode(latex):
             replacements[code_point] = latex
     for sign, latex in _EXTRA_MATH_SIGNS.items():
         replacements[ord(sign)] = rf"\ensuremath{{{latex}}}"
@@ -82,7 +84,7 @@ def _make_encoder() -> latexencode.UnicodeToLatexEncoder:
     )
 
 
-def _needs_missing_math_mode(latex: str) -> bool:
+def _lacks_math_mode(latex: str) -> bool:
     """Return whether this is one of the few entries in which pylatexenc puts a math command outside math mode."""
     return latex.startswith((r"\acute", r"\varepsilon"))
 
