@@ -8,7 +8,7 @@ from hpca_mode.config.study import ResolveContext
 from hpca_mode.config.study_file import bundled_studies, load_study
 from hpca_mode.evaluation.readouts.head import ReadoutHead
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.report.analysis import paper_figures
+from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.runs import OUT
 from tests.helpers.samples import build, condition, features_of, randn
@@ -30,7 +30,7 @@ def test_every_bundled_condition_and_its_untrained_control_resolve(study_name, p
 
 def test_every_row_of_the_paper_is_a_condition():
     listed = {name for study in bundled_studies() for name in load_study(study).entries}
-    assert {name for rows in paper_figures().values() for name in rows} <= listed
+    assert {name for rows in load_paper_accuracies().values() for name in rows} <= listed
 
 
 def test_controls_are_equal_exactly_if_they_behave_alike():
