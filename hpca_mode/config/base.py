@@ -4,8 +4,6 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from hpca_mode.config.validation import explain_validation_error, literal_choices  # SHIM
-
 T = TypeVar("T")
 
 
@@ -44,10 +42,3 @@ def flatten_sections(nested: dict[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
-
-
-choices = literal_choices  # SHIM
-
-
-def explain(error: Any, model: Any, label: str | None = None, kind: str = "key") -> str:  # SHIM
-    return explain_validation_error(error, model, label, kind)  # SHIM

@@ -109,11 +109,3 @@ def to_plain_values(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [to_plain_values(item) for item in value]
     return value
-
-
-Changes = ChangeSet  # SHIM
-changes = parse_changes  # SHIM
-from_flags = parse_set_flags  # SHIM
-from_mapping = parse_set_mapping  # SHIM
-plain = to_plain_values  # SHIM
-dotted = to_dotted_keys  # SHIM

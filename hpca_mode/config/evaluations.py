@@ -70,10 +70,6 @@ class EvalSpec(SettingsModel):
     attack: str | None = setting(None, "The adversarial attack that is applied to the scored images.")
     strength: float | None = setting(None, "The strength of the corruption or attack.")
 
-    @property  # SHIM
-    def damage(self) -> Any:  # SHIM
-        return self.degradation  # SHIM
-
     @property
     def degradation(self) -> str | None:
         """The name of the corruption or attack, or None if the images are clean."""
@@ -146,16 +142,9 @@ class Evaluation(SettingsModel):
                     degradations.append({field: name, "strength": strength})
         return degradations or [{}]
 
-    @property  # SHIM
-    def points(self) -> Any:  # SHIM
-        return self.eval_specs  # SHIM
-
-    @property  # SHIM
-    def size(self) -> Any:  # SHIM
-        return self.count_measurements()  # SHIM
-
-    def count_measurements(self) -> int:
-        """Return the number of combinations of the listed values, without building them."""
+    @property
+    def size(self) -> int:
+        """The number of measurements that it asks of each trial, counted without building them."""
         count = len(self._degradations())
         for values in (self.at, self.labels_per_class, self.layer):
             if values:
@@ -183,7 +172,3 @@ class UserEvaluation(Evaluation):
     """An evaluation by a measure of the user's own, after that measure's code has been found."""
 
     code: str = Field(description="The fingerprint of the measure's code.")
-
-
-GRID = DEFAULT_GRID  # SHIM
-HARMLESS = NEUTRAL_STRENGTHS  # SHIM

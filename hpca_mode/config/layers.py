@@ -56,10 +56,6 @@ class RuleChoice(SettingsModel):
     def __hash__(self) -> int:
         return hash((self.name, json.dumps(self.options, sort_keys=True)))
 
-    @property  # SHIM
-    def own(self) -> Any:  # SHIM
-        return self.is_user_code  # SHIM
-
     @property
     def is_user_code(self) -> bool:
         """Whether it is the user's own, and not a builtin."""
@@ -87,14 +83,6 @@ class LayerCost(NamedTuple):
     patch_size: int
     #: The number of responses, over all units and positions.
     responses: int
-
-    @property  # SHIM
-    def patch(self) -> Any:  # SHIM
-        return self.patch_size  # SHIM
-
-    @property  # SHIM
-    def products(self) -> Any:  # SHIM
-        return self.multiplications  # SHIM
 
     @property
     def multiplications(self) -> int:
@@ -235,26 +223,6 @@ class BlockSettings(_BaseLayerSettings):
         """Return the height and width of the part of the input that one unit sees."""
         return input_shape[1:] if self.kind == "dense" else (self.kernel, self.kernel)
 
-    @property  # SHIM
-    def normalises(self) -> Any:  # SHIM
-        return self.uses_data_statistics  # SHIM
-
-    @property  # SHIM
-    def pad(self) -> Any:  # SHIM
-        return self.padding_size  # SHIM
-
-    @property  # SHIM
-    def window(self) -> Any:  # SHIM
-        return self.window_size  # SHIM
-
-    @property  # SHIM
-    def places(self) -> Any:  # SHIM
-        return self.response_size  # SHIM
-
-    @property  # SHIM
-    def output(self) -> Any:  # SHIM
-        return self.output_shape  # SHIM
-
     def _count_positions(self, side: int, window_side: int) -> int:
         if self.padding == "reflect" and side <= self.padding_size:
             return 0  # torch cannot reflect more pixels than the input has.
@@ -302,14 +270,6 @@ class PopulationSettings(_BaseLayerSettings):
     beta: PositiveFloat = setting(1e-3, "The constant β of the divisive normalisation.")
     group: NonNegativeInt = setting(16, "The number of units per energy-pooling group, where 0 turns pooling off.")
     pool_epsilon: PositiveFloat = setting(1e-3, "The ε of the layer norm over the pooled energies.")
-
-    @property  # SHIM
-    def normalises(self) -> Any:  # SHIM
-        return self.uses_data_statistics  # SHIM
-
-    @property  # SHIM
-    def output(self) -> Any:  # SHIM
-        return self.output_shape  # SHIM
 
     # These properties let code treat both kinds of layer alike.
 
@@ -360,7 +320,3 @@ LAYER_KINDS: dict[str, type[BlockSettings] | type[PopulationSettings]] = {
     "dense": BlockSettings,
     "population": PopulationSettings,
 }
-
-
-Cost = LayerCost  # SHIM
-Layer = LayerSettings  # SHIM

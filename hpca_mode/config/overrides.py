@@ -61,10 +61,6 @@ class Override(NamedTuple):
         """Whether the value is part of the preset, or of a recipe's changes to the preset."""
         return self.source in ("preset", "protocol", "recipe")
 
-    @property  # SHIM
-    def ours(self) -> Any:  # SHIM
-        return self.is_bundled  # SHIM
-
     def replaces(self, earlier: "Override | None") -> bool:
         """Return whether this value wins over an earlier one for the same key."""
         return earlier is None or earlier.is_bundled or not self.is_recipe_default
@@ -199,6 +195,3 @@ def keys_after(overrides: Overrides, key: str) -> list[str]:
     """Return the keys that were set later than this one."""
     keys = list(overrides)
     return keys[keys.index(key) + 1 :]
-
-
-preset = load_preset  # SHIM

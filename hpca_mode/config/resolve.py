@@ -32,10 +32,6 @@ class ResolvedSettings(NamedTuple):
     #: The keys whose values the user wrote, under the names that `flatten_settings` gives them.
     user_keys: set[str]
 
-    @property  # SHIM
-    def written(self) -> Any:  # SHIM
-        return self.user_keys  # SHIM
-
 
 class _ResolvedNetwork(NamedTuple):
     #: The field `layers` or `learner` of `Settings`.

@@ -299,18 +299,6 @@ class Settings(SettingsModel):
             values["labels_per_class"] = self.learning_labels_per_class
         return values
 
-    @property  # SHIM
-    def own_code(self) -> Any:  # SHIM
-        return self.user_code_names  # SHIM
-
-    @property  # SHIM
-    def has_own_rule(self) -> Any:  # SHIM
-        return self.has_user_rule  # SHIM
-
-    @property  # SHIM
-    def choices(self) -> Any:  # SHIM
-        return self.rules_or_learner  # SHIM
-
     # Shapes.
 
     def shapes(self, image_shape: Shape) -> list[Shape]:
@@ -345,6 +333,3 @@ class Settings(SettingsModel):
         raise HpcaError(
             f"{problem}: no size of image would do, since its input has too few positions for its kernel or pool"
         )
-
-
-VIEWS = builtin_names.VIEWS  # SHIM

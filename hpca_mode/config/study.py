@@ -107,42 +107,6 @@ class Study:
             bundled_settings = quick.changes._replace(values=bundled_settings.values | quick.changes.values)
         return replace(self, seeds=quick.seeds or self.seeds, bundled_settings=bundled_settings)
 
-    @property  # SHIM
-    def quick_on(self) -> Any:  # SHIM
-        return self.at_quick_scale  # SHIM
-
-    @property  # SHIM
-    def check(self) -> Any:  # SHIM
-        return self.check_condition_name  # SHIM
-
-    @property  # SHIM
-    def control_of(self) -> Any:  # SHIM
-        return self.control_kind  # SHIM
-
-    @property  # SHIM
-    def inherits(self) -> Any:  # SHIM
-        return self.is_bundled_condition  # SHIM
-
-    @property  # SHIM
-    def space(self) -> Any:  # SHIM
-        return self.search_space  # SHIM
-
-    @property  # SHIM
-    def amendments(self) -> Any:  # SHIM
-        return self.change_sets  # SHIM
-
-    @property  # SHIM
-    def as_named(self) -> Any:  # SHIM
-        return self.apply_control  # SHIM
-
-    @property  # SHIM
-    def root(self) -> Any:  # SHIM
-        return self.bundled_name  # SHIM
-
-    @property  # SHIM
-    def quick(self) -> Any:  # SHIM
-        return self.quick_conditions  # SHIM
-
     def names(self) -> list[str]:
         """Return the names of the listed conditions, followed by those of their controls that are not listed."""
         controls = [f"{name}-{kind}" for kind in CONTROLS for name, entry in self.entries.items() if entry]
@@ -201,9 +165,7 @@ class Study:
         """Return the nearest tuned condition in the lineage. This condition takes the values chosen for that one."""
         return next((ancestor for ancestor in self.lineage(name) if self.search_space(ancestor)), None)
 
-    def change_sets(
-        self, name: str, context: "ResolveContext | Context", chosen: dict[str, Any] | None = None
-    ) -> list[ChangeSet]:
+    def change_sets(self, name: str, context: ResolveContext, chosen: dict[str, Any] | None = None) -> list[ChangeSet]:
         """Return the changes that make a condition: the study's `settings`, its references, its own, and the flags.
 
         Args:
@@ -228,9 +190,7 @@ class Study:
         change_sets.append(context.flags)
         return [change_set for change_set in change_sets if change_set.values]
 
-    def resolve(
-        self, name: str, context: "ResolveContext | Context", chosen: dict[str, Any] | None = None
-    ) -> ResolvedSettings:
+    def resolve(self, name: str, context: ResolveContext, chosen: dict[str, Any] | None = None) -> ResolvedSettings:
         """Return the validated settings of a condition or control. The arguments are those of `change_sets`."""
         nearest_defaults = next((entry.defaults for entry in self._lineage_entries(name) if entry.defaults), None)
         overrides = merge_overrides(
@@ -261,26 +221,3 @@ class Study:
             if not is_shuffled_already:
                 settings = settings.as_control(kind)
         return settings
-
-
-class Context(NamedTuple):  # SHIM
-    protocol: str = "cifar10"
-    quick: bool = False
-    flags: ChangeSet = NO_CHANGES
-    flips: bool = True
-    library: Any = None
-    side: int | None = None
-
-    @property
-    def registry(self) -> Any:
-        from hpca_mode.plugins.registry import Registry
-
-        return self.library or Registry()
-
-    @property
-    def allow_flips(self) -> bool:
-        return self.flips
-
-    @property
-    def image_side(self) -> int | None:
-        return self.side

@@ -218,7 +218,7 @@ def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
             study.evaluate[name] = Evaluation.model_validate(values or {})
         except ValidationError as error:
             raise HpcaError(f"{path}, evaluation {name}: {explain_validation_error(error, Evaluation)}") from error
-    count = sum(evaluation.count_measurements() for evaluation in study.evaluate.values())
+    count = sum(evaluation.size for evaluation in study.evaluate.values())
     if count > MAX_MEASUREMENTS:
         raise HpcaError(f"{path} asks for {count} measurements of each trial, and the limit is {MAX_MEASUREMENTS}")
 
@@ -280,7 +280,3 @@ def _check_comparisons(study: Study, path: Path, file: StudyFile) -> None:
     for bundled_path in bundled_studies().values():
         valid_names.extend(_read_bundled(bundled_path).conditions)
     _check_condition_names(path, names, valid_names)
-
-
-bundled = bundled_studies  # SHIM
-MOST_SEEDS = MAX_SEEDS  # SHIM

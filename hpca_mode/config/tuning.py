@@ -34,18 +34,6 @@ class SearchRange(SettingsModel):
             raise ValueError("a logarithmic range must lie above 0")
         return self
 
-    @property  # SHIM
-    def member(self) -> Any:  # SHIM
-        return self.parse_value  # SHIM
-
-    @property  # SHIM
-    def place_of(self) -> Any:  # SHIM
-        return self.to_fraction  # SHIM
-
-    @property  # SHIM
-    def value_at(self) -> Any:  # SHIM
-        return self.from_fraction  # SHIM
-
     def parse_value(self, written: Any) -> Any:
         """Convert a value from a study to the type that trials hold, or return None if it is not in the range."""
         if self.scale == "list":
@@ -146,8 +134,3 @@ def parse_search_space(written: dict[str, Any], origin: str) -> SearchSpace:
         if key.startswith(_UNTUNABLE_PREFIXES):
             raise HpcaError(f"{origin}: {key} cannot be tuned, since every trial must be scored on the same task")
     return space
-
-
-Range = SearchRange  # SHIM
-Space = SearchSpace  # SHIM
-space_of = parse_search_space  # SHIM

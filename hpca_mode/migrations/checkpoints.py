@@ -50,6 +50,3 @@ def restore_learner_of_format_2(module: Any, tensors: dict[str, Any]) -> None:
             stateful.set_state(state)
         else:
             stateful.load_state_dict(state)
-
-
-upgraded = upgrade_checkpoint  # SHIM

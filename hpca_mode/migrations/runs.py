@@ -76,10 +76,3 @@ def earlier_job_keys(run_spec: dict[str, Any]) -> dict[str, str]:
         identity = json.dumps([feature_settings(condition["settings"]), condition.get("code", "")], sort_keys=True)
         keys[name] = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return keys
-
-
-upgraded_settings = upgrade_settings  # SHIM
-upgraded_record = upgrade_record  # SHIM
-upgraded_manifest = upgrade_run_spec  # SHIM
-upgraded_model = upgrade_model  # SHIM
-job_keys = earlier_job_keys  # SHIM

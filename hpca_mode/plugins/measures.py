@@ -51,7 +51,3 @@ def with_fingerprint(name: str, evaluation: Evaluation, registry: Registry) -> E
         )
     fingerprint = registry.fingerprint([evaluation.measure])
     return UserEvaluation(**evaluation.model_dump(exclude_unset=True), code=fingerprint)
-
-
-with_code = with_fingerprint  # SHIM
-ARGUMENTS = MEASURE_ARGUMENTS  # SHIM

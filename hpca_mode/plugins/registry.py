@@ -41,13 +41,11 @@ OBJECT_PREFIX = "python:"
 
 
 def _is_rule_class(value: Any) -> bool:
-
     return inspect.isclass(value) and issubclass(value, Rule)
 
 
 def _is_function(value: Any) -> bool:
     """Return whether it is a function, even one that `partial`, a decorator or TorchScript has wrapped."""
-
     if isinstance(value, partial):
         return _is_function(value.func)
     return inspect.isroutine(inspect.unwrap(value)) or isinstance(value, ScriptFunction)
@@ -55,7 +53,6 @@ def _is_function(value: Any) -> bool:
 
 def check_rule_type(name: str, value: Any) -> None:
     """Raise HpcaError unless the value is a subclass of `Rule` or a function."""
-
     if _is_rule_class(value) or _is_function(value):
         return
     value_class = value if inspect.isclass(value) else type(value)
@@ -92,7 +89,6 @@ def _check_view_count(owner: str, views: object) -> None:
 
 
 def _check_learner_type(name: str, value: Any) -> None:
-
     if inspect.isclass(value) and issubclass(value, Learner):
         return
     message = f"the learner {name} must be a subclass of hpca_mode.Learner"
@@ -173,7 +169,6 @@ class Registry:
 
     def rule_class(self, name: str) -> type[Rule]:
         """Return the rule's class, which is `FunctionRule` for a rule that is written as a function."""
-
         definition = self.find_rule(name)
         return definition if _is_rule_class(definition) else FunctionRule
 
@@ -184,7 +179,6 @@ class Registry:
 
     def make_rule(self, name: str, options: dict[str, Any]) -> Rule:
         """Create the rule with these options, or raise HpcaError if it or they are invalid."""
-
         definition = self.find_rule(name)
         rule_class = definition if _is_rule_class(definition) else FunctionRule
         rule: Rule
@@ -203,7 +197,6 @@ class Registry:
 
     def choose_rule(self, name: str, options: dict[str, Any]) -> RuleChoice:
         """Validate the rule's options, and return them with their defaults, in the form that the settings store."""
-
         rule = self.make_rule(name, options)
         try:
             stored_options = rule.model_dump(mode="json", exclude=rule.unused_options())
@@ -233,7 +226,6 @@ class Registry:
 
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
         """Validate the learner's options, and return them with their defaults, in the form that the settings store."""
-
         learner_class = self.learner_class(str(name))
         _check_view_count(f"the learner {learner_class.__name__}", learner_class.views)
         for method in ("build", "features", "learn"):
@@ -281,19 +273,10 @@ class Registry:
         """Return every fingerprint that an earlier release may have stored for this same code."""
         sources = {}
         for name in names:
-            sources[name] = self.objects.get(name) or find_named_file(name, self.folder_for(name))
+            is_object = name in self.objects
+            sources[name] = self.objects[name] if is_object else find_named_file(name, self.folder_for(name))
         return earlier_fingerprints(sources)
-
-    code = fingerprint  # SHIM
-    enter = register  # SHIM
-    enter_all = register_all  # SHIM
-    home = folder_for  # SHIM
-    given = property(lambda self: self.objects)  # SHIM
 
 
 def _unpickle_registry(content: bytes) -> Registry:
     return Registry(**cloudpickle.loads(content))
-
-
-builtin = import_builtin  # SHIM
-require_rule = check_rule_type  # SHIM
