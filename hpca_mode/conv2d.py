@@ -258,9 +258,9 @@ class HebbianConv2d(nn.Conv2d):
         self._load_runner_state(state)
         step = StepInfo(number=int(self.steps), labels=labels)
         weight = self.weight.flatten(1).to(self._learning_dtype, copy=True)
-        rule_views = [
-            self._make_view(images, response, step) for images, response in zip(views, responses, strict=True)
-        ]
+        rule_views = []
+        for images, response in zip(views, responses, strict=True):
+            rule_views.append(self._make_view(images, response, step))
         take_step(self._step_method, self.rate, self._rule_runner.compute_update(rule_views, weight), weight)
         if not weight.to(self.weight.dtype).isfinite().all():
             raise Diverged(

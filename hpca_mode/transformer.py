@@ -259,6 +259,17 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             return layers
         return None
 
+    def _parse_settings(self, registry: Registry) -> ChangeSet:
+        """Parse the parameter `settings`. Raise HpcaError if it has a key that a transformer cannot use."""
+        values = registry.register_all(to_plain_values(self.settings or {}))
+        changes = parse_changes(values, "HebbianFeatures settings")
+        for key in changes.values:
+            if key in ("rule", "benchmark", "learner") or key.startswith("readout."):
+                raise HpcaError(
+                    f"{key} is not a setting of HebbianFeatures, which takes `network` and `rule` and has no readout"
+                )
+        return changes
+
     def _resolve_settings(self, registry: Registry) -> Settings:
         """Check the parameters, and combine them into the full settings of a network."""
         if self.network not in _NETWORKS:
@@ -271,17 +282,9 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         layer_numbers = self._get_layer_numbers()
         if self.layers is not None and layer_numbers is None:
             parameters["layers"] = registry.register_all(to_plain_values(self.layers))
-        overrides = parse_changes(
-            registry.register_all(to_plain_values(self.settings or {})), "HebbianFeatures settings"
-        )
-        for key in overrides.values:
-            if key in ("rule", "benchmark", "learner") or key.startswith("readout."):
-                raise HpcaError(
-                    f"{key} is not a setting of HebbianFeatures, which takes `network` and `rule` and has no readout"
-                )
-        settings = resolve_settings(
-            [preset, parse_changes(parameters, "HebbianFeatures"), overrides], registry
-        ).settings
+        overrides = self._parse_settings(registry)
+        change_sets = [preset, parse_changes(parameters, "HebbianFeatures"), overrides]
+        settings = resolve_settings(change_sets, registry).settings
 
         depth = len(settings.layers)
         if layer_numbers and not all(1 <= number <= depth for number in layer_numbers):

@@ -110,7 +110,6 @@ class LazyRows(NamedTuple):
         outputs = thin.shape[0]
         assert thin.shape[1] == (rows if sum_over_rows else columns)
         assert sum_over_rows or thin.stride(1) == 1
-        table_fields = self._table_fields()
 
         columns_per_task = _CACHED_VALUES // max(outputs, 5) // 32 * 32
         row_blocks = ceil_div(rows, rows_per_task)
@@ -119,10 +118,16 @@ class LazyRows(NamedTuple):
             partial_results = compiled.allocate(row_blocks, outputs, columns)
         else:
             partial_results = compiled.allocate(column_blocks, outputs, rows)
-        thin_fields: list[StructField] = [thin, outputs, *thin.stride(), partial_results]
-        scratch = (MAX_THIN_ROWS + 5) * columns_per_task
         arguments = TaskArguments(
-            *table_fields, *thin_fields, rows_per_task, columns_per_task, *extra_fields, scratch=scratch
+            *self._table_fields(),
+            thin,
+            outputs,
+            *thin.stride(),
+            partial_results,
+            rows_per_task,
+            columns_per_task,
+            *extra_fields,
+            scratch=(MAX_THIN_ROWS + 5) * columns_per_task,
         )
         return ThinProductCall(arguments, row_blocks * column_blocks, partial_results)
 

@@ -231,12 +231,12 @@ class Block(nn.Module):
         runner = self.rule_runner
         matrix = self._compute_response_matrix()
         depends_on_state = runner.has_own_kernels or not runner.is_linear
-        if self.separate_positions and depends_on_state:
-            positions = self.separate_positions
-            return torch.stack(
-                [runner.respond(patches.at_position(group), matrix[group], group) for group in positions]
-            )
-        return runner.respond(patches, matrix)
+        if not (self.separate_positions and depends_on_state):
+            return runner.respond(patches, matrix)
+        products = []
+        for position in self.separate_positions:
+            products.append(runner.respond(patches.at_position(position), matrix[position], group=position))
+        return torch.stack(products)
 
     def products_to_response(self, products: Tensor, padded: Tensor) -> Tensor:
         """Apply the cosine's divisor and the lateral filter to B×H×W×O products, and return the float32 response."""
