@@ -24,6 +24,3 @@ def try_use(name: str) -> bool:
         return False
     used.add(name)
     return True
-
-
-taken = used  # SHIM

@@ -142,6 +142,3 @@ class TaskArguments:
             ctypes.addressof(self._struct),
         )
         _load_parallel_for()(0, threads, 1, _routine_address("work"), ctypes.create_string_buffer(job))
-
-
-take = try_use  # SHIM

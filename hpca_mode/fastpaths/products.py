@@ -154,8 +154,3 @@ def _blocked_matmul(left: Tensor, right: Tensor) -> Tensor:
     arguments = TaskArguments(*factors, partial_results, *sizes, scratch=scratch)
     arguments.run("product", tasks, multiplications=rows * inner * columns)
     return partial_results[0] if inner_parts == 1 else partial_results.sum(0)
-
-
-product = matmul  # SHIM
-sparse_product = sparse_matmul  # SHIM
-TrainedProduct = DifferentiableMatmul  # SHIM

@@ -103,9 +103,3 @@ class FusedReadoutStep:
         step_size = options["lr"] / (1 - beta1**step_number)
         second_moment_correction = (1 - beta2**step_number) ** -0.5
         return [beta1, beta2, options["eps"], step_size, second_moment_correction]
-
-    add = add_part  # SHIM
-
-
-suits = try_use  # SHIM
-ReadoutStep = FusedReadoutStep  # SHIM

@@ -159,14 +159,5 @@ class LazyRows(NamedTuple):
             return call.partial_results[0]
         return call.partial_results.sum(0)
 
-    def written(self) -> Tensor:  # SHIM
-        return self.materialize()
-
-    def halved(self, generator: torch.Generator) -> Self:  # SHIM
-        return self.with_half_dropout(generator)
-
-    def for_products(self, thin_rows: int) -> "Tensor | LazyRows":  # SHIM
-        return self.prepare_for_matmul(thin_rows)
-
 
 from hpca_mode.fastpaths.rows import LazyRows as Rows  # SHIM  # noqa: E402, F401

@@ -6,7 +6,7 @@ Their learning step is in block_learning.py.
 from collections.abc import Sequence
 from functools import partial
 from math import prod
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -25,9 +25,6 @@ from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.layers.updater import WeightUpdater
 from hpca_mode.layers.wiring import make_lateral_filter, prune
 from hpca_mode.rules.view import WeightShape
-
-initial_weight = draw_initial_weight  # SHIM
-lateral_kernel = make_lateral_filter  # SHIM
 
 
 class Block(nn.Module):
@@ -325,46 +322,13 @@ class Block(nn.Module):
 
     # Learning
 
-    def learn(
-        self,
-        views: Sequence[Tensor],
-        step: StepInfo,
-        return_outputs: bool = False,
-        pass_on: bool = False,  # SHIM
-    ) -> list[Tensor]:
+    def learn(self, views: Sequence[Tensor], step: StepInfo, return_outputs: bool) -> list[Tensor]:
         """Take one learning step on the views of a batch.
 
         With `return_outputs`, return the block's output for each view, as it was before the update. The list is empty
         otherwise, and also if the views are sampled patches.
         """
-        return_outputs = return_outputs or pass_on  # SHIM
         if step.sampled:
             block_learning.learn_from_sampled_patches(self, views, step)
             return []
         return block_learning.learn_from_images(self, views, step, return_outputs)
-
-    # SHIM: everything from here to the end of the class.
-    keep_whitening = add_whitening
-    groups = group_shapes
-    kernels = compute_kernels
-    frozen = frozen_forward
-    patches = extract_patches
-
-    def padded(self, images: Tensor, training: bool = False, remember: bool = True) -> Tensor:
-        return self.normalize_and_pad(images, training, remember)
-
-    @property
-    def plasticity(self) -> RuleRunner:
-        return self.rule_runner
-
-    @property
-    def stepper(self) -> Any:
-        return self.updater
-
-    @property
-    def shared(self) -> bool:
-        return self.shares_weights
-
-    @property
-    def places(self) -> tuple[int, int]:
-        return self.response_size

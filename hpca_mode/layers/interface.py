@@ -31,10 +31,6 @@ class StepInfo:
     #: Whether the views are matrices of sampled patches, and not images.
     sampled: bool = False
 
-    @property
-    def share(self) -> float:  # SHIM
-        return self.progress
-
 
 def chain(functions: Sequence[Forward]) -> Forward:
     """Return a function that applies the given ones in order, as `nn.Sequential` does with modules."""
@@ -60,8 +56,3 @@ def to_channels_last(images: Tensor) -> Tensor:
 def flatten_features(images: Tensor) -> Tensor:
     """Flatten B×C×H×W outputs to a row per image, in the order that every backend uses: row, column, channel."""
     return to_channels_last(images).flatten(1)
-
-
-Step = StepInfo  # SHIM
-Reported = StepMetrics  # SHIM
-feature_rows = flatten_features  # SHIM

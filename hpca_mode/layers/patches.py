@@ -135,6 +135,3 @@ class PatchesWithBiasInput(PatchMatrix):
 
     def correlate(self, activity: Tensor) -> Tensor:
         return torch.cat([self._source.correlate(activity), activity.sum(-2).unsqueeze(-1)], -1)
-
-
-PatchRows = PatchMatrix  # SHIM

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,8 +29,6 @@ CPU_CHUNK_SIZE = 256
 _PLACES_PER_PRODUCT = 18
 #: The initial weights are drawn for this many units at a time, so that an LC layer never holds the dense matrix.
 _UNITS_PER_DRAW = 1024
-
-CPU_IMAGES = CPU_CHUNK_SIZE  # SHIM
 
 
 def make_receptive_fields(settings: PopulationSettings, shape: Shape) -> Tensor:
@@ -212,19 +210,12 @@ class Population(nn.Module):
             activity = torch.cat([activity, pooled.T], 1)
         return activity[:, :, None, None]
 
-    def learn(
-        self,
-        views: Sequence[Tensor],
-        step: StepInfo,
-        return_outputs: bool = False,
-        pass_on: bool = False,  # SHIM
-    ) -> list[Tensor]:
+    def learn(self, views: Sequence[Tensor], step: StepInfo, return_outputs: bool) -> list[Tensor]:
         """Take one learning step on the views of a batch.
 
         With `return_outputs`, return the layer's output for each view, as it was before the update. The list is empty
         otherwise.
         """
-        return_outputs = return_outputs or pass_on  # SHIM
         outputs = list(map(self.frozen_forward(), views)) if return_outputs else []
         if step.plastic and self.settings.learns:
             self._update_weights(views, step)
@@ -346,31 +337,6 @@ class Population(nn.Module):
         for batch in batches:
             inputs = columns[None] if batch.pixels is None else embedding(batch.pixels, columns)
             yield torch.bmm(batch.kernels, inputs).float()
-
-    # SHIM: everything from here to the end of the class.
-    groups = group_shapes
-    kernels = compute_kernels
-    frozen = frozen_forward
-
-    @property
-    def plasticity(self) -> RuleRunner:
-        return self.rule_runner
-
-    @property
-    def stepper(self) -> Any:
-        return self.updater
-
-    @property
-    def full(self) -> bool:
-        return self.is_fully_connected
-
-    @property
-    def fields(self) -> Tensor:
-        return self.receptive_fields
-
-    @property
-    def sizes(self) -> dict[int, int]:
-        return self.place_sizes
 
 
 @dataclass

@@ -200,23 +200,6 @@ class RuleRunner(nn.Module):
             actual = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
             raise HpcaError(f"{self._error_prefix} must return a tensor of {description} {tuple(shape)}, not {actual}")
 
-    # SHIM: everything from here to the end of the class.
-    start = init_state
-    replace = set_state
-    of = get_state
-    direction = compute_update
-
-    @property
-    def linear(self) -> bool:
-        return self.is_linear
-
-    @property
-    def shapes_kernels(self) -> bool:
-        return self.has_own_linear_kernels
-
-    def view(self, patches: Any, response: Any, output: Any, equations: Any, step: Any, **more: Any) -> View:
-        return self.make_view(patches, response=response, output=output, equations=equations, step=step, **more)
-
 
 def _buffer_name(name: str, group: int | None) -> str:
     return name if group is None else f"{name}@{group}"

@@ -58,6 +58,3 @@ def rescale_to_keep_energy(whitening: Tensor, covariance: Tensor) -> Tensor:
 def _trace(matrices: Tensor) -> Tensor:
     """Return the trace of each matrix, with the shape …×1×1."""
     return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
-
-
-keeping_energy = rescale_to_keep_energy  # SHIM

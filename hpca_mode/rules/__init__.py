@@ -11,7 +11,3 @@ The formulas in this package use these symbols:
 
 Leading dimensions, where present, index independent groups of units.
 """
-
-from hpca_mode.config import builtin_names  # SHIM
-
-BUILTIN = builtin_names.RULES  # SHIM

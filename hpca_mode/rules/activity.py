@@ -3,7 +3,7 @@
 The *winner* of a row is the unit with the largest response. A tie goes to the unit with the lowest index.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -72,11 +72,3 @@ class ActivityRule(Rule):
         if self.competition == "winner":
             return keep_winner(response)
         return signed_softmax(response, self.temperature)
-
-
-def __getattr__(name: str) -> Any:  # SHIM
-    if name != "FunctionRule":
-        raise AttributeError(name)
-    from hpca_mode.rules.function import FunctionRule
-
-    return FunctionRule

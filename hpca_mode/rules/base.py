@@ -8,10 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from hpca_mode.rules.step import peak_magnitude
-from hpca_mode.rules.view import LayerEquations, State, View, WeightShape
-
-Shape = WeightShape  # SHIM
-Equations = LayerEquations  # SHIM
+from hpca_mode.rules.view import State, View, WeightShape
 
 
 class LossError(ValueError):

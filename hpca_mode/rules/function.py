@@ -30,7 +30,3 @@ class FunctionRule(ActivityRule):
         patches = views[0].patches.clone()
         activity = self.compute_activity(views[0].response).clone()
         return self._function(patches, activity, weight.clone()), {}
-
-    @classmethod
-    def of(cls, function: UpdateFunction, **options: object) -> Self:  # SHIM
-        return cls.from_function(function, **options)

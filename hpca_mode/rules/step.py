@@ -35,6 +35,3 @@ def take_step(method: str, rate: float, update: Tensor, weight: Tensor) -> None:
     else:
         distance_from_unit_length = (torch.linalg.vector_norm(weight, dim=-1, keepdim=True) - 1).abs()
         weight.addcmul_(update, rate * (distance_from_unit_length + 1e-10).sqrt() / peak_magnitude(update))
-
-
-peak = peak_magnitude  # SHIM

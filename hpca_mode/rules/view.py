@@ -54,10 +54,6 @@ class WeightShape(tuple[int, ...]):
         """The number of inputs of each unit, D."""
         return self[-1]
 
-    @classmethod
-    def of(cls, sizes: Sequence[int], classes: int = 0) -> Self:  # SHIM
-        return cls(sizes, classes)
-
 
 class PatchSource(Protocol):
     """The patches behind a `View`. layers/patches.py implements this, and `View` documents the methods."""

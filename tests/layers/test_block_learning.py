@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from hpca_mode import Rule, hpca_update
-from hpca_mode.bench.literal import literal_network
+from hpca_mode.bench.literal import build_literal_network
 from hpca_mode.layers.interface import StepInfo, flatten_features
 from hpca_mode.layers.wiring import make_lateral_filter
 from tests.helpers.layers import IMAGE_SHAPE, build_layer, random_images
@@ -36,7 +36,7 @@ def test_the_benchmarks_learn_as_their_literal_equations_do(name):
     # The second and third layers have enough input channels for Winograd's algorithm.
     settings = condition(name, network__channels="[64,96,8]", network__pool="[max4,avg4,avg2]")
     network = layerwise(settings, IMAGE_SHAPE, 3)
-    literal = literal_network(settings, IMAGE_SHAPE, 3).train()
+    literal = build_literal_network(settings, IMAGE_SHAPE, 3).train()
     initial_weights = [block.weight.clone() for block in literal]
     for seed in range(3):
         network.train_step([random_images(4, seed=seed)], StepInfo(layers=range(3)))

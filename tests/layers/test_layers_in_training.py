@@ -80,7 +80,7 @@ def test_sparse_hpca_on_sampled_patches_is_its_literal_form():
     encoder, _ = learn_encoder(settings, train, 0, Runtime())
 
     # Repeat the schedule's random draws: the order of the images, the order of the patches, and the batches.
-    image_order = encoder.make_inputs(train, "all", 0, False).epoch_order("hebbian", 0)
+    image_order = encoder.make_loader(train, "all", 0, False).epoch_order("hebbian", 0)
     images = torch.from_numpy(train.images)[image_order] / 255
     variance, mean = torch.var_mean(images, (0, 2, 3), keepdim=True)
     padded = F.pad((images - mean) / (variance + 1e-5).sqrt(), (2,) * 4, mode="reflect")
@@ -142,7 +142,7 @@ def test_a_rule_that_learns_only_its_bias_counts_as_having_learned(tiny_run):
     study = written("study.yaml", "conditions: {a: {rule: 'rules.py:raise_bias', network.bias: true}}")
     outcome = tiny_run(study, "--seeds=2")
     assert outcome.status == 0
-    assert "did not turn" not in outcome.out
+    assert "did not change direction" not in outcome.out
     assert "changed nothing" not in outcome.out
 
 

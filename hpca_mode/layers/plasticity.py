@@ -1,3 +1,0 @@
-from hpca_mode.layers.rule_runner import RuleRunner  # SHIM
-
-Plasticity = RuleRunner
