@@ -141,23 +141,3 @@ def _write_manifest(source: str, data: Dataset, image_size: int | None, options:
     manifest = read_final_manifest(resolve_path(source), image_size, options)
     manifest.write_csv(path)
     console.note(f"Wrote the manifest of {len(manifest.rows):,} images to {path}")
-
-
-def show(  # SHIM
-    source: str,
-    side: int | None,
-    reading: LoadOptions,
-    as_json: bool,
-    manifest: Path | None,
-    sheet: Path | None,
-    force: bool,
-) -> None:
-    show_dataset(
-        source,
-        image_size=side,
-        options=reading,
-        as_json=as_json,
-        manifest_path=manifest,
-        contact_sheet_path=sheet,
-        force=force,
-    )

@@ -108,7 +108,3 @@ def _reflect(index: Tensor, size: int) -> Tensor:
     period = max(2 * (size - 1), 1)
     index = index % period
     return torch.minimum(index, period - index)
-
-
-COPIES = COPIES_PER_EPOCH  # SHIM
-original = normalize_like_training  # SHIM

@@ -77,10 +77,6 @@ class Dataset:
             scored = scored.with_shape(shape)
         return replace(self, name=name, train=train, test=scored, validation=None, notes=notes)
 
-    @property
-    def duplicates(self) -> int:  # SHIM
-        return self.num_duplicates
-
 
 def assemble_dataset(
     name: str,

@@ -85,6 +85,3 @@ def _parse_split(text: str) -> tuple[str, str]:
 def _check_choice(flag: str, value: str | None, choices: tuple[str, ...]) -> None:
     if value is not None and value not in choices:
         raise HpcaError(unknown(flag, value, choices))
-
-
-reading_from = parse_load_options  # SHIM

@@ -247,23 +247,3 @@ class ImageLoader:
         loader = copy(self)
         loader._draw_noise = draw
         return loader
-
-    few = limit_per_class  # SHIM
-    sample = sample_for_statistics  # SHIM
-    as_noise = as_gaussian_noise  # SHIM
-    labels_of = get_labels  # SHIM
-
-    def epoch(self, *purpose: str | int, drop_to: int = 1) -> Tensor:  # SHIM
-        return self.epoch_order(*purpose, multiple_of=drop_to)
-
-    @property
-    def count(self) -> int:  # SHIM
-        return self.num_images
-
-    @property
-    def items(self) -> int:  # SHIM
-        return self.num_items
-
-    @property
-    def fixed(self) -> bool:  # SHIM
-        return self.has_fixed_views

@@ -167,7 +167,3 @@ def convert_shape(images: np.ndarray, shape: tuple[int, int, int], name: str = "
     """Resize N×C×H×W images and convert their channels, so that each has the given (C, H, W)."""
     num_channels, height, width = shape
     return convert_channels(resize(images, height, width), num_channels, name)
-
-
-unit_range = to_unit_range  # SHIM
-on_scale = apply_scale  # SHIM

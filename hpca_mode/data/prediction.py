@@ -47,8 +47,6 @@ class InputFormat:
             return None
         return "first" if may_be_first else "last"
 
-    array = convert  # SHIM
-
 
 @dataclass
 class PredictionImages:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -235,23 +234,3 @@ def fit_or_reuse_preprocessing(
     # Nothing changes the buffers, so the copy can share them until it is moved to another device.
     shared_buffers = {id(buffer): buffer for buffer in fitted.buffers()}
     return deepcopy(fitted, memo=shared_buffers)
-
-
-def make_preprocessing(settings: Any, size: int) -> Preprocessing:  # SHIM
-    return build_preprocessing(
-        settings.preprocessing, size, zca_epsilon=settings.zca_epsilon, zca_images=settings.zca_images
-    )
-
-
-def fit_preprocessing(settings: Any, train: Split) -> Preprocessing:  # SHIM
-    return fit_or_reuse_preprocessing(
-        settings.preprocessing,
-        train,
-        zca_epsilon=settings.zca_epsilon,
-        zca_images=settings.zca_images,
-        labelled_only=settings.learning_images == "labelled",
-    )
-
-
-moments = compute_moments  # SHIM
-unit_range = to_unit_range  # SHIM

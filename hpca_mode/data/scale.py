@@ -146,11 +146,3 @@ class PixelScale(SettingsModel):
             return f"{self.given[0]:g} to {self.given[1]:g}"
         whites = sorted(set(self.whites.values())) or [255]
         return " and ".join(f"0 to {white:g}" for white in whites)
-
-    @classmethod  # SHIM
-    def settle(cls, ranges: Iterable[ValueRange], given: tuple[float, float] | None = None) -> Self:
-        return cls.infer(ranges, given)
-
-
-Scale = PixelScale  # SHIM
-extent_of = measure_range  # SHIM

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,18 +122,5 @@ def _make_safe_name(name: str) -> str:
     return f"{name}-other" if name.lower() in RESERVED_NAMES else name
 
 
-_load = lru_cache(maxsize=4)(load_dataset)  # SHIM
-
-
-def load(source: str, side: int | None = None, reading: LoadOptions = _DEFAULT_OPTIONS) -> Dataset:  # SHIM
-    return _load(source, side if depends_on_image_size(source) else None, reading)
-
-
 def forget() -> None:  # SHIM
-    _load.cache_clear()
-
-
-EMBEDDED = EMBEDDED_NAME  # SHIM
-NAMED = NAMED_DATASETS  # SHIM
-RESERVED = RESERVED_NAMES  # SHIM
-FLIPPABLE = FLIPPABLE_NAMES  # SHIM
+    """Do nothing. Only tests/conftest.py still calls this."""

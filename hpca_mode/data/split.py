@@ -211,17 +211,6 @@ class Split:
             drawn += groups[candidates[:num_to_draw]].tolist()
         return drawn
 
-    rows = find_rows  # SHIM
-    fitted = with_shape  # SHIM
-
-    @property
-    def pixels(self) -> int:  # SHIM
-        return self.values_per_image
-
-    @property
-    def groups(self) -> np.ndarray:  # SHIM
-        return self.duplicate_groups
-
 
 def group_images(splits: list[Split], by_subject: bool) -> list[np.ndarray]:
     """Call `duplicates.find_groups`, which is imported late so that planning a run does not wait for SciPy."""

@@ -6,7 +6,7 @@ function, `shift` or `noise`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -108,9 +108,6 @@ class ViewMaker:
                 images = images + self.noise_sd * torch.randn(images.shape, generator=generator, device=images.device)
         return images
 
-    of = make_views  # SHIM
-    transformed = apply_transforms  # SHIM
-
 
 def _apply_checked(name: str, transform: Transform, images: Tensor) -> Tensor:
     with own_code(f"the view {name}"):
@@ -118,18 +115,3 @@ def _apply_checked(name: str, transform: Transform, images: Tensor) -> Tensor:
     if not isinstance(result, Tensor) or result.shape != images.shape:
         raise HpcaError(f"the view {name} must take a tensor of N×C×H×W, and return a tensor of the same shape")
     return result
-
-
-if TYPE_CHECKING:  # SHIM
-    Views: Any
-else:
-
-    class Views:
-        def __new__(cls, settings, size, library):
-            return ViewMaker(
-                settings.hebbian,
-                num_views=settings.views,
-                noise_sd=settings.noise_sd,
-                image_size=size,
-                find_transform=library.find,
-            )

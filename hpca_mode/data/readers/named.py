@@ -222,6 +222,3 @@ def _make_damaged_download_error(path: Path) -> HpcaError:
     return HpcaError(
         f"{path} is cut off or damaged; delete it and run again to download it, or replace it with a complete copy"
     )
-
-
-embedded = load_mnist_5k  # SHIM
