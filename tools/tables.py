@@ -86,7 +86,10 @@ def verdicts(records: Records, folder: str, *without: str) -> TextRows:
 
 def sentences(records: Records, folder: str) -> str:
     """Return the sentences that end a folder's run, as a block of terminal output."""
-    paragraphs = [textwrap.fill(verdict.sentence, width=88) for verdict in compute_verdicts(records.section(folder))]
+    paragraphs = []
+    for verdict in compute_verdicts(records.section(folder)):
+        text = f"{verdict.sentence} {verdict.advice}"
+        paragraphs.append(textwrap.fill(text.strip(), width=88, break_on_hyphens=False))
     return "\n\n```text\n" + "\n\n".join(paragraphs) + "\n```\n\n"
 
 
