@@ -97,7 +97,8 @@ test-install: $(READY) ## Build the wheel, install it and the git URL, and run b
 test-slurm: $(READY) ## Against a real one-node Slurm (needs root, and Debian's slurm-wlm and iproute2)
 	unshare --net $(BIN)/python -m pytest -m slurm tests/runs/launchers/test_slurm.py
 
-lint: $(READY) ## ruff and mypy
+lint: $(READY) ## ruff, mypy and the order of the imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache

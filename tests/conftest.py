@@ -10,7 +10,6 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from hpca_mode.cli import app
-from hpca_mode.data import sources
 from hpca_mode.training.trainer import Trainer
 from hpca_mode.upstream.patching import commands
 from hpca_mode.upstream.patching.checkout import list_upstreams
@@ -27,7 +26,6 @@ def _own_folders(tmp_path, monkeypatch):
     """Give each test an empty working folder and an empty cache."""
     monkeypatch.setenv("HPCA_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    sources.forget()
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +64,6 @@ def hpca(capsys, monkeypatch):
     """A function that runs the real command in this process, and returns its `Outcome`."""
 
     def run(*arguments):
-        sources.forget()
         monkeypatch.setattr(sys, "argv", ["hpca", *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:

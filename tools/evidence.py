@@ -94,7 +94,7 @@ def _run_missing(base: Request, jobs: int, hours: float, data: list[str], seeds:
     deadline = time.monotonic() + 3600 * hours
     paths = _parse_data_paths(data)
     if base.launcher == "slurm":
-        slurm.parameters(base.slurm)  # This reports invalid options before anything runs.
+        slurm.parse_options(base.slurm)  # This reports invalid options before anything runs.
 
     rows = [(dataset, name) for dataset, figures in load_paper_accuracies().items() for name in figures]
     queue = list_missing_trials(rows, find_recorded_seeds(Records(results)), seeds, _guess_device_type(base))
