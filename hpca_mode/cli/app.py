@@ -43,10 +43,6 @@ app = typer.Typer(
 )
 app.add_typer(patches.app, name="patches")
 
-Device = DeviceOption  # SHIM
-Launcher = LauncherOption  # SHIM
-Slurm = SlurmOption  # SHIM
-
 
 def _print_version(requested: bool) -> None:
     if requested:

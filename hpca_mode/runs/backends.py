@@ -90,6 +90,3 @@ def fingerprint_upstream_edits(benchmark: str) -> str:
     if not edits and upstream.head == upstream.pin:
         return ""
     return fingerprint(upstream.head, edits)
-
-
-device_for = choose_local_device  # SHIM

@@ -174,11 +174,3 @@ def format_duration(seconds: float) -> str:
     if hours < 72:
         return f"{hours:.1f} hours"
     return f"{hours / 24:.0f} days"
-
-
-in_words = format_duration  # SHIM
-speed_up = thread_speedup  # SHIM
-
-
-def trial_seconds(settings: Settings, shape: Shape, a: int, b: int, c: int, d: int, runtime: Runtime) -> float:  # SHIM
-    return estimate_trial_seconds(settings, DataSizes(shape, a, b, c, d), runtime)

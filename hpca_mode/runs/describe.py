@@ -129,6 +129,3 @@ def print_plan(plan: Plan) -> None:
             console.note(line)
     for line in plan_notes(plan):
         console.note(line)
-
-
-remarks = plan_notes  # SHIM

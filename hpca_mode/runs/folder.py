@@ -270,10 +270,6 @@ class RunFolder:
                 table = tables.measurement_table(run_spec, records)
                 write_atomically(self.path / "measurements.csv", table.to_csv(index=False, lineterminator="\n"))
 
-    manifest = read_spec  # SHIM
-    record = read_record  # SHIM
-    records = read_records  # SHIM
-
 
 def find_recorded_folder(name: str | None) -> RunFolder | None:
     """Return the run folder of this name that ships with the project, in any subfolder of results/, if there is one."""

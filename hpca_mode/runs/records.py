@@ -61,8 +61,6 @@ class Condition(BaseModel):
         """Return whether the two conditions give the same result from the same seed."""
         return self.settings == other.settings and self.code == other.code
 
-    same_trial = is_same_trial  # SHIM
-
 
 class DataInfo(BaseModel):
     """The identity of a run's data set, and how it was read."""

@@ -72,6 +72,3 @@ def locate_source(source: str, *folders: Path) -> str:
         if path.exists():
             return str(path.resolve())
     return source
-
-
-located = locate_source  # SHIM
