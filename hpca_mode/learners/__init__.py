@@ -9,8 +9,3 @@ A trial drives every model through `base.Network`, which has two families:
 
 `config/builtin_names.py` lists the names by which a study chooses among them.
 """
-
-from hpca_mode.config import builtin_names  # SHIM
-
-BUILTIN = builtin_names.LEARNERS  # SHIM
-BOUND = builtin_names.UPPER_BOUND  # SHIM

@@ -229,25 +229,3 @@ class Network(Trainable):
     def load_model_state(self, state: dict[str, Tensor]) -> None:
         """Load the result of `model_state`."""
         self.load_state_dict(state)
-
-    @property  # SHIM
-    def setup(self) -> BuildContext:
-        return self.context
-
-    @classmethod  # SHIM
-    def for_trial(cls, context: BuildContext) -> Self:
-        return cls.from_context(context)
-
-    @classmethod  # SHIM
-    def outline_of(cls, context: BuildContext) -> ModelSummary:
-        return cls.summarize(context)
-
-
-class Setup(BuildContext):  # SHIM
-    def __init__(self, *arguments: Any, **named: Any) -> None:
-        from hpca_mode.plugins.registry import Registry
-
-        names = "settings", "shape", "classes", "trial", "device", "dtype", "registry"
-        values = dict(zip(names, arguments, strict=False)) | named
-        values.setdefault("registry", values.pop("library", None) or Registry())
-        super().__init__(**values)

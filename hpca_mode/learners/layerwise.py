@@ -59,10 +59,6 @@ class Layerwise(LayerList):
         self.layers = cast(Sequence[Block | Population], nn.ModuleList(layers))
         self.is_linear = all(layer.rule_runner.is_linear and not layer.settings.bias for layer in self.layers)
 
-    @property  # SHIM
-    def parts(self) -> list[Block | Population]:
-        return list(self.layers)
-
     def frozen_layers(self, count: int) -> list[Forward]:
         return [layer.frozen_forward() for layer in self.layers[:count]]
 

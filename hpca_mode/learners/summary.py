@@ -163,9 +163,6 @@ class ModelSummary:
             features[None] = torch.cat(default_parts, dim=1)
         return [features[choice] for choice in pooled_layers]
 
-    width = feature_count  # SHIM
-    read = read_features  # SHIM
-
 
 def _limit_chunk_size(images: int) -> int:
     return min(_MAX_CHUNK_SIZE, max(1, images))

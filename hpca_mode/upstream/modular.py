@@ -124,6 +124,3 @@ def build_stock_model(device: torch.device) -> StockModel:
         return model.fc1.requires_grad_()
 
     return StockModel(model, learn, start_readout)
-
-
-whole_model = build_stock_model  # SHIM

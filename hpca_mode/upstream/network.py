@@ -164,6 +164,3 @@ def speed_up_max_pooling(model: nn.Module) -> None:
         if isinstance(submodule, nn.MaxPool2d):
             submodule.register_forward_pre_hook(to_channels_last)
             submodule.register_forward_hook(to_channels_first)
-
-
-WholeModel = StockModel  # SHIM

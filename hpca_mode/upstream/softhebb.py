@@ -98,6 +98,3 @@ def build_stock_model(device: torch.device) -> StockModel:
         return model.get_block(_CLASSIFIER_BLOCK)
 
     return StockModel(model, learn, start_readout)
-
-
-whole_model = build_stock_model  # SHIM

@@ -177,8 +177,6 @@ class Upstream:
                 edited.append(path)
         return edited
 
-    present = is_checked_out  # SHIM
-
 
 def insert_lines(lines: list[PatchedLine], insertions: dict[int, list[bytes]], patch_index: int) -> None:
     """Add the `insertions` of one `FileDiff` to the lines, in place."""
@@ -213,6 +211,3 @@ def list_upstreams(only: str | None = None, project: Path = ROOT) -> list[Upstre
 def get_upstream(name: str) -> Upstream:
     """Return the upstream of this name, or raise HpcaError if there is none."""
     return list_upstreams(only=name)[0]
-
-
-upstreams = list_upstreams  # SHIM

@@ -169,6 +169,3 @@ def diff(upstream: Upstream) -> str:
             lineterm="",
         )
     return "\n".join(output)
-
-
-pending = has_unapplied_patches  # SHIM
