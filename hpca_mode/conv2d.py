@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.utils.module_tracker import ModuleTracker
 
 from hpca_mode.config import builtin_names
-from hpca_mode.errors import Diverged, HpcaError, unknown
+from hpca_mode.errors import DivergenceError, HpcaError, describe_unknown_name
 from hpca_mode.layers.initialization import draw_initial_weight
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.layers.patches import PatchMatrix
@@ -20,7 +20,7 @@ from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules.base import Rule
 from hpca_mode.rules.step import take_step
 from hpca_mode.rules.view import State, View, WeightShape
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 _ACTIVITIES = ("linear", "competitive", "sparse")
 _STEP_METHODS = ("adaptive", "scaled", "plain", "unit")
@@ -148,7 +148,7 @@ class HebbianConv2d(nn.Conv2d):
         weight.copy_(draw_initial_weight(tuple(weight.shape), distribution, generator=None))
 
         shape = WeightShape(weight.flatten(1).shape, self._classes)
-        self._rule_runner.init_state({None: shape}, stream(torch.initial_seed(), *weight.shape))
+        self._rule_runner.init_state({None: shape}, make_generator(torch.initial_seed(), *weight.shape))
         # The `state_dict` always has a threshold, whether or not the rule uses one.
         state = {"threshold": torch.ones(len(weight))} | self._rule_runner.get_state()
         for name, value in state.items():
@@ -263,7 +263,7 @@ class HebbianConv2d(nn.Conv2d):
             rule_views.append(self._make_view(images, response, step))
         take_step(self._step_method, self.rate, self._rule_runner.compute_update(rule_views, weight), weight)
         if not weight.to(self.weight.dtype).isfinite().all():
-            raise Diverged(
+            raise DivergenceError(
                 f"the weights of {self} would not be finite after step {step.number + 1}; lower the learning rate"
             )
         self.weight.copy_(weight.view(self.weight.shape))
@@ -284,9 +284,9 @@ def _buffer_name(state_name: str) -> str:
 
 def _check_arguments(activity: str, step: str, rate: float, temperature: float, sparsity: float) -> None:
     if activity not in _ACTIVITIES:
-        raise HpcaError(unknown("activity", activity, _ACTIVITIES))
+        raise HpcaError(describe_unknown_name("activity", activity, _ACTIVITIES))
     if step not in _STEP_METHODS:
-        raise HpcaError(unknown("step", step, _STEP_METHODS))
+        raise HpcaError(describe_unknown_name("step", step, _STEP_METHODS))
     if not 0 <= rate < math.inf:
         raise HpcaError(f"rate must be finite and at least 0, not {rate}")
     if not 0 < temperature < math.inf:

@@ -26,11 +26,11 @@ class HpcaError(ValueError):
     """
 
 
-class Diverged(HpcaError):
+class DivergenceError(HpcaError):
     """Learning produced a weight or a loss that is not finite."""
 
 
-class OwnCodeFault(HpcaError):
+class UserCodeError(HpcaError):
     """A user's rule, learner or view raised an error, which is this error's `__cause__`."""
 
 
@@ -51,7 +51,7 @@ def is_users_file(file: str) -> bool:
     return not (_is_ours_or_pythons(file) or _is_installed(file))
 
 
-def place_of(error: BaseException) -> str:
+def describe_error_location(error: BaseException) -> str:
     """Return the user's last line in the error's traceback, as in ` (mine.py, line 12)`, or an empty string.
 
     Where the user's code is itself installed, it is the first line that we called. The folder is left out, since the
@@ -70,14 +70,16 @@ def place_of(error: BaseException) -> str:
 
 
 @contextmanager
-def own_code(who: str, where: str = "") -> Iterator[None]:
-    """Turn an error in a user's code into an OwnCodeFault that names its file and line."""
+def catch_user_errors(who: str, where: str = "") -> Iterator[None]:
+    """Turn an error in a user's code into a UserCodeError that names its file and line."""
     try:
         yield
     except (HpcaError, MemoryError):
         raise
     except Exception as error:
-        raise OwnCodeFault(f"{who} raised {type(error).__name__}{where}: {error}{place_of(error)}") from error
+        raise UserCodeError(
+            f"{who} raised {type(error).__name__}{where}: {error}{describe_error_location(error)}"
+        ) from error
 
 
 def check_format(path: Path, version: int, latest: int) -> None:
@@ -86,7 +88,7 @@ def check_format(path: Path, version: int, latest: int) -> None:
         raise HpcaError(f"{path} has format {version}, and this hpca-mode reads up to {latest}; upgrade it")
 
 
-def unknown(noun: str, name: object, valid: Iterable[str]) -> str:
+def describe_unknown_name(noun: str, name: object, valid: Iterable[str]) -> str:
     """Return a message such as "unknown rule 'ojas'; did you mean 'oja'?", with the valid names if they are few."""
     choices = list(valid)
     message = f"unknown {noun} {name!r}"

@@ -20,7 +20,7 @@ from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.loader import ImageLoader
 from hpca_mode.data.preprocessing import fit_or_reuse_preprocessing
 from hpca_mode.data.sources import load_dataset
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.rules.hpca import hpca_update
 from hpca_mode.rules.step import peak_magnitude
@@ -134,7 +134,7 @@ def loaders(
         classes: The classes to train on. By default all are used.
     """
     if preprocessing not in _PREPROCESSING_NAMES:
-        raise HpcaError(unknown("preprocessing", preprocessing, _PREPROCESSING_NAMES))
+        raise HpcaError(describe_unknown_name("preprocessing", preprocessing, _PREPROCESSING_NAMES))
     data = _load_subset(source, validation, count, classes)
     settings = _make_settings(preprocessing, augmentation, noise_sd)
     fitted_preprocessing = fit_or_reuse_preprocessing(

@@ -36,8 +36,8 @@ from hpca_mode.migrations.runs import upgrade_model
 from hpca_mode.plugins.model_code import describe_model_code, find_model_code
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
-from hpca_mode.support.precision import arithmetic
-from hpca_mode.support.tensors import prefixed, read_tensors, under, write_tensors
+from hpca_mode.support.precision import use_precision
+from hpca_mode.support.tensors import add_prefix, read_tensors, select_by_prefix, write_tensors
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 
@@ -264,7 +264,7 @@ class Model:
         """Return the N×K probabilities of the classes."""
         encoder = self.encoder
         extract = encoder.make_extractor()
-        with arithmetic("float32", encoder.device):
+        with use_precision("float32", encoder.device):
             scores = [self.head(extract(encoder.preprocess(chunk))).cpu() for _, chunk in encoder.iter_chunks(pixels)]
         return torch.cat(scores).softmax(1).numpy()
 
@@ -288,10 +288,10 @@ class Model:
         """Write the model's file. `registry` locates the user's code, which the file names but does not hold."""
         encoder = self.encoder
         tensors = {
-            **prefixed("preprocessing.", encoder.preprocessing.state_dict()),
-            **prefixed("network.", encoder.learner.model_state()),
-            **prefixed("scaling.", encoder.scaling),
-            **prefixed("readout.", self.head.state_dict()),
+            **add_prefix("preprocessing.", encoder.preprocessing.state_dict()),
+            **add_prefix("network.", encoder.learner.model_state()),
+            **add_prefix("scaling.", encoder.scaling),
+            **add_prefix("readout.", self.head.state_dict()),
         }
         metadata = {
             "format": FORMAT,
@@ -330,7 +330,7 @@ class Model:
             encoder = _restore_encoder(tensors, metadata, settings, registry, device)
             classes = tuple(metadata["classes"])
             head = ReadoutHead(settings.readout, encoder.num_features, len(classes), seed=0).to(device)
-            head.load_state_dict(under("readout.", tensors))
+            head.load_state_dict(select_by_prefix("readout.", tensors))
             return cls(encoder, head, classes, settings, PixelScale.model_validate(metadata["scale"]))
 
 
@@ -432,14 +432,14 @@ def _restore_encoder(
         zca_epsilon=settings.zca_epsilon,
         zca_images=settings.zca_images,
     ).to(device)
-    preprocessing.load_state_dict(under("preprocessing.", tensors))
+    preprocessing.load_state_dict(select_by_prefix("preprocessing.", tensors))
 
     runtime = Runtime(device=str(device), precision=metadata["precision"], registry=registry)
     frozen_settings = settings.without_learning()  # These do not name the rules that only change weights.
     summary = runtime.summarize(frozen_settings, shape, classes)
     trial = replace(Trial(**metadata.get("trial", {})), condition="")
     learner = runtime.build(frozen_settings, shape, trial, classes)
-    learner.load_model_state(under("network.", tensors))
+    learner.load_model_state(select_by_prefix("network.", tensors))
 
     return Encoder(
         settings=settings,
@@ -449,5 +449,5 @@ def _restore_encoder(
         summary=summary,
         device=device,
         precision=runtime.precision,
-        scaling=under("scaling.", tensors),
+        scaling=select_by_prefix("scaling.", tensors),
     )

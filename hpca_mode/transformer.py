@@ -23,7 +23,7 @@ from hpca_mode.data.pixels import apply_scale, channels_first, resize
 from hpca_mode.data.readers.python_objects import to_numpy
 from hpca_mode.data.scale import PixelScale, measure_range
 from hpca_mode.data.split import Split
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.learners.weight_change import measure_change
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support import console
@@ -273,7 +273,7 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _resolve_settings(self, registry: Registry) -> Settings:
         """Check the parameters, and combine them into the full settings of a network."""
         if self.network not in _NETWORKS:
-            raise HpcaError(unknown("network", self.network, _NETWORKS))
+            raise HpcaError(describe_unknown_name("network", self.network, _NETWORKS))
         if not isinstance(self.seed, int | np.integer) or not 0 <= self.seed < 2**63:
             raise HpcaError(f"seed must be a non-negative integer, not {self.seed!r}")
 

@@ -11,7 +11,7 @@ from typer import Option
 from hpca_mode.cli.options import DeviceOption, LauncherOption, SlurmOption
 from hpca_mode.data.readers import named
 from hpca_mode.data.sources import load_dataset
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.fastpaths.process import prepare_process
 from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.runs.backends import choose_local_device
@@ -49,7 +49,7 @@ def _parse_data_paths(assignments: list[str]) -> dict[str, str]:
     for assignment in assignments:
         name, _, path = assignment.partition("=")
         if name not in DATA_SIZES or not path:
-            raise HpcaError(f"--data takes NAME=PATH: {unknown('data set', name, DATA_SIZES)}")
+            raise HpcaError(f"--data takes NAME=PATH: {describe_unknown_name('data set', name, DATA_SIZES)}")
         paths[name] = locate_source(path)
         if load_dataset(paths[name]).name != name:
             raise HpcaError(f"{path} is not the whole of {name}, so its runs would not be the paper's rows")

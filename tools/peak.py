@@ -55,7 +55,7 @@ def _measure_trial(study: str, condition: str, count: int) -> None:
             out=Path(folder, "out"),
         )
         plan = make_plan(request)
-        untuned_study = replace(plan.study, spaces={}, other_space=None)
+        untuned_study = replace(plan.study, search_spaces={}, default_search_space=None)
         plan = replace(plan, study=untuned_study)
         estimate = estimate_resources(plan.conditions[condition], load_dataset(str(data)), Runtime())
 

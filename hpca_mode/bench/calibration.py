@@ -191,7 +191,3 @@ def benchmark_verdicts(source: str, device: torch.device) -> dict[str, Any]:
         "studies": STUDIES,
         "rows": estimate_error_rates(pools, STUDIES),
     }
-
-
-def judge(draw: Any, labels: np.ndarray, seeds: int, follows_advice: bool) -> Outcome:  # SHIM
-    return decide_verdict(draw, labels, SeedPolicy(seeds, follows_advice))

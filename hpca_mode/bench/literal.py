@@ -124,6 +124,3 @@ class MaskedDense:
         energy = (activity.unfold(1, group_size, group_size).square().mean(2) + 1e-8).sqrt()
         normalized = F.layer_norm(energy, energy.shape[1:], eps=self.settings.pool_epsilon)
         return torch.cat([activity, normalized], 1)
-
-
-literal_network = build_literal_network  # SHIM

@@ -21,7 +21,7 @@ from hpca_mode.fastpaths.products import matmul
 from hpca_mode.learners.layer_list import layer_groups
 from hpca_mode.runs.backends import choose_backend
 from hpca_mode.support import console
-from hpca_mode.support.precision import DTYPES, arithmetic, has_bfloat16
+from hpca_mode.support.precision import DTYPES, has_bfloat16, use_precision
 from hpca_mode.training.flop_counter import FlopCounter
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
@@ -54,7 +54,7 @@ def _measure_best_flop_rate(device: torch.device, precision: str) -> float:
     matrix = torch.ones(side, side, device=device, dtype=DTYPES[precision])
     images = matrix.new_ones(side // 96, 256, 18, 18).contiguous(memory_format=torch.channels_last)
     kernels = matrix.new_ones(384, 256, 3, 3).contiguous(memory_format=torch.channels_last)
-    with arithmetic(precision, device):
+    with use_precision(precision, device):
         product_seconds = min(time_call(lambda: matmul(matrix, matrix), device) for _ in range(4))
         convolution_seconds = min(time_call(lambda: torch.conv2d(images, kernels), device) for _ in range(4))
     product_flops = 2 * side**3

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 
 def choice_option(name: str, choices: Sequence[str], help: str, also_allow: str | None = None) -> Any:
@@ -24,7 +24,7 @@ def choice_option(name: str, choices: Sequence[str], help: str, also_allow: str 
         values = [argument] if isinstance(argument, str) else argument
         for value in values or []:
             if value not in choices and not (also_allow and re.fullmatch(also_allow, value)):
-                raise HpcaError(unknown(name, value, choices))
+                raise HpcaError(describe_unknown_name(name, value, choices))
         return argument
 
     return Option(callback=check, metavar="|".join(choices), help=help)

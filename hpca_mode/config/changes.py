@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from hpca_mode.config.base import flatten_sections
 from hpca_mode.config.keys import KEYS, NUMBERED_LAYER_KEY
 from hpca_mode.config.yaml_reader import parse_yaml
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 
 class ChangeSet(NamedTuple):
@@ -56,7 +56,7 @@ def _check_key(key: str, origin: str, other_keys: tuple[str, ...]) -> None:
     # Keys with the same last word make the best suggestions: `learning_rate` leads to `hebbian.rate`.
     last_words = (key.split(".")[-1], key.split("_")[-1])
     similar_keys = [valid_key for valid_key in KEYS if valid_key.split(".")[-1] in last_words]
-    raise HpcaError(f"{origin}: {unknown('key', key, similar_keys or KEYS + other_keys)}")
+    raise HpcaError(f"{origin}: {describe_unknown_name('key', key, similar_keys or KEYS + other_keys)}")
 
 
 def parse_changes(values: dict[str, Any], origin: str, other_keys: tuple[str, ...] = ()) -> ChangeSet:

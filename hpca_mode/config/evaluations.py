@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from hpca_mode.config import builtin_names
 from hpca_mode.config.base import OneOrMore, SettingsModel, setting
-from hpca_mode.errors import unknown
+from hpca_mode.errors import describe_unknown_name
 
 #: The name of a condition's own readout, in the table of measurements.
 PROTOCOL = "protocol"
@@ -34,14 +34,14 @@ _CLASSIFIER_KEYS = ("readout", "labels_per_class", "neighbours", "corruption", "
 
 def _check_readout_name(name: str) -> str:
     if name not in builtin_names.READOUTS:
-        raise ValueError(unknown("readout", name, builtin_names.READOUTS))
+        raise ValueError(describe_unknown_name("readout", name, builtin_names.READOUTS))
     return name
 
 
 def _check_measure_name(name: str) -> str:
     valid_names = [ACCURACY, *builtin_names.MEASURES]
     if name not in valid_names and not builtin_names.is_user_code(name):
-        raise ValueError(unknown("measure", name, valid_names))
+        raise ValueError(describe_unknown_name("measure", name, valid_names))
     return name
 
 

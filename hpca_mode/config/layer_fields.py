@@ -11,7 +11,7 @@ from hpca_mode.config.layers import LAYER_KINDS, LayerSettings, RuleChoice
 from hpca_mode.config.lookup import LayerNetworkClass, MethodLookup
 from hpca_mode.config.overrides import Override, Overrides, keys_after, load_recipes
 from hpca_mode.config.validation import explain_validation_error, invalid_key
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 #: The fields that only learning reads.
 _LEARNING_FIELDS = {"rate", "step", "decay", "coupling"}
@@ -129,7 +129,7 @@ class LayerFields:
             return "conv"
         latest = kind_overrides[-1]
         if str(latest.value) not in LAYER_KINDS:
-            raise self._error(latest, unknown("kind", latest.value, LAYER_KINDS))
+            raise self._error(latest, describe_unknown_name("kind", latest.value, LAYER_KINDS))
         return str(latest.value)
 
     def _set(self, field: str, override: Override) -> None:
@@ -165,7 +165,7 @@ class LayerFields:
                 override,
                 f"{name} is a rule for the whole condition; for one layer, write {{name: hpca, activity: sparse}}",
             )
-        raise self._error(override, unknown("rule", name, builtin_names.RULES | load_recipes()))
+        raise self._error(override, describe_unknown_name("rule", name, builtin_names.RULES | load_recipes()))
 
     def _select_options(self, rule_name: str, other_rules: set[str], registry: MethodLookup) -> dict[str, Any]:
         """Return the values of the options that are meant for this layer's rule."""

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from hpca_mode.config.changes import ChangeSet
 from hpca_mode.config.keys import NUMBERED_LAYER_KEY
 from hpca_mode.config.yaml_reader import read_yaml
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 _RECIPE_FILE = Path(__file__).parent / "recipes.yaml"
@@ -146,7 +146,7 @@ def _choose_benchmark(change_sets: list[ChangeSet]) -> str:
             continue
         benchmark = str(change_set.values["benchmark"])
         if benchmark not in BENCHMARKS:
-            raise HpcaError(f"{change_set.origin}: {unknown('benchmark', benchmark, BENCHMARKS)}")
+            raise HpcaError(f"{change_set.origin}: {describe_unknown_name('benchmark', benchmark, BENCHMARKS)}")
         return benchmark
     return DEFAULT_BENCHMARK
 

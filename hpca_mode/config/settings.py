@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 from hpca_mode.config import builtin_names
 from hpca_mode.config.base import Dropout, OneOrMore, SettingsModel, Shape, setting
 from hpca_mode.config.layers import BlockSettings, LayerCost, LayerSettings, LearnerChoice, RuleChoice
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 MAX_LAYERS = 64
 #: The largest image size that a message will suggest.
@@ -25,7 +25,7 @@ _DROP_LAST_DESCRIPTION = "Whether an incomplete last batch is dropped, unless it
 
 def _check_view_name(name: str) -> str:
     if name not in builtin_names.VIEWS and not builtin_names.is_user_code(name):
-        raise ValueError(unknown("view", name, builtin_names.VIEWS))
+        raise ValueError(describe_unknown_name("view", name, builtin_names.VIEWS))
     return name
 
 

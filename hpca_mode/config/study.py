@@ -15,7 +15,7 @@ from hpca_mode.config.overrides import BASE_PROTOCOL, MIN_SIDE_FOR_CROPS, merge_
 from hpca_mode.config.resolve import ResolvedSettings, resolve_overrides
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.tuning import DEFAULT_TUNING_TRIALS, SearchSpace
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 #: The controls that a study may list among its conditions.
 LISTABLE_CONTROLS = ("none", "matched", "blind")
@@ -91,9 +91,9 @@ class Study:
     #: Whether the last tuning trials go beyond the ends of the ranges.
     widen: bool = False
     #: The search space of each tuned condition.
-    spaces: dict[str, SearchSpace] = field(default_factory=dict)
+    search_spaces: dict[str, SearchSpace] = field(default_factory=dict)
     #: The search space of the listed conditions that have none of their own.
-    other_space: SearchSpace | None = None
+    default_search_space: SearchSpace | None = None
     #: The folder in results/ whose conditions need not run again.
     recorded: str | None = None
     #: What the quick scale changes, by the data set's name or `any`.
@@ -115,7 +115,7 @@ class Study:
     def check_condition_name(self, name: str) -> None:
         """Raise HpcaError if the study has no condition or control of this name."""
         if name not in self.names():
-            raise HpcaError(f"study {self.name}: {unknown('condition', name, self.names())}")
+            raise HpcaError(f"study {self.name}: {describe_unknown_name('condition', name, self.names())}")
 
     def control_kind(self, name: str) -> str | None:
         """Return the kind of control that a name stands for, or None if it is an ordinary condition."""
@@ -157,9 +157,9 @@ class Study:
 
     def search_space(self, name: str) -> SearchSpace | None:
         """Return the values that tuning may try for this condition, or None if it is not tuned itself."""
-        if name in self.spaces:
-            return self.spaces[name]
-        return self.other_space if self.entries.get(name) else None
+        if name in self.search_spaces:
+            return self.search_spaces[name]
+        return self.default_search_space if self.entries.get(name) else None
 
     def tuned_as(self, name: str) -> str | None:
         """Return the nearest tuned condition in the lineage. This condition takes the values chosen for that one."""

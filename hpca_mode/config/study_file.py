@@ -15,7 +15,7 @@ from hpca_mode.config.study import LISTABLE_CONTROLS, USEFUL_GAIN, ConditionEntr
 from hpca_mode.config.tuning import TuningSettings, parse_search_space
 from hpca_mode.config.validation import explain_validation_error
 from hpca_mode.config.yaml_reader import read_yaml
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.migrations.studies import upgrade_study
 from hpca_mode.support.files import ROOT
 
@@ -91,7 +91,7 @@ def load_study(source: str | dict[str, Any]) -> Study:
         looks_like_a_path = path.suffix or len(path.parts) > 1
         if looks_like_a_path:
             raise HpcaError(f"the study file {source} does not exist")
-        raise HpcaError(unknown("study", source, bundled_studies()))
+        raise HpcaError(describe_unknown_name("study", source, bundled_studies()))
     if _is_bundled(path):
         return _build_study(path, _read_bundled(path))
     return _build_study(path, _validate_file(path, read_yaml(path)))
@@ -121,7 +121,9 @@ def _validate_file(path: Path, content: Any) -> StudyFile:
     except ValidationError as error:
         details = error.errors()[0]
         if details["type"] == "extra_forbidden":
-            raise HpcaError(f"{path}: {unknown('key', details['loc'][0], StudyFile.model_fields)}") from error
+            raise HpcaError(
+                f"{path}: {describe_unknown_name('key', details['loc'][0], StudyFile.model_fields)}"
+            ) from error
         key = ".".join(str(part) for part in details["loc"])
         raise HpcaError(f"{path}: {key}: {details['msg']}") from error
 
@@ -133,7 +135,7 @@ def _build_study(path: Path, file: StudyFile) -> Study:
     elif file.extends in bundled_studies():
         study = load_study(file.extends)
     else:
-        raise HpcaError(f"{path}: {unknown('study', file.extends, bundled_studies())}")
+        raise HpcaError(f"{path}: {describe_unknown_name('study', file.extends, bundled_studies())}")
     study.name = re.sub(r"[^\w.-]+", "-", path.stem).strip("-.") or "study"
     study.folder = path.resolve().parent
 
@@ -235,13 +237,13 @@ def _add_tuning(study: Study, path: Path, file: StudyFile) -> None:
     if tuning.widen is not None:
         study.widen = tuning.widen
     if tuning.others:
-        study.other_space = parse_search_space(tuning.others, f"{path}, tune, others")
+        study.default_search_space = parse_search_space(tuning.others, f"{path}, tune, others")
 
     tunable_names = [name for name, entry in study.entries.items() if entry]
     for name, ranges in tuning.conditions.items():
         if name not in tunable_names:
-            raise HpcaError(f"{path}, tune: {unknown('condition', name, tunable_names)}")
-        study.spaces[name] = parse_search_space(ranges, f"{path}, tune, condition {name}")
+            raise HpcaError(f"{path}, tune: {describe_unknown_name('condition', name, tunable_names)}")
+        study.search_spaces[name] = parse_search_space(ranges, f"{path}, tune, condition {name}")
 
 
 def _add_quick_scale(study: Study, path: Path, file: StudyFile) -> None:
@@ -261,7 +263,7 @@ def _add_quick_scale(study: Study, path: Path, file: StudyFile) -> None:
 def _check_condition_names(path: Path, names: list[str], valid_names: list[str]) -> None:
     for name in names:
         if name not in valid_names:
-            raise HpcaError(f"{path}: {unknown('condition', name, valid_names)}")
+            raise HpcaError(f"{path}: {describe_unknown_name('condition', name, valid_names)}")
 
 
 def _check_references(study: Study, path: Path) -> None:

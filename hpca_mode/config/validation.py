@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from hpca_mode.errors import unknown
+from hpca_mode.errors import describe_unknown_name
 
 
 def literal_choices(annotation: Any) -> list[str]:
@@ -53,14 +53,14 @@ def explain_validation_error(
     model, name = _locate_field(model, key)
     label = label or key
     if details["type"] == "extra_forbidden":
-        message = unknown(noun, name, model.model_fields)
+        message = describe_unknown_name(noun, name, model.model_fields)
         return message if model.model_fields else f"{message}; there are none"
     if details["type"] == "missing":
         return f"{label} must be given"
 
     value = details["input"] if isinstance(details["input"], str | int | float | None) else "…"
     if details["type"] == "literal_error":
-        return unknown(label, value, literal_choices(model.model_fields[name].annotation))
+        return describe_unknown_name(label, value, literal_choices(model.model_fields[name].annotation))
     message = f"{label} is {value!r}, and {reason[0].lower()}{reason[1:]}"
     if "," in str(value):
         message += "; write a decimal as 0.5, and a list as [1, 2]"

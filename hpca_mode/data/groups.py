@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpca_mode.data.manifest import EXTRA_PREFIX, Manifest, is_one_to_one
 from hpca_mode.data.text import find_missing_markers, format_list
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 #: A regular expression for the words that name a subject.
 SUBJECT_PATTERN = (
@@ -43,7 +43,7 @@ def assign_groups(manifest: Manifest, group_column: str | None) -> None:
     extra_names = [name for name in rows if name.startswith(EXTRA_PREFIX)]
     columns = {name.removeprefix(EXTRA_PREFIX): rows.pop(name) for name in extra_names}
     if group_column not in (None, "none", *columns):
-        raise HpcaError(f"{manifest.root}: {unknown('--group-column', group_column, [*columns, 'none'])}")
+        raise HpcaError(f"{manifest.root}: {describe_unknown_name('--group-column', group_column, [*columns, 'none'])}")
     group_column = group_column or _find_subject_column(manifest, columns)
     groups = columns.pop(group_column, pd.Series("", rows.index))
     groups = groups.mask(groups.isin(find_missing_markers(groups)), "")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from hpca_mode.config.base import SettingsModel
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 #: What `--split NAME=ROLE` can say that a folder, table or key is for. "class" says that it is not a split.
 ROLES = ("train", "test", "validation", "unlabelled", "skip", "class")
@@ -84,4 +84,4 @@ def _parse_split(text: str) -> tuple[str, str]:
 
 def _check_choice(flag: str, value: str | None, choices: tuple[str, ...]) -> None:
     if value is not None and value not in choices:
-        raise HpcaError(unknown(flag, value, choices))
+        raise HpcaError(describe_unknown_name(flag, value, choices))

@@ -11,7 +11,7 @@ from torch import Tensor
 from hpca_mode.data.augmentation import COPIES_PER_EPOCH, CROP_PADDING, flip, fourfold, normalize_like_training, shift
 from hpca_mode.data.preprocessing import Preprocessing, compute_moments, to_unit_range
 from hpca_mode.data.split import Split
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: The number of views of an image, for each augmentation whose views are fixed. Their features can be computed once.
 FIXED_VIEW_COUNTS = {"none": 1, "flip": 2, "threefold": 3, "fourfold": 4}
@@ -39,7 +39,7 @@ def stratified_order(labels: Tensor, generator: torch.Generator) -> Tensor:
 
 def sample_per_class(labels: Tensor, per_class: int, seed: int) -> Tensor:
     """Return the sorted indices of `per_class` random images of each class. A larger sample includes a smaller one."""
-    order = torch.randperm(len(labels), generator=stream(seed, "labels"))
+    order = torch.randperm(len(labels), generator=make_generator(seed, "labels"))
     chosen = [order[labels[order] == label][:per_class] for label in labels.unique()]
     return torch.cat(chosen).sort().values
 
@@ -133,7 +133,7 @@ class ImageLoader:
 
         The epoch is cut to a multiple of `multiple_of` items, unless that would leave none.
         """
-        generator = stream(self.seed, "order", *purpose)
+        generator = make_generator(self.seed, "order", *purpose)
         if self.stratified:
             order = stratified_order(self.labels.repeat(self.epoch_size // self.num_images), generator)
         else:

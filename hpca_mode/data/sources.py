@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.readers import named
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.support.files import fingerprint
 
 
@@ -87,7 +87,7 @@ def resolve_path(source: str) -> Path:
         return path.resolve()
     if path.suffix or len(path.parts) > 1:
         raise HpcaError(f"the data {source} does not exist")
-    raise HpcaError(unknown("data set or path", source, NAMED_DATASETS))
+    raise HpcaError(describe_unknown_name("data set or path", source, NAMED_DATASETS))
 
 
 def compute_signature(data: Dataset) -> str:
@@ -120,7 +120,3 @@ def _make_safe_name(name: str) -> str:
     """Return a name that is safe in tables and folder names, and cannot be mistaken for a reserved one."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:_MAX_NAME_LENGTH] or "data"
     return f"{name}-other" if name.lower() in RESERVED_NAMES else name
-
-
-def forget() -> None:  # SHIM
-    """Do nothing. Only tests/conftest.py still calls this."""

@@ -14,8 +14,8 @@ from torch import Tensor
 from hpca_mode.config.settings import HebbianSettings
 from hpca_mode.data.augmentation import shift
 from hpca_mode.data.loader import ImageLoader
-from hpca_mode.errors import HpcaError, own_code
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.errors import HpcaError, catch_user_errors
+from hpca_mode.support.seeding import seed_global_generators
 
 #: A function from B×C×H×W pixels in the range 0–1 to a tensor of the same shape.
 Transform = Callable[[Tensor], Tensor]
@@ -90,7 +90,7 @@ class ViewMaker:
         """
         batch_size = self.hebbian.batch_size
         result = pixels.clone()
-        with global_streams(seed, "view", device=pixels.device):
+        with seed_global_generators(seed, "view", device=pixels.device):
             for position in range(min(batch_size, len(pixels))):
                 images = result[position::batch_size]
                 for name, transform in self.transforms.items():
@@ -110,7 +110,7 @@ class ViewMaker:
 
 
 def _apply_checked(name: str, transform: Transform, images: Tensor) -> Tensor:
-    with own_code(f"the view {name}"):
+    with catch_user_errors(f"the view {name}"):
         result = transform(images)
     if not isinstance(result, Tensor) or result.shape != images.shape:
         raise HpcaError(f"the view {name} must take a tensor of N×C×H×W, and return a tensor of the same shape")

@@ -18,11 +18,11 @@ from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.split import Split
-from hpca_mode.errors import HpcaError, OwnCodeFault
+from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import Network
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.support.seeding import global_streams, stream
+from hpca_mode.support.seeding import make_generator, seed_global_generators
 from hpca_mode.training.checkpoint import FORMAT, Checkpoint
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
@@ -86,7 +86,7 @@ def resolve_small_trial(choice: dict[str, Any], runtime: Runtime) -> tuple[Setti
     settings = _resolve_condition(small_learner_condition(choice), runtime.registry)
     try:
         runtime.summarize(settings, _COLOUR_SHAPE, _LEARNER_NUM_CLASSES)
-    except OwnCodeFault:
+    except UserCodeError:
         runtime.summarize(settings, _GREY_SHAPE, _LEARNER_NUM_CLASSES)
         return settings, _GREY_SHAPE
     return settings, _COLOUR_SHAPE
@@ -136,7 +136,7 @@ def check_rule_in_layers(choice: dict[str, Any], registry: Registry) -> None:
 def _find_rule_problem(settings: Settings, runtime: Runtime) -> str | None:
     """Return the first check that a one-layer network fails, as the end of a sentence about its rule, or None."""
     size = (_RULE_NUM_STEPS, settings.views, _RULE_BATCH_SIZE, *_RULE_IMAGE_SHAPE)
-    batches = torch.randn(size, generator=stream(0, "contract"))
+    batches = torch.randn(size, generator=make_generator(0, "contract"))
     initial_weight = _build_small_network(settings, runtime).weight_matrices()[0]
 
     # Each run gets its own copy of the images, since a rule may change them in place.
@@ -173,7 +173,7 @@ def _train_small_network(
             state = network.model_state()
             network = _build_small_network(settings, runtime)
             network.load_model_state(state)
-        with global_streams(number, device=torch.device("cpu")):
+        with seed_global_generators(number, device=torch.device("cpu")):
             network.train_step(list(views), StepInfo(number, progress=number / len(batches), seed=0, labels=labels))
     return network
 

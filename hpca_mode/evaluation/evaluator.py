@@ -29,7 +29,7 @@ from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.plugins.builtin import import_builtin
-from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
+from hpca_mode.support.precision import DTYPES, readout_precision, use_precision
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, compute_feature_scaling
 from hpca_mode.training.runtime import Runtime
@@ -131,7 +131,7 @@ class Evaluator:
             settings: The settings of the condition's own readout.
         """
         images = ScoredImages(self.test_loader.split, spec.images)
-        with arithmetic("float32", self.encoder.device):
+        with use_precision("float32", self.encoder.device):
             classifier, predictions = self._fit_classifier(spec, settings)
             is_correct = predictions[images.indices] == images.labels
             clean_accuracy = percent_correct(is_correct)
@@ -190,7 +190,7 @@ class Evaluator:
                 predictions[items] = head(scale(test_store.lazy_rows(items))).argmax(1)
             return self.test_accuracy(predictions)
 
-        with arithmetic(of_readout(encoder.precision), encoder.device), torch.enable_grad():
+        with use_precision(readout_precision(encoder.precision), encoder.device), torch.enable_grad():
             history = train_head(head, scaled_source, loader, score_on_test_images, settings, checkpoint)
         return head, history
 

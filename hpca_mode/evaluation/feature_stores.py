@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.data.loader import ImageLoader
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.support import console
 
@@ -110,7 +110,7 @@ class StoreAllocator(ExitStack):
             batch_size: The number of images that `extract` takes at once.
 
         Raises:
-            Diverged: If any feature is not finite.
+            DivergenceError: If any feature is not finite.
         """
         stores = [self._allocate(loader.num_items, width, loader.device) for width in widths]
         # The sum is finite only if every feature is. Testing it once, at the end, avoids waiting for a GPU per batch.
@@ -123,5 +123,5 @@ class StoreAllocator(ExitStack):
                     sum_of_means += features.mean()
                 advance(len(items))
         if not sum_of_means.isfinite():
-            raise Diverged("the features are not finite; lower hebbian.rate or network.power")
+            raise DivergenceError("the features are not finite; lower hebbian.rate or network.power")
         return stores

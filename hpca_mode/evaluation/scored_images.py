@@ -8,7 +8,7 @@ from torch import Tensor
 from hpca_mode.data.loader import stratified_order
 from hpca_mode.data.preprocessing import to_unit_range
 from hpca_mode.data.split import Split
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: It is the same on every device, because corruptions and attacks draw their random numbers batch by batch.
 BATCH_SIZE = 128
@@ -32,7 +32,7 @@ class ScoredImages:
         self._split = split
         labelled_rows = torch.from_numpy(split.find_rows("labelled"))
         all_labels = torch.from_numpy(split.labels)[labelled_rows]
-        order = stratified_order(all_labels, stream(0, "scored"))
+        order = stratified_order(all_labels, make_generator(0, "scored"))
         self.indices = order[:sample_size].sort().values
         self.labels = all_labels[self.indices]
         self._rows = labelled_rows[self.indices]

@@ -158,6 +158,3 @@ class LazyRows(NamedTuple):
         if call.partial_results.shape[0] == 1:
             return call.partial_results[0]
         return call.partial_results.sum(0)
-
-
-from hpca_mode.fastpaths.rows import LazyRows as Rows  # SHIM  # noqa: E402, F401

@@ -7,12 +7,12 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from hpca_mode.errors import HpcaError, OwnCodeFault
+from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.layers.patches import PatchMatrix
 from hpca_mode.rules.base import LossError, Rule, overrides
 from hpca_mode.rules.view import LayerEquations, State, View, WeightShape
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: The name of the buffer in which a matched control keeps a factor for each kernel. It is not a valid identifier, so
 #: it cannot clash with an entry of a rule's state.
@@ -150,7 +150,9 @@ class RuleRunner(nn.Module):
             _compute_response=lambda: self._protect(response()),
             _compute_output=output,
             _equations=equations,
-            _make_generator=partial(stream, step.seed, "rule", self._layer, str(group), step.number, device=device),
+            _make_generator=partial(
+                make_generator, step.seed, "rule", self._layer, str(group), step.number, device=device
+            ),
             step=step.number,
             rate=rate,
             images=images,
@@ -193,7 +195,7 @@ class RuleRunner(nn.Module):
         except LossError as error:
             raise HpcaError(f"{self._error_prefix} {error}") from error
         except Exception as error:
-            raise OwnCodeFault(f"{self._error_prefix} raised {type(error).__name__}: {error}") from error
+            raise UserCodeError(f"{self._error_prefix} raised {type(error).__name__}: {error}") from error
 
     def _check_shape(self, value: Any, shape: Sequence[int], description: str) -> None:
         if not isinstance(value, Tensor) or value.shape != tuple(shape):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 
 
 def compute_by_eigendecomposition(covariance: Tensor, epsilon: float) -> Tensor:
@@ -24,7 +24,7 @@ def learn_by_decorrelation(
     once, by ⟨y yᵀ⟩ = M⁻¹ (C + ε) M⁻¹, and a matrix inverse stands in for the settling.
 
     Raises:
-        Diverged: If ‖⟨y yᵀ⟩ − I‖/‖I‖ does not fall below `tolerance` within `max_steps` steps.
+        DivergenceError: If ‖⟨y yᵀ⟩ − I‖/‖I‖ does not fall below `tolerance` within `max_steps` steps.
     """
     if covariance.ndim > 2:
         return torch.stack([learn_by_decorrelation(matrix, epsilon, tolerance, max_steps) for matrix in covariance])
@@ -38,7 +38,7 @@ def learn_by_decorrelation(
         if torch.linalg.matrix_norm(error) < tolerance * len(error) ** 0.5:
             return inverse
         lateral += rate * (error + error.T) / 2
-    raise Diverged(f"the learned whitening did not converge in {max_steps} steps; increase patches.epsilon")
+    raise DivergenceError(f"the learned whitening did not converge in {max_steps} steps; increase patches.epsilon")
 
 
 #: The function behind each value of a layer's setting `whitening`, except "none".

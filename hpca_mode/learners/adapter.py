@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
-from hpca_mode.errors import HpcaError, own_code
+from hpca_mode.errors import HpcaError, catch_user_errors
 from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
 from hpca_mode.learners import inspection, module_state, output_checks
 from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
@@ -27,8 +27,8 @@ from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
 from hpca_mode.learners.synapses import as_rows, row_lengths, state_tensors, validate_synapses
 from hpca_mode.learners.weight_tracing import trace_layer_kernels
 from hpca_mode.migrations import learner_state
-from hpca_mode.support.seeding import global_streams
-from hpca_mode.support.tensors import under
+from hpca_mode.support.seeding import seed_global_generators
+from hpca_mode.support.tensors import select_by_prefix
 
 #: The key, in a checkpoint, of everything that `model_state` leaves out.
 _TRAINING_STATE_KEY = "(training state)"
@@ -61,7 +61,7 @@ class LearnerAdapter(Network):
         learner_class = context.registry.learner_class(choice.name)
         self.name = learner_class.__name__
         self.properties = properties
-        with self._user_code("build"), global_streams(context.seed, "start", device=CPU), torch.enable_grad():
+        with self._user_code("build"), seed_global_generators(context.seed, "start", device=CPU), torch.enable_grad():
             module = learner_class(**choice.options)
             module.trial = replace(context.trial, condition="") if is_copy else context.trial
             module.build(context.shape, context.classes)
@@ -79,7 +79,7 @@ class LearnerAdapter(Network):
 
     def _user_code(self, method: str) -> AbstractContextManager[None]:
         """Return a context that reports an error with the learner's name, the method, and the user's file and line."""
-        return own_code(f"the learner {self.name}", f" in `{method}`")
+        return catch_user_errors(f"the learner {self.name}", f" in `{method}`")
 
     # Planning and building.
 
@@ -243,7 +243,7 @@ class LearnerAdapter(Network):
 
     def forward_random_images(self, count: int) -> list[Tensor]:
         """Return the features of this many random images. This also gives lazy modules their shapes and weights."""
-        with global_streams(self.context.seed, "first pass", device=self.context.device), torch.no_grad():
+        with seed_global_generators(self.context.seed, "first pass", device=self.context.device), torch.no_grad():
             images = torch.rand(count, *self.context.shape).to(self.context.device)
             if self.defines("predict"):
                 self._class_scores(images)
@@ -289,7 +289,7 @@ class LearnerAdapter(Network):
         if not self.module.stochastic:
             return nullcontext()
         pixels = images.detach().float().cpu().contiguous().numpy()
-        return global_streams(self.context.seed, "features", zlib.crc32(pixels.data), device=images.device)
+        return seed_global_generators(self.context.seed, "features", zlib.crc32(pixels.data), device=images.device)
 
     @contextmanager
     def _undoing_side_effects(self) -> Iterator[None]:
@@ -323,7 +323,7 @@ class LearnerAdapter(Network):
         state = learner_state.upgrade_model_state(state, self.properties.batch_dependent)
         module_state.load_tensors(self.module, state, self.context.device)
         synapses = self.synapses()
-        for name, tensor in under(_UNREGISTERED_PREFIX, state).items():
+        for name, tensor in select_by_prefix(_UNREGISTERED_PREFIX, state).items():
             if name in self.properties.unregistered_synapses:
                 synapses[name].copy_(tensor)
 

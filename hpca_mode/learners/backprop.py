@@ -18,8 +18,8 @@ from hpca_mode.learners.base import BuildContext
 from hpca_mode.learners.layer_list import iterate_outputs
 from hpca_mode.learners.layerwise import Layerwise
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
-from hpca_mode.support.seeding import stream
-from hpca_mode.support.tensors import moments_of, restore_moments
+from hpca_mode.support.seeding import make_generator
+from hpca_mode.support.tensors import get_optimizer_state, load_optimizer_state
 
 
 class Backprop(Layerwise):
@@ -90,19 +90,19 @@ class Backprop(Layerwise):
         outputs = iterate_outputs([partial(layer, training=True) for layer in self.layers], images)
         (features,) = self._summary.read_features(outputs, [None])
         dropout = self._trained_layers[-1].settings.rule.options["dropout"]
-        generator = stream(step.seed, "end to end", step.number, device=features.device)
+        generator = make_generator(step.seed, "end to end", step.number, device=features.device)
         mask = torch.rand(features.shape, generator=generator, device=features.device).ge_(dropout)
         features = features * mask / (1 - dropout)
         scores = features @ self._head[:, :-1].T + self._head[:, -1]
         return cross_entropy(scores, step.labels)
 
     def training_state(self) -> dict[str, Tensor]:
-        return super().training_state() | {"head": self._head} | moments_of(self._optimizer)
+        return super().training_state() | {"head": self._head} | get_optimizer_state(self._optimizer)
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
         super().load_training_state(state)
         self._head.copy_(state["head"])
-        restore_moments(self._optimizer, state)
+        load_optimizer_state(self._optimizer, state)
 
 
 def _parameter_group(tensors: list[Tensor], layer: LayerSettings) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from hpca_mode.data.split import UNLABELLED, Split
 from hpca_mode.data.views import ViewMaker
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Forward
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 
 class Stage(NamedTuple):
@@ -81,11 +81,11 @@ class Batches:
 
     def augmentation_generator(self, *purpose: int) -> torch.Generator:
         """Return the random stream that augments the images, for a layer or for a layer and an epoch."""
-        return stream(self.loader.seed, "augmentation", *purpose, device=self.loader.device)
+        return make_generator(self.loader.seed, "augmentation", *purpose, device=self.loader.device)
 
     def view_generator(self, *purpose: int) -> torch.Generator:
         """Return the random stream that makes the views after the first, for a layer or for a layer and an epoch."""
-        return stream(self.loader.seed, "views", *purpose, device=self.loader.device)
+        return make_generator(self.loader.seed, "views", *purpose, device=self.loader.device)
 
     def image_batches(
         self, stage: Stage, only_last: int | None = None, lower_layers: Forward = lambda images: images

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from hpca_mode.errors import HpcaError, OwnCodeFault
+from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import CPU
 from hpca_mode.learners.summary import ModelSummary
 from hpca_mode.learners.synapses import default_synapse_names, state_tensors
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 
 if TYPE_CHECKING:
     from hpca_mode.learners.adapter import LearnerAdapter
@@ -74,10 +74,10 @@ def inspect_learner(build_copy: Callable[[LearnerProperties], Adapter]) -> Adapt
         HpcaError: If the learner has no synapses, if the controls could not overwrite them, or if its copies share
             their weights.
     """
-    with global_streams(0, "inspection", device=CPU):
+    with seed_global_generators(0, "inspection", device=CPU):
         try:
             copy, shapes_after_build = _build_and_forward(build_copy, needs_gradients=False)
-        except OwnCodeFault:
+        except UserCodeError:
             copy, shapes_after_build = _build_and_forward(build_copy, needs_gradients=True)
         _check_copies_are_independent(copy, build_copy(copy.properties))
 
@@ -236,7 +236,7 @@ def _count_forward_pass(copy: "LearnerAdapter") -> tuple[int | None, int]:
         if isinstance(output, Tensor):
             output_sizes.append(output.numel())
 
-    with best_effort(), global_streams(0, "outline", device=CPU), ExitStack() as hooks:
+    with best_effort(), seed_global_generators(0, "outline", device=CPU), ExitStack() as hooks:
         for submodule in copy.module.modules():
             hooks.enter_context(submodule.register_forward_hook(record_output_size))
         with FlopCounterMode(display=False) as counter:

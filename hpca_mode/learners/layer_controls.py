@@ -15,7 +15,7 @@ from hpca_mode.layers.interface import StepInfo, StepMetrics
 from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.weight_change import kernel_lengths
-from hpca_mode.support.tensors import prefixed, under
+from hpca_mode.support.tensors import add_prefix, select_by_prefix
 
 if TYPE_CHECKING:
     from hpca_mode.learners.layer_list import LayerList
@@ -99,9 +99,9 @@ class BlindLayers(UntrainedLayers):
         return metrics
 
     def training_state(self) -> dict[str, Tensor]:
-        return super().training_state() | prefixed(_TWIN_PREFIX, self.twin.training_state())
+        return super().training_state() | add_prefix(_TWIN_PREFIX, self.twin.training_state())
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
         own_state = {name: tensor for name, tensor in state.items() if not name.startswith(_TWIN_PREFIX)}
         super().load_training_state(own_state)
-        self.twin.load_training_state(under(_TWIN_PREFIX, state))
+        self.twin.load_training_state(select_by_prefix(_TWIN_PREFIX, state))

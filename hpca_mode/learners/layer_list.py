@@ -17,7 +17,7 @@ from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_controls import BlindLayers, MatchedLayers, UntrainedLayers
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 
 #: The work of one learning step on one view, in forward passes.
 _PASSES_PER_STEP = 2.5
@@ -132,7 +132,7 @@ class LayerList(Network):
     @classmethod
     def from_context(cls, context: BuildContext) -> Self:
         network = cls(context)
-        with global_streams(context.seed, "start", device=CPU):
+        with seed_global_generators(context.seed, "start", device=CPU):
             network.build_layers()
         return network.to(context.device)
 

@@ -19,8 +19,8 @@ from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.visualization import render_layers
-from hpca_mode.support.seeding import stream
-from hpca_mode.support.tensors import under
+from hpca_mode.support.seeding import make_generator
+from hpca_mode.support.tensors import select_by_prefix
 
 _LAYER_CLASSES = {"conv": Block, "local": Block, "dense": Block, "population": Population}
 #: `network.whiten` estimates its covariance from about this many patches for each input of a unit.
@@ -52,7 +52,7 @@ class Layerwise(LayerList):
             rule_runner = RuleRunner(rule, layer_settings.rule.name, number)
             layer_class = _LAYER_CLASSES[layer_settings.kind]
             layer = layer_class(layer_settings, input_shapes[index], rule_runner, weight_generator, context.dtype)
-            rule_runner.init_state(layer.group_shapes(context.classes), stream(context.seed, "state", number))
+            rule_runner.init_state(layer.group_shapes(context.classes), make_generator(context.seed, "state", number))
             if layer_settings.whiten:
                 layer.add_whitening()
             layers.append(layer)
@@ -132,7 +132,7 @@ class Layerwise(LayerList):
     def load_model_state(self, state: dict[str, Tensor]) -> None:
         """Load the tensors. A rule's state takes the saved names and shapes, so a model opens without its rule."""
         for index, layer in enumerate(self.layers):
-            rule_state = under(f"layers.{index}.state.", state)
+            rule_state = select_by_prefix(f"layers.{index}.state.", state)
             layer.rule_runner.set_state({name: tensor.to(layer.weight.device) for name, tensor in rule_state.items()})
         self.load_state_dict(state)
 

@@ -11,7 +11,7 @@ from hpca_mode.errors import HpcaError
 from hpca_mode.learners.base import CPU
 from hpca_mode.learners.inspection import PROBE_BATCH_SIZE, best_effort, force_eager
 from hpca_mode.learners.weight_tracing import iterate_tensors
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 
 if TYPE_CHECKING:
     from hpca_mode.learners.adapter import LearnerAdapter
@@ -23,7 +23,7 @@ def check_layer_outputs(copy: "LearnerAdapter") -> None:
 
     The last layer is read whole, so its layout does not matter. `copy` is a throwaway copy on the CPU.
     """
-    with global_streams(0, "layers", device=CPU), force_eager():
+    with seed_global_generators(0, "layers", device=CPU), force_eager():
         images = torch.rand(PROBE_BATCH_SIZE, *copy.context.shape)
         features = copy.frozen_features()
         for number, output in enumerate(features(images)[:-1], start=1):

@@ -21,7 +21,7 @@ from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import layer_groups
 from hpca_mode.learners.layerwise import Layerwise
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 
 class SampledPatchLayerwise(Layerwise):
@@ -95,7 +95,7 @@ class SampledPatchLayerwise(Layerwise):
         """Sample and whiten the layer's patches, give batches of them, and store the whitening on exit."""
         (layer,) = stage.layers
         block = cast(Block, self.layers[layer])
-        generator = stream(batches.loader.seed, "patches", layer)
+        generator = make_generator(batches.loader.seed, "patches", layer)
         views, labels = self._sample_patches(batches, layer, generator)
         whitening_matrix = _fit_whitening(views[0], block.settings)
         for patches in views:

@@ -17,8 +17,8 @@ from hpca_mode.layers.interface import StepInfo, StepMetrics
 from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.synapses import rescale_rows
-from hpca_mode.support.seeding import forked_streams, stream
-from hpca_mode.support.tensors import prefixed, under
+from hpca_mode.support.seeding import fork_global_generators, make_generator
+from hpca_mode.support.tensors import add_prefix, select_by_prefix
 
 if TYPE_CHECKING:
     from hpca_mode.learners.adapter import LearnerAdapter
@@ -87,17 +87,17 @@ class BlindSynapses(Trainable):
 
     def train_step(self, views: Sequence[Tensor], step: StepInfo) -> StepMetrics | None:
         half = len(views) // 2
-        with forked_streams(views[0].device):  # Both steps then draw the same random numbers.
+        with fork_global_generators(views[0].device):  # Both steps then draw the same random numbers.
             metrics = self.twin.train_step(views[half:], _shuffle_labels(step))
         self.network.train_step(views[:half], step)
         self.network.overwrite_synapses(self.twin.synapses())
         return metrics
 
     def training_state(self) -> dict[str, Tensor]:
-        return self.network.training_state() | prefixed(_TWIN_PREFIX, self.twin.training_state())
+        return self.network.training_state() | add_prefix(_TWIN_PREFIX, self.twin.training_state())
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
-        self.twin.load_training_state(under(_TWIN_PREFIX, state))
+        self.twin.load_training_state(select_by_prefix(_TWIN_PREFIX, state))
         own_state = {name: tensor for name, tensor in state.items() if not name.startswith(_TWIN_PREFIX)}
         self.network.load_training_state(own_state)
 
@@ -105,5 +105,5 @@ class BlindSynapses(Trainable):
 def _shuffle_labels(step: StepInfo) -> StepInfo:
     if step.labels is None:
         return step
-    order = torch.randperm(len(step.labels), generator=stream(step.seed, "shuffled labels", step.number))
+    order = torch.randperm(len(step.labels), generator=make_generator(step.seed, "shuffled labels", step.number))
     return replace(step, labels=step.labels[order.to(step.labels.device)])

@@ -13,11 +13,11 @@ from torch.nn.functional import normalize, pad
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.layers import POOLS
-from hpca_mode.errors import OwnCodeFault
+from hpca_mode.errors import UserCodeError
 from hpca_mode.layers.block import Block
 from hpca_mode.layers.interface import chain
 from hpca_mode.layers.population import Population
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 _MAX_UNITS = 25
 _TILES_PER_ROW = 5
@@ -33,7 +33,7 @@ def render_layers(layers: list[Block | Population], shape: Shape) -> list[bytes]
             continue
         try:
             pngs.append(_render_mosaic(maximize_activations(layers[: index + 1], shape)))
-        except (RuntimeError, OwnCodeFault):
+        except (RuntimeError, UserCodeError):
             # A user's `respond` may work in place or outside torch. That should cost the image, and not the trial.
             if all(each.rule_runner.is_linear for each in layers):
                 raise
@@ -63,7 +63,7 @@ def maximize_activations(layers: list[Block | Population], shape: Shape) -> Tens
     mean, deviation = _input_statistics(layers[0])
     count = min(_MAX_UNITS, layers[-1].settings.channels)
     canvas = _canvas_size(layers, shape)
-    inputs = 0.01 * torch.randn(count, shape[0], *canvas, generator=stream(0, "pictures")).to(device)
+    inputs = 0.01 * torch.randn(count, shape[0], *canvas, generator=make_generator(0, "pictures")).to(device)
     in_field = torch.zeros(canvas, dtype=torch.bool, device=device)
     for _ in range(_ASCENT_STEPS):
         inputs.requires_grad_()

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from hpca_mode.errors import HpcaError, place_of, unknown
+from hpca_mode.errors import HpcaError, describe_error_location, describe_unknown_name
 from hpca_mode.plugins.fresh_imports import SourceLoader, fresh_imports, imported_user_modules, reserve_deferred_imports
 from hpca_mode.plugins.user_modules import (
     find_source_files,
@@ -39,7 +39,9 @@ def _explain_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        location = "" if isinstance(error, SyntaxError) else place_of(error)  # A SyntaxError names its own line.
+        location = (
+            "" if isinstance(error, SyntaxError) else describe_error_location(error)
+        )  # A SyntaxError names its own line.
         raise HpcaError(f"{name} cannot be loaded: {type(error).__name__}: {error}{location}") from error
 
 
@@ -155,5 +157,5 @@ def load_user_code(name: str, folder: Path, owner: object) -> LoadedCode:
 
     if not hasattr(module, member):
         members = [key for key, value in vars(module).items() if inspect.isfunction(value) or inspect.isclass(value)]
-        raise HpcaError(f"{location}: {unknown('function or class', member, members)}")
+        raise HpcaError(f"{location}: {describe_unknown_name('function or class', member, members)}")
     return LoadedCode(getattr(module, member), files)

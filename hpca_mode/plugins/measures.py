@@ -6,7 +6,7 @@ from typing import Any
 
 from hpca_mode.config import builtin_names
 from hpca_mode.config.evaluations import Evaluation, UserEvaluation
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.plugins.registry import Registry
 
@@ -35,7 +35,9 @@ def find_measure(name: str, registry: Registry) -> tuple[Callable[..., Any], dic
         elif position == 0:
             arguments[parameter.name] = "features"
         elif parameter.default is parameter.empty:
-            raise HpcaError(f"the measure {name}: {unknown('argument', parameter.name, MEASURE_ARGUMENTS)}")
+            raise HpcaError(
+                f"the measure {name}: {describe_unknown_name('argument', parameter.name, MEASURE_ARGUMENTS)}"
+            )
     return function, arguments
 
 

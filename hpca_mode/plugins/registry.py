@@ -22,7 +22,7 @@ from hpca_mode.config.layers import LearnerChoice, RuleChoice
 from hpca_mode.config.lookup import RuleOptions
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.validation import explain_validation_error
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.learners.base import Network
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.learner import Learner
@@ -164,7 +164,7 @@ class Registry:
             check_rule_type(name.removeprefix(OBJECT_PREFIX), rule)
             return rule
         if name not in builtin_names.RULES:
-            raise HpcaError(unknown("rule", name, builtin_names.RULES))
+            raise HpcaError(describe_unknown_name("rule", name, builtin_names.RULES))
         return import_builtin("rules", builtin_names.RULES[name])
 
     def rule_class(self, name: str) -> type[Rule]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpca_mode.data.readers.delimited import read_delimited_table
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.report.comparisons import explain_incomparable
 from hpca_mode.report.condition_result import versions_differ
 from hpca_mode.report.loading import load_sections
@@ -94,7 +94,7 @@ def _select_rows(path: Path, rows: list[_TrialRow], a: str, b: str) -> list[_Tri
     known_names = dict.fromkeys(row.condition for row in rows)
     for name in (a, b):
         if name not in known_names:
-            raise HpcaError(f"{path}: {unknown('condition', name, known_names)}")
+            raise HpcaError(f"{path}: {describe_unknown_name('condition', name, known_names)}")
     left_out = _find_left_out_trials(path, a, b)
     return [row for row in rows if row.condition in (a, b) and (row.condition, row.cells["seed"]) not in left_out]
 

@@ -7,7 +7,7 @@ import torch
 
 from hpca_mode import fastpaths
 from hpca_mode.config.evaluations import OWN
-from hpca_mode.errors import HpcaError, OwnCodeFault
+from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import Measurement, Record
@@ -61,7 +61,7 @@ class Recorder:
         """Record that these trials failed. A finished trial keeps its record if only a later measurement fails."""
         cause = str(error) if isinstance(error, HpcaError) else f"{type(error).__name__}: {error}"
         # The package's own messages say enough. An unexpected error, or one in the user's code, needs its traceback.
-        if isinstance(error, OwnCodeFault) or not isinstance(error, HpcaError):
+        if isinstance(error, UserCodeError) or not isinstance(error, HpcaError):
             log_name = f"{self._job.key}.log"
             write_atomically(self._folder.work_dir / log_name, "".join(traceback.format_exception(error)))
             cause += f" (work/{log_name})"

@@ -9,7 +9,7 @@ import errno
 import torch
 
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.jobs import Job
@@ -51,7 +51,7 @@ def run_job(context: WorkerContext, job: Job, device: torch.device) -> None:
                 raise
             recorder.save_failure([name for name in context.unfinished_conditions(job) if name in names], error)
             last_error = error
-            if not isinstance(error, Diverged):  # A trial that diverged would diverge again from its checkpoint.
+            if not isinstance(error, DivergenceError):  # A trial that diverged would diverge again from its checkpoint.
                 keep_checkpoints = True
 
     if not keep_checkpoints:

@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.support.precision import DTYPES, has_bfloat16, has_tf32
 
 _ACCELERATOR = re.compile(r"(?P<type>cuda|mps|xpu)(?::(?P<index>\d+))?")
@@ -31,7 +31,7 @@ def choose_device(requested: str | torch.device, worker: int = 0) -> torch.devic
 
     match = _ACCELERATOR.fullmatch(name)
     if match is None:
-        raise HpcaError(unknown("device", name, ("auto", "cpu", "cuda", "cuda:0", "mps", "xpu")))
+        raise HpcaError(describe_unknown_name("device", name, ("auto", "cpu", "cuda", "cuda:0", "mps", "xpu")))
     count = _count_devices(match["type"])
     index = int(match["index"]) if match["index"] else worker % max(count, 1)
     if index >= count:
@@ -43,7 +43,7 @@ def choose_precision(requested: str, device: torch.device) -> str:
     """Return the precision that a `--precision` value means on this device, or raise HpcaError if it lacks it."""
     choices = (*DTYPES, "auto")
     if requested not in choices:
-        raise HpcaError(unknown("precision", requested, choices))
+        raise HpcaError(describe_unknown_name("precision", requested, choices))
     if requested == "tf32" and not has_tf32(device):
         raise HpcaError("tf32 needs an NVIDIA GPU of compute capability 8.0 or later; use float32 here")
     if requested == "auto":

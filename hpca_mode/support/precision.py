@@ -18,7 +18,7 @@ def has_tf32(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
-def of_readout(precision: str) -> str:
+def readout_precision(precision: str) -> str:
     """Return the precision of a readout in a run at `precision`. A readout never uses bfloat16."""
     return "tf32" if precision == "tf32" else "float32"
 
@@ -98,7 +98,7 @@ def _set_switches(precision: str, stack: ExitStack) -> None:
 
 
 @contextmanager
-def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
+def use_precision(precision: str, device: torch.device) -> Iterator[None]:
     """Compute at `precision` inside the `with` block, and restore torch's global state afterwards."""
     with ExitStack() as stack:
         _set_switches(precision, stack)

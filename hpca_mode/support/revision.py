@@ -11,7 +11,8 @@ _NOT_COMPUTING = (
     # They show results, or take commands.
     "report",
     "cli",
-    "config/display.py",
+    "config/flat_settings.py",
+    "config/reference.py",
     "support/console.py",
     "runs/cost.py",
     "runs/describe.py",

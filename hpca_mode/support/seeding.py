@@ -17,13 +17,13 @@ def _derive_seed(seed: int, *purpose: str | int) -> int:
     return int(fingerprint(seed, *purpose), 16) >> 1
 
 
-def stream(seed: int, *purpose: str | int, device: torch.device | str = "cpu") -> torch.Generator:
+def make_generator(seed: int, *purpose: str | int, device: torch.device | str = "cpu") -> torch.Generator:
     """Return a new generator whose draws depend only on `seed` and `purpose`."""
     return torch.Generator(device).manual_seed(_derive_seed(seed, *purpose))
 
 
 @contextmanager
-def forked_streams(device: torch.device) -> Iterator[None]:
+def fork_global_generators(device: torch.device) -> Iterator[None]:
     """Restore the global generators of torch, NumPy and Python when the `with` block ends."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
@@ -37,13 +37,13 @@ def forked_streams(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def global_streams(seed: int, *purpose: str | int, device: torch.device) -> Iterator[None]:
+def seed_global_generators(seed: int, *purpose: str | int, device: torch.device) -> Iterator[None]:
     """Seed the global generators, which a user's rule may draw from, and restore them afterwards."""
     derived_seed = _derive_seed(seed, *purpose)
-    with forked_streams(device):
+    with fork_global_generators(device):
         torch.default_generator.manual_seed(derived_seed)
         if device.type != "cpu":
-            state = stream(seed, *purpose, device=device).get_state()
+            state = make_generator(seed, *purpose, device=device).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
         random.seed(derived_seed)
         np.random.seed(derived_seed % 2**32)

@@ -18,7 +18,7 @@ from hpca_mode.data.split import Split
 from hpca_mode.layers.interface import Forward
 from hpca_mode.learners.base import Network
 from hpca_mode.learners.summary import ModelSummary, PooledLayer
-from hpca_mode.support.precision import DTYPES, arithmetic, of_readout
+from hpca_mode.support.precision import DTYPES, readout_precision, use_precision
 from hpca_mode.training.flop_counter import FlopCounter
 from hpca_mode.training.runtime import DEFAULT_MEMORY_BUDGET
 
@@ -71,10 +71,10 @@ class Encoder:
         """The number of images in one forward pass."""
         return self.summary.chunk_size(self.device, self.memory_budget)
 
-    def arithmetic(self) -> AbstractContextManager[None]:
+    def use_precision(self) -> AbstractContextManager[None]:
         """Return a context in which torch uses the network's precision. A user's learner keeps its own dtypes."""
-        precision = of_readout(self.precision) if self.learner.wraps_learner else self.precision
-        return arithmetic(precision, self.device)
+        precision = readout_precision(self.precision) if self.learner.wraps_learner else self.precision
+        return use_precision(precision, self.device)
 
     def make_loader(self, split: Split, subset: str, seed: int, augment: bool) -> ImageLoader:
         """Return a loader of the split's preprocessed images. `subset` is an argument of `Split.find_rows`."""
@@ -107,7 +107,7 @@ class Encoder:
         read = self._make_unscaled_reader([None])
         unaugmented = loader.unaugmented()
         chunks = (read(unaugmented.load(items))[0] for items in loader.sample_for_statistics().split(self.chunk_size))
-        with torch.no_grad(), self.arithmetic():
+        with torch.no_grad(), self.use_precision():
             self.scaling = compute_feature_scaling(chunks, self.device)
 
     # Features as a readout takes them: scaled, and rounded to the precision in which features are stored.
@@ -126,7 +126,7 @@ class Encoder:
 
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
-            with self.arithmetic():
+            with self.use_precision():
                 chunks = [extract_chunk(chunk) for chunk in images.split(self.chunk_size)]
             if len(chunks) == 1:
                 return chunks[0]  # Concatenating would copy them.
@@ -139,7 +139,7 @@ class Encoder:
         read = self._make_unscaled_reader([pooled_layer])
 
         def extract(images: Tensor) -> Tensor:
-            with self.arithmetic():
+            with self.use_precision():
                 return self._scale_and_round(pooled_layer, read(self.preprocess(images))[0])
 
         return extract
@@ -161,7 +161,7 @@ class Encoder:
 
         @torch.no_grad()
         def read_layers(images: Tensor) -> list[Tensor]:
-            with self.arithmetic():
+            with self.use_precision():
                 chunks = [read(self.preprocess(chunk)) for chunk in images.split(self.chunk_size)]
             return [torch.cat(features).float().cpu() for features in zip(*chunks, strict=True)]
 
@@ -177,7 +177,7 @@ class Encoder:
 
         @torch.no_grad()
         def read_output(images: Tensor) -> Tensor:
-            with self.arithmetic():
+            with self.use_precision():
                 chunks = [read_chunk(chunk) for chunk in images.split(self.chunk_size)]
             return torch.cat(chunks).float().cpu()
 
@@ -190,7 +190,7 @@ class Encoder:
         Only a user's learner can make it fail.
         """
         images = torch.zeros(2, *self.shape, device=self.device)
-        with self.arithmetic(), self.learner.inspection_guard():
+        with self.use_precision(), self.learner.inspection_guard():
             forward = self.learner.copy_for_inspection().frozen_features()
             with FlopCounter() as counter:
                 list(islice(forward(images), layers))
@@ -200,11 +200,11 @@ class Encoder:
     @torch.no_grad()
     def _freeze_network(self) -> Callable[[Tensor], Iterable[Tensor]]:
         """Return a function from preprocessed images to the output of each layer."""
-        with self.arithmetic():
+        with self.use_precision():
             return self.learner.frozen_features()
 
     def _make_unscaled_reader(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
-        """Return a function from one chunk of preprocessed images to features. Call it inside `arithmetic`."""
+        """Return a function from one chunk of preprocessed images to features. Call it inside `use_precision`."""
         forward = self._freeze_network()
 
         def read(images: Tensor) -> list[Tensor]:
@@ -221,6 +221,3 @@ class Encoder:
         if pooled_layer is None and self.scaling:
             features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
         return features.to(DTYPES[self.precision]).float()
-
-    width = property(lambda self: self.num_features)  # SHIM
-    make_inputs = make_loader  # SHIM

@@ -28,7 +28,7 @@ def check_features(encoder: Encoder, loader: ImageLoader) -> None:
     images = unaugmented.load(unaugmented.sample_for_statistics()[:_CHECKED_IMAGES])
 
     def extract(batch: Tensor, network: LearnerAdapter = learner) -> Tensor:
-        with encoder.arithmetic():
+        with encoder.use_precision():
             return encoder.summary.read_features(network.frozen_features()(batch), [None])[0]
 
     expected = extract(images)

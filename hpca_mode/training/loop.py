@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor
 
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import Network, Trainable
 from hpca_mode.learners.batches import Batches, Stage
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 from hpca_mode.training.callbacks import Callback
 
 #: The number of steps between two checks that the weights are finite. The host waits for a GPU only at a check.
@@ -35,7 +35,7 @@ def train_stage(
         previous_steps: The steps that these layers took in earlier calls of `Trainer.run`.
 
     Raises:
-        Diverged: If a weight is no longer finite.
+        DivergenceError: If a weight is no longer finite.
     """
     callback = callback or Callback()
     seed = batches.loader.seed
@@ -43,7 +43,10 @@ def train_stage(
     first_step = stage.epoch * steps_per_epoch
     divergence = _DivergenceCheck(learner, stage.layers)
 
-    with global_streams(seed, "rule", stage.layers[0], stage.epoch, device=batches.loader.device), ExitStack() as stack:
+    with (
+        seed_global_generators(seed, "rule", stage.layers[0], stage.epoch, device=batches.loader.device),
+        ExitStack() as stack,
+    ):
         with callback.around_stage_setup():
             stage_batches = stack.enter_context(driver.open_stage(batches, stage))
 
@@ -84,12 +87,12 @@ class _DivergenceCheck:
             self.check()
 
     def check(self) -> None:
-        """Raise Diverged if a step since the last check left a weight that is not finite."""
+        """Raise DivergenceError if a step since the last check left a weight that is not finite."""
         if not self._weight_sums:
             return
         not_finite = (~torch.stack(self._weight_sums).isfinite()).nonzero()
         if len(not_finite):
             row, column = not_finite[0].tolist()
             step = self._steps_done - len(self._weight_sums) + row + 1
-            raise Diverged(self._learner.divergence_message(self._layers[column], step))
+            raise DivergenceError(self._learner.divergence_message(self._layers[column], step))
         self._weight_sums.clear()

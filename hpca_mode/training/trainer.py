@@ -106,7 +106,7 @@ class Trainer:
             callbacks: Callbacks to run after the default ones.
 
         Raises:
-            Diverged: If a weight is no longer finite.
+            DivergenceError: If a weight is no longer finite.
         """
         learner = self.encoder.learner
         self.result = TrainingResult()
@@ -115,7 +115,7 @@ class Trainer:
         callback = CallbackList([ProgressBar(), LearningCurves(), WeightChangeTracker(), *callbacks])
         callback.set_trainer(self)
 
-        with self.encoder.arithmetic():
+        with self.encoder.use_precision():
             callback.on_train_begin()
             self._train_stages(checkpoint or Checkpoint(), matched_lengths, callback)
         self._previous_steps += self.steps_per_stage * self.settings.hebbian.epochs

@@ -21,7 +21,7 @@ from hpca_mode.fastpaths.process import prepare_process
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 
@@ -39,7 +39,7 @@ class Candidate:
         self.settings = settings
         self.head = ReadoutHead(settings, evaluator.encoder.num_features, evaluator.num_classes, SEED)
         self.optimizer = torch.optim.Adam(self.head.parameters(), settings.rate, fused=True)
-        self.generator = stream(SEED, "candidate")
+        self.generator = make_generator(SEED, "candidate")
 
     def train_step(self, features: LazyRows, labels: torch.Tensor, epoch: float) -> None:
         """Take one step on a batch of features, at the learning rate of this fractional epoch."""
@@ -63,7 +63,7 @@ def search(evaluator: Evaluator, base: ReadoutSettings) -> None:
     for epoch in range(max(EPOCHS)):
         active = [candidate for candidate in candidates if epoch < candidate.settings.epochs]
         order = loader.epoch_order("readout", epoch)
-        crop_generator = stream(SEED, "dropout", epoch)
+        crop_generator = make_generator(SEED, "dropout", epoch)
         for step, items in enumerate(order.split(base.batch_size)):
             features = compute_features(items, crop_generator)
             for candidate in active:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.evaluation.feature_stores import DiskStore, MemoryStore, StoreAllocator
 from tests.helpers.samples import CPU, randn
 
@@ -36,5 +36,5 @@ def test_a_store_beyond_the_budget_goes_to_disk_and_gives_the_same_rows(dtype, t
 def test_one_infinite_feature_raises_an_error():
     table = torch.zeros(10, 3)
     table[5, 1] = torch.inf
-    with StoreAllocator(1000, torch.float32, None) as allocator, pytest.raises(Diverged, match="not finite"):
+    with StoreAllocator(1000, torch.float32, None) as allocator, pytest.raises(DivergenceError, match="not finite"):
         allocator.compute(lambda rows: [rows], TableLoader(table), [3], batch_size=4)

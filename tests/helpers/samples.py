@@ -117,21 +117,17 @@ def layered(*layers, rule="hpca", **changes):
     return resolve_settings([parse_changes(values, "test")], Registry()).settings
 
 
-def machine_for(backend, settings, **options):  # SHIM: use Runtime(backend, **options)
-    return Runtime(backend, **options)
-
-
 def build(backend, settings, shape, seed=0, device=CPU):
     """Return the untrained network of a condition, for three classes."""
     return Runtime(backend, device=str(device)).build(settings, shape, seed, len(CLASSES))
 
 
-def layerwise(settings, shape, seed, dtype=torch.float32, registry=None, classes=0, library=None):  # SHIM
+def layerwise(settings, shape, seed, dtype=torch.float32, registry=None, classes=0):
     """Return our own untrained layers for these settings, in any dtype."""
     context = BuildContext(
         settings=settings,
         shape=shape,
-        registry=registry or library or Registry(),
+        registry=registry or Registry(),
         classes=classes,
         trial=Trial(seed=seed),
         device=CPU,

@@ -14,7 +14,7 @@ from hpca_mode import HpcaError
 from hpca_mode.data.split import Split
 from hpca_mode.evaluation.readouts.head import ReadoutHead
 from hpca_mode.layers.interface import StepInfo
-from hpca_mode.support.precision import arithmetic
+from hpca_mode.support.precision import use_precision
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
 from tests.helpers.layers import CIFAR_SHAPE, IMAGE_SHAPE, random_images
@@ -87,7 +87,7 @@ def test_bfloat16_rounds_the_products_but_keeps_float32_weights(name):
     exact = layerwise(tiny(name), IMAGE_SHAPE, 0, torch.float32)
     exact.train_step([0.1 * random_images(8)], StepInfo())
     rounded = layerwise(tiny(name), IMAGE_SHAPE, 0, torch.bfloat16)
-    with arithmetic("bfloat16", CPU):
+    with use_precision("bfloat16", CPU):
         rounded.train_step([0.1 * random_images(8)], StepInfo())
         rounded_features = features_of(rounded)(random_images(4))
     assert rounded.layers[0].weight.dtype == torch.float32

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from hpca_mode import load_model
 from hpca_mode.evaluation.checks import FirstStateCheckpoint
 from hpca_mode.layers.interface import StepInfo, to_channels_last
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer, learn_encoder
 from tests.helpers.layers import IMAGE_SHAPE, patch_matrix, random_images
@@ -85,7 +85,7 @@ def test_sparse_hpca_on_sampled_patches_is_its_literal_form():
     variance, mean = torch.var_mean(images, (0, 2, 3), keepdim=True)
     padded = F.pad((images - mean) / (variance + 1e-5).sqrt(), (2,) * 4, mode="reflect")
     patches = F.unfold(padded, 5).mT.flatten(0, 1)
-    generator = stream(0, "patches", 0)
+    generator = make_generator(0, "patches", 0)
     patches = patches[torch.randperm(len(patches), generator=generator)]
     batches = [torch.randint(len(patches), (16,), generator=generator) for _ in range(4)]
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.layers.whitening import compute_by_eigendecomposition, learn_by_decorrelation
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
@@ -33,7 +33,7 @@ def test_the_learned_matrix_converges_to_the_computed_one(covariance):
 
 
 def test_learning_that_does_not_converge_raises_an_error(covariance):
-    with pytest.raises(Diverged, match=r"patches\.epsilon"):
+    with pytest.raises(DivergenceError, match=r"patches\.epsilon"):
         learn_by_decorrelation(covariance, EPSILON, max_steps=2)
 
 

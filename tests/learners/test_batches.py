@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hpca_mode import HebbianFeatures, HpcaError
 from hpca_mode.data.split import UNLABELLED
 from hpca_mode.learners.batches import Stage
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import Trainer
 from tests.helpers.samples import layered, split, tiny
@@ -53,7 +53,7 @@ def test_the_images_are_those_of_the_shuffled_order_sorted_by_class(epochs, batc
 
 def test_each_class_gets_its_share_of_the_steps_on_sampled_patches():
     labels = torch.tensor([2, 0, 2, 1] * 5)
-    steps = make_batches("by-class").patch_indices(labels, 8, stream(0))
+    steps = make_batches("by-class").patch_indices(labels, 8, make_generator(0))
     assert [labels[indices].unique().item() for indices in steps] == [0, 0, 1, 1, 2, 2, 2, 2]
 
 

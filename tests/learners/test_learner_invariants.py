@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from hpca_mode.learners.learner import Trial
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 from hpca_mode.training.callbacks import CostCounter
 from hpca_mode.training.checkpoint import FORMAT, Checkpoint
 from hpca_mode.training.feature_check import check_features
@@ -85,18 +85,18 @@ def test_real_learning_ties_with_no_control(name):
 
 def train_in_plain_loop(name, batches, stages, seed):
     """Train as a user would, given the same batches and the same seeds of the global generators."""
-    with global_streams(seed, "start", device=CPU):
+    with seed_global_generators(seed, "start", device=CPU):
         module = ZOO[name]()
         module.trial = Trial(seed=seed, steps=len(stages) * batches.batches_per_epoch)
         module.build(SHAPE, 3)
     if name == "FrozenInTrain":
         module.train()
     if name == "LazyLayers":  # Torch asks for a first forward pass before a lazy module is trained.
-        with global_streams(seed, "first pass", device=CPU):
+        with seed_global_generators(seed, "first pass", device=CPU):
             module.eval().features(torch.rand(2, *SHAPE))
         module.train()
     for stage in stages:
-        with global_streams(seed, "rule", 0, stage.epoch, device=CPU):
+        with seed_global_generators(seed, "rule", 0, stage.epoch, device=CPU):
             for batch in batches.image_batches(stage):
                 module.learn([view.contiguous().clone() for view in batch.views], batch.labels)
     return module

@@ -65,7 +65,7 @@ def test_a_folder_without_matched_controls_is_reported_against_its_untrained_one
     (verdict,) = hpca("report", own_rule_folder, "--json").json()["verdicts"]
     assert verdict["control"] == "instar-none"
     assert verdict["n"] == 2
-    assert "unmatched" in verdict["reason"]
+    assert "not a matched one" in verdict["reason"]
 
 
 def test_the_model_of_a_users_rule_predicts(own_rule_folder, hpca, npz):

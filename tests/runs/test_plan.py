@@ -42,7 +42,7 @@ def test_the_league_offers_every_rule_the_same_choices_and_at_most_two_of_its_ow
     for name in league_rules(league).keys() - {"backprop"}:
         space = league.study.search_space(name)
         shared = {key: key_range for key, key_range in space.items() if not key.startswith("rule.")}
-        assert shared == league.study.other_space
+        assert shared == league.study.default_search_space
         assert len(space) <= len(shared) + 2
 
 

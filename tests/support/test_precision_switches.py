@@ -1,4 +1,4 @@
-"""Torch's global precision switches: set inside `arithmetic`, and restored after it."""
+"""Torch's global precision switches: set inside `use_precision`, and restored after it."""
 
 from contextlib import contextmanager
 
@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hpca_mode import HebbianFeatures
-from hpca_mode.support.precision import arithmetic
+from hpca_mode.support.precision import use_precision
 from tests.helpers.samples import CPU, stripes
 
 #: Torch has a newer and an older interface for allowing TF32.
@@ -33,14 +33,14 @@ def allowing_tf32(interface):
 
 
 def test_bfloat16_is_summed_in_float32_on_cuda_as_it_is_in_the_emulation():
-    with arithmetic("bfloat16", CPU):
+    with use_precision("bfloat16", CPU):
         assert not torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
     assert torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
 
 
 @both_interfaces
 def test_float32_is_exact_even_if_the_caller_allows_tf32(interface):
-    with allowing_tf32(interface), arithmetic("float32", CPU):
+    with allowing_tf32(interface), use_precision("float32", CPU):
         assert set(read_switches()) == {"ieee"}
 
 

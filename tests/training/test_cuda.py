@@ -5,7 +5,7 @@ import torch
 
 from hpca_mode import load_model
 from hpca_mode.config import builtin_names
-from hpca_mode.support.precision import arithmetic
+from hpca_mode.support.precision import use_precision
 from tests.helpers.parity import CONDITIONS, few_steps
 from tests.helpers.samples import layered, randn, relative, stripes, tiny, written
 from tests.helpers.trials import SAMPLE_CONDITIONS, collect_numbers, run_trial
@@ -17,7 +17,7 @@ CUDA = torch.device("cuda")
 @pytest.mark.parametrize("name", [name for name in CONDITIONS if not name.endswith("-none")])
 def test_float32_on_cuda_learns_as_on_the_cpu(name, backend):
     _, cpu_changes, _ = few_steps("builtin", name)
-    with arithmetic("float32", CUDA):
+    with use_precision("float32", CUDA):
         _, cuda_changes, _ = few_steps(backend, name, device=CUDA)
     for on_cuda, on_cpu in zip(cuda_changes, cpu_changes, strict=True):
         assert relative(on_cuda.cpu(), on_cpu) < 1e-3
@@ -51,7 +51,7 @@ def test_every_rule_repeats_exactly_in_every_type_of_layer(rule, connectivity):
 def test_a_precision_rounds_as_much_as_its_name_says(precision, min_error, max_error):
     left = randn(512, 512)
     right = randn(512, 512, seed=1)
-    with arithmetic(precision, CUDA):
+    with use_precision(precision, CUDA):
         product = left.float().cuda() @ right.float().cuda()
     assert min_error < relative(product.cpu(), left @ right) < max_error
 

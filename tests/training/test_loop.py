@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.training import loop
 from hpca_mode.training.runtime import Runtime
 from hpca_mode.training.trainer import learn_encoder
@@ -12,7 +12,7 @@ from tests.helpers.samples import split, tiny
 def diverge():
     """Train with a learning rate that is far too high, and return the error message."""
     settings = tiny("softhebb-hpca", ordered=True, hebbian__step="plain", hebbian__rate=0.05)
-    with pytest.raises(Diverged) as error:
+    with pytest.raises(DivergenceError) as error:
         learn_encoder(settings, split(60), 0, Runtime())
     return error
 

@@ -10,7 +10,7 @@ from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import MANIFEST_HINT
 from hpca_mode.data.readers.split_names import guess_role, match_role
 from hpca_mode.data.text import format_list
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 #: A regular expression for the usual names of a label column, in lower case.
 LABEL_COLUMN_PATTERN = r"(class|label|category|target|y)s?([ _]?(name|id))?"
@@ -71,7 +71,7 @@ def choose_label_columns(cells: pd.DataFrame, options: LoadOptions, location: Pa
         HpcaError: If no column or several could hold the labels, or a row has several classes.
     """
     if options.label_column not in (None, *cells):
-        raise HpcaError(f"{location}: {unknown('--label-column', options.label_column, cells)}")
+        raise HpcaError(f"{location}: {describe_unknown_name('--label-column', options.label_column, cells)}")
     named_columns = find_named_label_columns(cells, options)
     free_columns = [name for name in cells if name != options.group_column]
     non_id_columns = [name for name in free_columns if not _is_subject_id(name)]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 _ROLE_BY_WORD = {
     "train": "train",
@@ -43,7 +43,7 @@ def check_split_flags(options: LoadOptions, names: Collection[str], location: Pa
     """Raise HpcaError if a `--split NAME=ROLE` flag has a name that is not among the source's `names`."""
     for name, _ in options.splits:
         if name not in names:
-            raise HpcaError(f"{location}: --split: {unknown('name', name, names)}")
+            raise HpcaError(f"{location}: --split: {describe_unknown_name('name', name, names)}")
 
 
 def assign_roles(names: Collection[str], user_roles: dict[str, str], location: Path) -> dict[str, str]:

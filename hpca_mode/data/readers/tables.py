@@ -22,7 +22,7 @@ from hpca_mode.data.readers.columns import LABEL_COLUMN_PATTERN
 from hpca_mode.data.readers.delimited import DELIMITERS, ENCODING, split_rows, strip_cells
 from hpca_mode.data.readers.lookup import ImageLookup, is_spelled_as
 from hpca_mode.data.text import normalize_unicode, to_text_cells
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _IMAGE_COLUMN_PATTERN = r"(file|image|img|photo|picture|path)s?([ _]?(file|name|path|id))*"
@@ -209,7 +209,7 @@ def _holds_row_numbers(name: str, cells: pd.Series) -> bool:
 def _choose_image_column(cells: pd.DataFrame, lookup: ImageLookup, image_column: str | None, path: Path) -> str:
     """Return the column that names the images: `image_column` if the user gave one, and otherwise the likeliest."""
     if image_column not in (None, *cells):
-        raise HpcaError(f"{path}: {unknown('--image-column', image_column, cells)}")
+        raise HpcaError(f"{path}: {describe_unknown_name('--image-column', image_column, cells)}")
     if image_column:
         return image_column
 

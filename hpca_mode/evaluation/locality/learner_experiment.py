@@ -15,7 +15,7 @@ from hpca_mode.config.settings import Settings
 from hpca_mode.evaluation.locality.dependencies import Dependencies
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import CPU, Network
-from hpca_mode.support.seeding import global_streams, stream
+from hpca_mode.support.seeding import make_generator, seed_global_generators
 from hpca_mode.training.runtime import Runtime
 
 _NUM_CLASSES = 10
@@ -38,7 +38,7 @@ class _CallRecorder(TorchFunctionMode):
 
 def _add_noise(matrix: Tensor) -> None:
     """Add noise that is somewhat larger than the matrix's own spread, in place. It is the same at every call."""
-    noise = torch.randn(matrix.shape, generator=stream(0, "shake"))
+    noise = torch.randn(matrix.shape, generator=make_generator(0, "shake"))
     matrix += (matrix.std().nan_to_num() + 0.1) * noise
 
 
@@ -49,7 +49,9 @@ class LearnerExperiment:
         self._settings = settings
         self._shape = shape
         self._runtime = runtime
-        self._batches = torch.rand(_NUM_STEPS, settings.views, _BATCH_SIZE, *shape, generator=stream(0, "locality"))
+        self._batches = torch.rand(
+            _NUM_STEPS, settings.views, _BATCH_SIZE, *shape, generator=make_generator(0, "locality")
+        )
         self._probe_images = self._batches[0, 0]
         self._labels = torch.arange(_BATCH_SIZE) % _NUM_CLASSES
 
@@ -82,7 +84,7 @@ class LearnerExperiment:
         visible_labels = labels if self._settings.supervised else None
         all_layers = range(len(self._settings.layers))
         for number, views in enumerate(self._batches.clone()):
-            with global_streams(number, device=CPU):
+            with seed_global_generators(number, device=CPU):
                 network.train_step(list(views), StepInfo(number, labels=visible_labels, layers=all_layers))
         return network.weight_matrices()
 

@@ -23,7 +23,7 @@ from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.base import CPU
 from hpca_mode.rules.base import Rule
 from hpca_mode.rules.view import LayerEquations, State, WeightShape
-from hpca_mode.support.seeding import global_streams, stream
+from hpca_mode.support.seeding import make_generator, seed_global_generators
 
 #: With fewer units, a sparse rule would have one winner, and no unit would learn at the same time as another.
 _NUM_UNITS = 100
@@ -102,7 +102,7 @@ class _RuleExperiment:
     """
 
     def __init__(self, rule: Rule, name: str) -> None:
-        generator = stream(0, "locality")
+        generator = make_generator(0, "locality")
         self._randn = partial(torch.randn, generator=generator)
         self._num_inputs = max(rule.views * _NUM_IMAGES, _NUM_UNITS) + _NUM_SPARE_INPUTS
         self._runner = RuleRunner(rule, name, 1)
@@ -237,5 +237,5 @@ class _RuleExperiment:
                 device=CPU,
             )
             views.append(view)
-        with global_streams(step_number, device=CPU):
+        with seed_global_generators(step_number, device=CPU):
             return self._runner.compute_update(views, scenario.weight)

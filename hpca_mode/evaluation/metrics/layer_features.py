@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.data.split import Split
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.training.encoder import Encoder
@@ -40,7 +40,7 @@ class LayerFeatureCache:
         """Return the images × features table of a measurement. It is shared, so it must not be changed.
 
         Raises:
-            Diverged: If any feature is not finite.
+            DivergenceError: If any feature is not finite.
         """
         pooled_layer = self._pooled_layer(spec)
         if (spec.images, pooled_layer) not in self._features:
@@ -60,7 +60,7 @@ class LayerFeatureCache:
         for positions, pixels in images.batches():
             for table, features in zip(tables, read_layers(pixels), strict=True):
                 if not features.isfinite().all():
-                    raise Diverged("a layer's features are not finite; lower hebbian.rate or network.power")
+                    raise DivergenceError("a layer's features are not finite; lower hebbian.rate or network.power")
                 table[positions] = features
         for pooled_layer, table in zip(pooled_layers, tables, strict=True):
             self._features[sample_size, pooled_layer] = table

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from hpca_mode.config.builtin_names import is_user_code
 from hpca_mode.config.evaluations import ACCURACY
-from hpca_mode.errors import HpcaError, own_code
+from hpca_mode.errors import HpcaError, catch_user_errors
 from hpca_mode.evaluation.metrics.arguments import MeasureArguments
 from hpca_mode.plugins.measures import find_measure
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 
 #: The name of a result is used unchanged in tables and file names, so it is restricted.
 _MAX_NAME_LENGTH = 60
@@ -46,8 +46,8 @@ def run_measure(arguments: MeasureArguments, name: str, registry: Registry) -> d
             value = value.clone()  # Then an in-place operation cannot change what the next measure reads.
         call.arguments[parameter] = value
     with (
-        own_code(f"the measure {name}") if is_user_measure else nullcontext(),
-        global_streams(arguments.seed, "measure", device=torch.device("cpu")),
+        catch_user_errors(f"the measure {name}") if is_user_measure else nullcontext(),
+        seed_global_generators(arguments.seed, "measure", device=torch.device("cpu")),
         torch.enable_grad(),
     ):
         return _to_measurement_fields(function(*call.args, **call.kwargs), name)

@@ -9,7 +9,7 @@ from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place, use
 from hpca_mode.fastpaths.products import DifferentiableMatmul, matmul
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.layers.population import CPU_CHUNK_SIZE
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: The modular CNN draws its classifier's initial weights uniformly between 0 and this.
 _MODULAR_MAX_WEIGHT = 0.110485
@@ -52,7 +52,7 @@ class ReadoutHead(nn.Module):
     def __init__(self, settings: ReadoutSettings, num_features: int, num_classes: int, seed: int) -> None:
         super().__init__()
         self.settings = settings
-        generator = stream(seed, "readout")
+        generator = make_generator(seed, "readout")
         self.hidden = _make_linear(num_features, settings.hidden, generator) if settings.hidden else None
         self.output = _make_linear(settings.hidden or num_features, num_classes, generator)
         if settings.start == "modular":

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy
 
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data.loader import ImageLoader
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
 from hpca_mode.evaluation.readouts.schedules import learning_rate, sgd_switch_epoch
@@ -24,8 +24,8 @@ from hpca_mode.fastpaths import readout as fused_readout
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.support import console
-from hpca_mode.support.seeding import stream
-from hpca_mode.support.tensors import moments_of, restore_moments
+from hpca_mode.support.seeding import make_generator
+from hpca_mode.support.tensors import get_optimizer_state, load_optimizer_state
 from hpca_mode.training.checkpoint import Checkpoint
 
 #: A function from the indices of training items, and a generator for their augmentation, to their features. The
@@ -70,7 +70,7 @@ def train_head(
         checkpoint: Training resumes from it if it holds a state, and offers it the state after every epoch.
 
     Raises:
-        Diverged: If the loss or the weights stop being finite.
+        DivergenceError: If the loss or the weights stop being finite.
     """
     history, optimizer = _start_or_resume(head, settings, checkpoint)
     first_epoch = len(history.loss)
@@ -86,7 +86,7 @@ def train_head(
             loss, train_accuracy = train_epoch(head, optimizer, source, loader, settings, epoch, advance)
             if not (math.isfinite(loss) and all(parameter.isfinite().all() for parameter in head.parameters())):
                 rate = optimizer.param_groups[0]["lr"]
-                raise Diverged(f"the readout is not finite after epoch {epoch + 1} at learning rate {rate:g}")
+                raise DivergenceError(f"the readout is not finite after epoch {epoch + 1} at learning rate {rate:g}")
 
             history.loss.append(loss)
             history.train_accuracy.append(train_accuracy)
@@ -98,7 +98,7 @@ def train_head(
 
 def training_state(head: ReadoutHead, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
     """Return the tensors of a checkpoint: the head's parameters and the optimizer's state."""
-    return head.state_dict() | moments_of(optimizer)
+    return head.state_dict() | get_optimizer_state(optimizer)
 
 
 def _make_optimizer(head: ReadoutHead, settings: ReadoutSettings, use_sgd: bool) -> torch.optim.Optimizer:
@@ -120,7 +120,7 @@ def _start_or_resume(
     had_switched = sgd_switch_epoch(settings, history.loss[:-1]) is not None
     optimizer = _make_optimizer(head, settings, use_sgd=had_switched)
     head.load_state_dict({name: tensors[name] for name in head.state_dict()})
-    restore_moments(optimizer, tensors)
+    load_optimizer_state(optimizer, tensors)
     return history, optimizer
 
 
@@ -147,7 +147,7 @@ def train_epoch(
     batch_size = settings.batch_size
     order = loader.epoch_order("readout", epoch, multiple_of=batch_size if settings.drop_last else 1)
     labels = loader.get_labels(order)
-    generator = stream(loader.seed, "dropout", epoch, device=loader.device)
+    generator = make_generator(loader.seed, "dropout", epoch, device=loader.device)
     part_size = CPU_CHUNK_SIZE if is_memory_bound(settings, head.output.in_features, loader.device) else batch_size
     # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
     # reusing the large ones that were freed around it, and the heap would grow by gigabytes.

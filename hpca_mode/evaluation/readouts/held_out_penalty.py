@@ -17,7 +17,7 @@ from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.loader import sample_per_class
-from hpca_mode.errors import Diverged, HpcaError
+from hpca_mode.errors import DivergenceError, HpcaError
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.ridge.fitting import select_penalty_on_test_images
 from hpca_mode.training.callbacks import Snapshots
@@ -100,7 +100,7 @@ class HeldOutPenaltySelector:
         snapshots: dict[float, Encoder] = {}
         try:
             trainer.run(checkpoint, callbacks=[Snapshots([*early_fractions, 1.0], on_snapshot=snapshots.__setitem__)])
-        except Diverged:
+        except DivergenceError:
             return {}
         return snapshots
 

@@ -9,7 +9,7 @@ from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: The number of random directions that are tried on each batch.
 _NUM_DIRECTIONS = 32
@@ -32,10 +32,10 @@ def fit_by_perturbation(data: ProbeData, num_epochs: int, batch_size: int) -> Cl
     targets = one_hot_labels - bias
     feature_scale = data.num_features**-0.5  # Rows of about unit length make η = 1 stable.
     weight = torch.zeros(data.num_features, data.num_classes, device=device)
-    generator = stream(data.seed, "probes", device=device)
+    generator = make_generator(data.seed, "probes", device=device)
     for epoch in range(num_epochs):
         learning_rate = 1 - epoch / num_epochs
-        order = torch.randperm(len(data.labels), generator=stream(data.seed, "order", "probes", epoch))
+        order = torch.randperm(len(data.labels), generator=make_generator(data.seed, "order", "probes", epoch))
         for items in order.to(device).split(batch_size):
             features = data.train_features(items).mul_(feature_scale)
             directions = torch.randn(data.num_features, _NUM_DIRECTIONS, generator=generator, device=device)

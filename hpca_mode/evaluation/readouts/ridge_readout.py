@@ -13,7 +13,7 @@ from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.evaluation.readouts.ridge.fitting import fit_ridge
 from hpca_mode.support import console
-from hpca_mode.support.precision import arithmetic
+from hpca_mode.support.precision import use_precision
 
 
 class VerdictPredictions(NamedTuple):
@@ -45,7 +45,7 @@ def fit_verdict_readout(evaluator: Evaluator, labels_per_class: int | None) -> V
     train_classes = evaluator.train_loader.labels.unique()
     test_classes = evaluator.test_loader.labels.unique()
     classes = test_classes if 1 < len(test_classes) < len(train_classes) else None
-    with arithmetic("float32", evaluator.encoder.device), console.task("Ridge", None):
+    with use_precision("float32", evaluator.encoder.device), console.task("Ridge", None):
         penalty = _preselect_penalty(evaluator, spec, balanced=True, classes=classes)
         data = evaluator.probe_data(spec)
         classifier = fit_ridge(data, balanced=True, penalty=penalty, classes=classes)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.evaluations import EvalSpec
-from hpca_mode.errors import OwnCodeFault
+from hpca_mode.errors import UserCodeError
 from hpca_mode.evaluation.accuracy import percent_correct
 from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.evaluation.robustness.attack import pgd_attack
@@ -16,7 +16,7 @@ from hpca_mode.evaluation.robustness.corruptions import CORRUPTIONS
 from hpca_mode.evaluation.robustness.gradients import UnusableGradient, check_gradient
 from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.learners.summary import PooledLayer
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 from hpca_mode.training.encoder import Encoder
 
 #: An attack gives no accuracy if the gradient is zero for more than this share of the images that it attacks.
@@ -59,7 +59,7 @@ class RobustnessScorer:
     def _correct_when_corrupted(self, name: str, strength: float) -> Tensor:
         corrupt = CORRUPTIONS[name]
         extract = self.encoder.make_extractor(self.pooled_layer)
-        generator = stream(self.seed, "corruption", name)
+        generator = make_generator(self.seed, "corruption", name)
         predictions = torch.empty_like(self.images.labels)
         for positions, pixels in self.images.batches():
             features = extract(self.encoder.preprocess(corrupt(pixels, strength, generator)))
@@ -83,7 +83,7 @@ class RobustnessScorer:
         try:
             is_correct = self._attack(model, radius, correct_when_clean)
             self._check_gradient(model, radius)
-        except (RuntimeError, OwnCodeFault) as error:
+        except (RuntimeError, UserCodeError) as error:
             # The model has already processed these images without a gradient, so the gradient is the cause.
             if "memory" in str(error).lower():
                 raise
@@ -92,7 +92,7 @@ class RobustnessScorer:
 
     def _attack(self, model: Callable[[Tensor], Tensor], radius: float, correct_when_clean: Tensor) -> Tensor:
         device = self.encoder.device
-        generator = stream(self.seed, "attack")
+        generator = make_generator(self.seed, "attack")
         is_correct = torch.zeros_like(correct_when_clean)
         num_without_gradient = 0
         for positions, pixels in self.images.batches():
@@ -115,7 +115,7 @@ class RobustnessScorer:
 
     def _check_gradient(self, model: Callable[[Tensor], Tensor], radius: float) -> None:
         """Run `check_gradient` on a random sample of the images."""
-        generator = stream(self.seed, "gradient check")
+        generator = make_generator(self.seed, "gradient check")
         is_sampled = torch.zeros_like(self.images.labels, dtype=torch.bool)
         is_sampled[torch.randperm(len(is_sampled), generator=generator)[:_NUM_CHECKED_IMAGES]] = True
         images = torch.cat([pixels[is_sampled[positions]] for positions, pixels in self.images.batches()])

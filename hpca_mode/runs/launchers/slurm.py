@@ -16,7 +16,7 @@ from typing import Any, get_args, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.fastpaths.process import prepare_process
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.jobs import Job
@@ -98,7 +98,7 @@ def parse_options(assignments: list[str]) -> dict[str, Any]:
         if not equals:
             raise HpcaError(f"--slurm {assignment}: write KEY=VALUE, as in partition=gpu")
         if key not in valid_keys:
-            raise HpcaError(unknown("--slurm key", key, valid_keys))
+            raise HpcaError(describe_unknown_name("--slurm key", key, valid_keys))
         options[key] = _parse_value(key, text)
     if not shutil.which("sbatch"):
         raise HpcaError("--launcher slurm needs sbatch, which is not on this machine; --jobs N runs in parallel here")
@@ -179,6 +179,3 @@ def run_on_slurm(context: WorkerContext, jobs: list[Job], options: dict[str, Any
     while _find_queued(folder, [job for job in jobs if context.unfinished_conditions(job)]):
         time.sleep(_POLL_SECONDS)
         poll()
-
-
-parameters = parse_options  # SHIM

@@ -70,7 +70,7 @@ def save_unit_pictures(context: WorkerContext, seed: int, names: list[str], enco
     """
     if not names or seed != 0 or context.is_tuning or encoder.settings.control == "matched":
         return
-    with encoder.arithmetic():
+    with encoder.use_precision():
         pictures = encoder.learner.render_units()
     for layer, picture in enumerate(pictures):
         for name in names:

@@ -10,7 +10,7 @@ import torch
 
 from hpca_mode.config.evaluations import BY_DEFAULT, OWN, EvalSpec
 from hpca_mode.data.dataset import Dataset
-from hpca_mode.errors import Diverged
+from hpca_mode.errors import DivergenceError
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.metrics.arguments import MeasureArguments
 from hpca_mode.evaluation.metrics.layer_features import LayerFeatureCache
@@ -81,7 +81,7 @@ class ReadoutTrainer:
                     dropped.add(name)
                 else:
                     self._train(name, recorder)
-            except Diverged as error:
+            except DivergenceError as error:
                 recorder.save_failure([name], error)
                 dropped.add(name)
         return dropped
@@ -214,6 +214,6 @@ def _measure_own_accuracy(evaluator: Evaluator) -> Measurement | None:
         return None
     loader = evaluator.test_loader
     chunks = torch.arange(loader.num_items, device=encoder.device).split(encoder.chunk_size)
-    with encoder.arithmetic():
+    with encoder.use_precision():
         predictions = torch.cat([classifier(loader.load(items)).argmax(1) for items in chunks])
     return Measurement(point=EvalSpec(evaluation=OWN, readout=OWN), accuracy=evaluator.test_accuracy(predictions))

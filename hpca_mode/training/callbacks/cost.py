@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import NotResumable
 from hpca_mode.learners.batches import Stage
-from hpca_mode.support.seeding import global_streams
+from hpca_mode.support.seeding import seed_global_generators
 from hpca_mode.training.callbacks.base import Callback
 from hpca_mode.training.flop_counter import FlopCounter
 
@@ -82,7 +82,10 @@ class CostCounter(Callback):
             return _StageCost(operations=0, peak_bytes=0)
         learner = self.trainer.encoder.learner
         batches = self.trainer.batches
-        with learner.inspection_guard(), global_streams(batches.loader.seed, "counting", device=batches.loader.device):
+        with (
+            learner.inspection_guard(),
+            seed_global_generators(batches.loader.seed, "counting", device=batches.loader.device),
+        ):
             copy = learner.fresh_copy()
             if stage.epoch > 0:
                 with suppress(NotResumable):

@@ -20,7 +20,7 @@ class WeightChangeTracker(Callback):
             self._measure_first(stage.layers.stop)
 
     def on_train_end(self) -> None:
-        with self.trainer.encoder.arithmetic():
+        with self.trainer.encoder.use_precision():
             self._measure_first(len(self._initial.weights))  # Some matrices may belong to no stage.
         del self._initial  # It is as large as the weights.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hpca_mode.config.yaml_reader import read_yaml
-from hpca_mode.errors import HpcaError, unknown
+from hpca_mode.errors import HpcaError, describe_unknown_name
 from hpca_mode.support.files import INSTALLED, ROOT, cache_folder
 from hpca_mode.upstream.patching.patch_file import PatchFile, blob_hash, parse_patch_file, split_lines
 
@@ -189,7 +189,7 @@ def list_upstreams(only: str | None = None, project: Path = ROOT) -> list[Upstre
     entries = read_yaml(project / "patches" / "upstreams.yaml")
     if only is not None:
         if only not in entries:
-            raise HpcaError(unknown("upstream", only, entries))
+            raise HpcaError(describe_unknown_name("upstream", only, entries))
         entries = {only: entries[only]}
     vendor_folder = project / "vendor"
     if INSTALLED and project == ROOT:  # An installed package must not write into its own folder.

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from tools.trials import run_until
 
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.request import Request
 from hpca_mode.runs.status import read_status
 from tests.helpers.runs import OUT, command, results, rows, wait_for
 from tests.helpers.samples import TINY, written
-from tools.missing import Missing
+from tools.missing import MissingTrial
+from tools.trial_queue import run_until
 
 pytestmark = pytest.mark.slurm
 CONFIGURATION = """
@@ -152,9 +152,8 @@ def test_tuning_runs_as_tasks_and_chooses_what_it_does_locally(scheduler, npz):
 def test_evidence_sends_its_trials_as_tasks_and_they_score_as_they_do_locally(scheduler, npz):
     local_request = Request("", "paper", backend="builtin", device="cpu", changes=TINY["conv"])
     slurm_request = replace(local_request, launcher="slurm", slurm=["cpus_per_task=1"])
-    queue = [
-        Missing(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in ("softhebb", "softhebb-hpca")
-    ]
+    names = ("softhebb", "softhebb-hpca")
+    queue = [MissingTrial(seed, 0, "mnist", "softhebb", name, seed) for seed in (1, 2) for name in names]
     for request, out in ((local_request, "local"), (slurm_request, "slurm")):
         assert run_until(request, 2, queue, {"mnist": str(npz)}, Path(out), time.monotonic() + 600) == 0
     slurm_folder = queue[0].folder(Path("slurm"))

@@ -14,7 +14,7 @@ from hpca_mode.evaluation.readouts.ridge.regression import MIN_DIRECTIONS_PER_PA
 from hpca_mode.evaluation.readouts.ridge.spectrum import Spectrum
 from hpca_mode.evaluation.readouts.ridge.validation import PENALTIES, ValidationSet
 from hpca_mode.fastpaths.products import matmul
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: The iteration stops once the loss can fall by no more than this share of what it has fallen already.
 TOLERANCE = 1e-4
@@ -45,7 +45,7 @@ class LanczosSolver:
         self._projected_covariance = torch.zeros(0, 0, dtype=torch.float64)
         # With few classes, random directions fill up the first block, because they cost nothing more.
         num_random = max(0, MIN_DIRECTIONS_PER_PASS - num_classes)
-        random_directions = torch.randn(num_random, num_features, generator=stream(0, "ridge"))
+        random_directions = torch.randn(num_random, num_features, generator=make_generator(0, "ridge"))
         #: The directions to add next. After the first block, they are the part of (last block) S outside the basis.
         self._next_block = torch.cat([self._cross_covariance, random_directions.to(regression.device)])
         self._grow_basis()
@@ -130,7 +130,7 @@ class LanczosSolver:
     def _orthonormalise(self, block: Tensor) -> Tensor:
         """Return as many orthonormal rows as the block has, which span it and are orthogonal to the basis."""
         # If the block's rows are linearly dependent, noise of the size of rounding errors supplies new directions.
-        noise = torch.randn(block.shape, generator=stream(0, "ridge", len(self._basis))).to(block.device)
+        noise = torch.randn(block.shape, generator=make_generator(0, "ridge", len(self._basis))).to(block.device)
         block = block + noise * (1e-7 * block.square().mean().sqrt() + 1e-12)
         for _ in range(2):  # The second round removes the rounding errors of the first.
             columns = self._remove_basis(block).T.cpu()

@@ -11,7 +11,7 @@ from hpca_mode.data.loader import stratified_order
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
 from hpca_mode.evaluation.readouts.ridge.regression import Regression
 from hpca_mode.fastpaths.rows import LazyRows
-from hpca_mode.support.seeding import stream
+from hpca_mode.support.seeding import make_generator
 
 #: From 0.001 to 1,000, in steps of half a decade.
 PENALTIES = torch.logspace(-3, 3, 13, dtype=torch.float64)
@@ -58,7 +58,7 @@ def choose_validation_images(data: ProbeData) -> Tensor:
 
 def _hold_out_a_fifth(labels: Tensor, seed: int) -> Tensor:
     """Return a mask of a random fifth of each class. It takes at least one member, but never a class's only one."""
-    order = stratified_order(labels, stream(seed, "ridge"))
+    order = stratified_order(labels, make_generator(seed, "ridge"))
     is_held_out = torch.zeros(len(labels), dtype=torch.bool)
     for label in labels.unique():
         members = order[labels[order] == label]
