@@ -13,6 +13,9 @@ import yaml
 from PIL import Image
 
 import hpca_mode
+from hpca_mode.learners.learner import Trial
+from hpca_mode.model import Model
+from hpca_mode.rules.view import View
 from tests.helpers.paths import PROJECT
 from tests.helpers.samples import TINY, save_image, stripes
 from tools import league, picture, results, slots
@@ -37,10 +40,15 @@ def test_the_python_examples_run(code):
     exec(code, {})
 
 
-@pytest.mark.parametrize("name", hpca_mode.__all__)
+PUBLIC = {name: getattr(hpca_mode, name) for name in hpca_mode.__all__}
+# doctest does not look inside a cached property.
+PUBLIC |= {"Model": Model, "Model.module": Model.module.func, "View": View, "Trial": Trial}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_name_has_an_example_that_runs(name):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for docstring in doctest.DocTestFinder().find(getattr(hpca_mode, name)):
+    for docstring in doctest.DocTestFinder().find(PUBLIC[name]):
         runner.run(docstring)
     assert runner.tries > 0
     assert runner.failures == 0

@@ -169,9 +169,11 @@ def test_a_supervised_rule_takes_strings_as_labels():
     assert min(transformer.weight_change_) > 0
 
 
-def test_progress_is_shown_in_a_notebook(monkeypatch):
+@pytest.mark.parametrize(("interval", "is_shown"), [(0, True), (3600, False)])
+def test_a_notebook_shows_the_progress_of_long_tasks_only(monkeypatch, interval, is_shown):
     displayed = []
+    monkeypatch.setattr(console, "_NOTEBOOK_SECONDS", interval)
     monkeypatch.setattr(console._errors, "is_jupyter", True)
     monkeypatch.setattr("rich.jupyter.display", lambda segments, text: displayed.append(text))
     HebbianFeatures(settings=SMALL).fit(IMAGES)
-    assert any("Hebbian stage" in text for text in displayed)
+    assert any("Hebbian stage" in text for text in displayed) == is_shown

@@ -199,8 +199,8 @@ class Learner(nn.Module):
             labels: The class of each image, as N integers, or None unless the learner is `supervised`.
 
         Returns:
-            None, or a dictionary of single numbers such as `{"loss": loss}`, which the report plots against the number
-            of images seen. A number by itself is taken as the loss.
+            None, or a dictionary of single numbers, which the report plots against the number of images seen.
+            An example is `{"loss": loss}`. A number by itself is taken as the loss.
 
         Example:
             Competitive learning, in which the nearest unit moves towards each image:

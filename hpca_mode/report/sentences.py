@@ -79,11 +79,11 @@ def _describe_score(decision: Decision) -> str:
 def _describe_difference(decision: Decision, comparison: ControlComparison, other: str) -> str:
     """Return a phrase such as `3.4 points above softhebb (not significant)`."""
     if comparison.is_tie:
-        return f"exactly the same as {other}"
+        return f"exactly equal to {other}"
 
     gain = comparison.gain
     if abs(gain.mean) < _MIN_PRINTED_GAIN:
-        text = f"about the same as {other}"
+        text = f"about equal to {other}"
     else:
         direction = "above" if gain.mean > 0 else "below"
         text = f"{abs(gain.mean):.1f} points {direction} {other}"

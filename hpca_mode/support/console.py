@@ -66,10 +66,12 @@ def bars() -> Iterator[None]:
 
 
 def _progress_as_lines(description: str, total: int | None) -> Callable[[int], None]:
-    """Report progress as a line every few seconds, since a live bar in a notebook would need ipywidgets."""
+    """Report progress as a line every few seconds, since a live bar in a notebook would need ipywidgets.
+
+    A task that ends sooner prints nothing, or a study of small trials would fill the notebook.
+    """
     completed = 0
     last_printed = time.monotonic()
-    note(f"{description}…")
 
     def advance(amount: int) -> None:
         nonlocal completed, last_printed

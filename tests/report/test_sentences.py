@@ -53,8 +53,8 @@ def test_a_reference_with_another_metric_is_not_compared(options):
     [
         ({"rule": LOW, "matched": HIGH}, {}, "harms the features"),
         ({"rule": [50.1, 50, 49.9], "matched": [50] * 3}, {}, "no useful gain"),
-        ({"rule": [98.1, 98, 97.9], "matched": [98] * 3}, {}, "about the same as"),
-        ({"rule": HIGH, "matched": HIGH}, {"angle": 0}, "exactly the same as"),
+        ({"rule": [98.1, 98, 97.9], "matched": [98] * 3}, {}, "about equal to"),
+        ({"rule": HIGH, "matched": HIGH}, {"angle": 0}, "exactly equal to"),
         ({"rule": HIGH, "matched": LOW}, {"angle": 0}, "because its kernels did not change direction"),
         ({"rule": [53, 50, 52], "matched": [50] * 3}, {}, "(not significant)"),
         ({"rule": [90], "matched": [60]}, {}, "(from a single seed)"),
