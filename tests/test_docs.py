@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import tomllib
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,9 @@ PUBLIC |= {"Model": Model, "Model.module": Model.module.func, "View": View, "Tri
 def test_each_public_name_has_an_example_that_runs(name):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for docstring in doctest.DocTestFinder().find(PUBLIC[name]):
-        runner.run(docstring)
+        Path(docstring.name).mkdir()
+        with chdir(docstring.name):
+            runner.run(docstring)
     assert runner.tries > 0
     assert runner.failures == 0
 
