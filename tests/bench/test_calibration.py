@@ -15,6 +15,7 @@ def simulate_predictions(generator, labels, skill):
     return np.where(is_right, labels, 1 - labels)
 
 
+@pytest.mark.medium
 def test_a_real_gain_is_found_with_many_images_only():
     generator = np.random.default_rng(0)
     labels = np.arange(4000) % 2

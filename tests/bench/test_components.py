@@ -1,8 +1,11 @@
 """The benchmark of the locally connected layer, through the command."""
 
+import pytest
+
 from hpca_mode.bench import timing
 
 
+@pytest.mark.medium
 def test_the_json_gives_how_many_times_faster_our_layer_is(hpca, monkeypatch):
     def time_call(function, device):
         """Pretend that the masked dense layer takes twelve times as long as ours."""

@@ -18,6 +18,7 @@ def count_flops_per_image(workload):
     return counter.operations / workload.images
 
 
+@pytest.mark.medium
 def test_each_of_our_stages_does_its_own_work_and_no_other():
     settings = condition("softhebb", network__channels="[4,4]", readout__epochs=1)
     workloads = make_our_workloads(settings, CPU, "float32", images=60)
@@ -25,6 +26,7 @@ def test_each_of_our_stages_does_its_own_work_and_no_other():
     assert counted == pytest.approx(protocols.count_equation_flops(settings), rel=0.11)
 
 
+@pytest.mark.medium
 def test_the_peer_runs_the_whole_network_for_each_image_that_its_readout_claims():
     settings = condition("softhebb", network__channels="[4,4]")
     workload = make_peer_workloads(settings, CPU, use_upstream=False)["readout"]

@@ -26,6 +26,7 @@ def test_functions_take_turns_and_the_warm_up_is_left_out(monkeypatch):
     assert calls == ["a", "b"] * 4
 
 
+@pytest.mark.medium
 def test_a_commands_peak_memory_includes_what_it_freed():
     program = "import time; block = b'x' * 100_000_000; time.sleep(0.5); del block; time.sleep(0.1)"
     _, peak_bytes = timing.watch_command([sys.executable, "-c", program], env=dict(os.environ))

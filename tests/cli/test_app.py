@@ -27,12 +27,14 @@ main()
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, **options)
 
 
+@pytest.mark.medium
 def test_version_prints_the_installed_version_without_importing_torch():
     process = run_with_import_hook("torch", "os._exit(99)", "--version")
     assert process.returncode == 0
     assert process.stdout == f"hpca-mode {version('hpca-mode')}\n"
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("arguments", [["softheb"], ["softhebb", "--only=softheb"], ["softhebb", "--set=epoch=1"]])
 def test_a_mistyped_name_is_reported_without_importing_torch(arguments):
     process = run_with_import_hook("torch", "os._exit(99)", "run", *arguments)
@@ -45,6 +47,7 @@ def test_the_help_of_run_names_every_bundled_study(hpca):
     assert set(bundled_studies()) <= set(words)
 
 
+@pytest.mark.medium
 def test_ctrl_c_during_the_imports_is_quiet():
     process = run_with_import_hook(
         "typer",
@@ -56,6 +59,7 @@ def test_ctrl_c_during_the_imports_is_quiet():
     assert process.stderr == ""
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("user_setting", "expected"), [({}, "PASSIVE"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE")])
 def test_idle_threads_are_told_to_sleep_before_torch_loads(user_setting, expected):
     environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}

@@ -11,6 +11,8 @@ from hpca_mode.runs.folder import RunFolder
 from tests.helpers.image_files import ROOT, save_images
 from tests.helpers.samples import save_image, written
 
+pytestmark = pytest.mark.medium
+
 COLOURS = {"train/a": (200, 0, 0), "train/b": (0, 200, 0), "test/a": (0, 0, 200), "test/b": (9, 9, 9)}
 
 

@@ -18,6 +18,7 @@ STORED_MODEL = STORED / "model-format-1.safetensors"
 RUN = RunFolder(Path("out"))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("study", "name", "budget", "backend"),
     [
@@ -69,6 +70,7 @@ def test_any_image_is_converted_for_the_model_and_an_unreadable_one_is_named(hpc
     assert [line.split(",")[0] for line in outcome.out.splitlines()] == ["image", "'=grey.png", "one.npy[0]"]
 
 
+@pytest.mark.medium
 def test_predict_gives_the_accuracy_of_labelled_arrays_and_folders(tiny_run, hpca, npz):
     tiny_run("softhebb", "--only=softhebb-hpca", "--keep-models", "--set=readout.epochs=10")
     images, labels = stripes(30, seed=1)

@@ -2,8 +2,12 @@
 
 import sys
 
+import pytest
+
 from hpca_mode.cli import results
 from tests.helpers.made_up_trials import BUILTIN_RULE, HIGH, LOW, make_conditions, make_trials, write_folder
+
+pytestmark = pytest.mark.medium
 
 
 def write_rule_with_control():

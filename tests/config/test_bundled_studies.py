@@ -30,6 +30,7 @@ def test_the_wide_network_is_read_at_its_last_layer_at_any_depth(depth):
     assert [layer.tap for layer in settings.layers] == [0] * (depth - 1) + [3]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("study_name", bundled_studies())
 def test_a_copy_of_a_bundled_study_means_the_same(study_name):
     original = load_study(study_name)

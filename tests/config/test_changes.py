@@ -33,6 +33,7 @@ def test_any_value_is_accepted_or_refused_in_one_line(key, value):
         assert "--set" in str(error)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("change", "scale"), [("readout.epochs=50", "paper"), ("readout.epochs=5", "custom")])
 def test_the_scale_is_custom_only_if_a_value_really_changes(change, scale):
     assert make_plan(Request("softhebb", "paper", changes=[change])).scale == scale
@@ -56,6 +57,7 @@ def test_an_unknown_name_gets_one_line_with_the_nearest(arguments, wrong, neares
     assert outcome.err.count("\n") == 1
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], ["run", "--sclae"], ["run", "softheb"], ["run", "softhebb", "--set", "readout.epoch=3"]],

@@ -16,6 +16,7 @@ def mirroring_conditions(study, data, **options):
     return {name for name, settings in plan.conditions.items() if settings.mirrors}
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("study", bundled_studies())
 def test_no_bundled_condition_mirrors_unknown_data_or_house_numbers(study, npz):
     assert not mirroring_conditions(study, npz)
@@ -23,6 +24,7 @@ def test_no_bundled_condition_mirrors_unknown_data_or_house_numbers(study, npz):
     assert not mirroring_conditions(study, save_npz("cifar100.npz"))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("study", bundled_studies())
 def test_allowing_flips_mirrors_unknown_data_as_it_does_cifar10(study, npz):
     expected = mirroring_conditions(study, "cifar10") - {
@@ -36,12 +38,14 @@ def test_data_that_is_known_to_allow_it_is_mirrored(data):
     assert "hpca-fast" in mirroring_conditions("beyond", data)
 
 
+@pytest.mark.medium
 def test_digits_are_flipped_only_where_the_paper_flips_them():
     assert not mirroring_conditions("beyond", "mnist")
     assert not mirroring_conditions("modular", "mnist")
     assert {"lc", "fc"} <= mirroring_conditions("local", "mnist")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("flags", "line"),
     [
@@ -57,6 +61,7 @@ def test_a_run_says_first_whether_it_flips(flags, line, tiny_run):
     assert RunFolder(OUT).read_spec().conditions["modular-bcm"].settings.mirrors == bool(flags)
 
 
+@pytest.mark.medium
 def test_allowing_flips_changes_the_default_folder(npz):
     without_flips = make_plan(Request("beyond", data=str(npz)))
     with_flips = make_plan(Request("beyond", data=str(npz), allow_flips=True))

@@ -64,6 +64,7 @@ def test_modular_conditions_that_are_compared_have_the_same_augmentation(protoco
         assert condition(first, protocol).augmentation == condition(second, protocol).augmentation
 
 
+@pytest.mark.medium
 def test_an_equal_condition_stands_in_for_a_reference_that_is_not_run(tiny_run):
     tiny_run("modular", "--only=modular-bcm", "--only=modular-hpca")
     run_spec = RunFolder(OUT).read_spec()
@@ -95,6 +96,7 @@ def test_the_papers_readout_starts_with_glorots_weights():
     assert not head.output.bias.any()
 
 
+@pytest.mark.medium
 def test_the_papers_pooled_energies_are_normalised_with_an_epsilon_of_a_thousandth():
     network = build("builtin", condition("lc"), (3, 32, 32))
     features = features_of(network)(randn(4, 3, 32, 32, dtype=torch.float32))

@@ -92,6 +92,7 @@ def test_a_key_without_effect_is_named_with_its_condition(study, name, change, h
     assert f"{key} has no effect on {name}" in outcome.err
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("study", bundled_studies())
 def test_keys_with_an_effect_get_no_warning(study):
     _note_on_flips, *warnings = plan_notes(make_plan(Request(study, "paper", changes=["readout.rate=0.02"])))

@@ -27,6 +27,7 @@ def test_any_usual_encoding_and_line_ending_is_read(encoding, line_ending):
     assert settings.layers[2].rate == 0.001
 
 
+@pytest.mark.medium
 def test_a_key_without_a_value_counts_as_absent():
     assert plan_study("description:\ncompare:\nsettings:\n" + STUDY).names == ["no", "no-matched"]
 
@@ -97,5 +98,6 @@ def test_adding_a_condition_keeps_the_scale():
     assert plan_study("extends: softhebb\n" + STUDY).scale == "quick"
 
 
+@pytest.mark.medium
 def test_redefining_a_bundled_condition_makes_the_scale_custom():
     assert plan_study(STUDY.replace("no:", "softhebb-hpca:"), "paper").scale == "custom"

@@ -11,6 +11,7 @@ from tests.helpers.image_files import PIXELS, load
 from tests.helpers.samples import save_npz
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_mapped_images_give_the_same_digest_and_run_as_images_in_memory(dtype, tiny_run, monkeypatch):
     path = save_npz("a.npz", x_train=(PIXELS * 0.999).astype(dtype), x_unlabelled=PIXELS[:5])

@@ -2,6 +2,7 @@
 
 import math
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from hpca_mode.data.augmentation import FLIPPED, ORIGINAL, fourfold, rotate, shi
 from tests.helpers.samples import randn
 
 
+@pytest.mark.medium
 @given(down=st.integers(-4, 4), right=st.integers(-4, 4))
 def test_a_shift_is_a_crop_of_the_reflection_padded_image(down, right):
     images = randn(1, 2, 6, 7)

@@ -21,6 +21,7 @@ def test_a_second_load_decodes_nothing(first_digest, monkeypatch):
     assert load(ROOT).digest == first_digest
 
 
+@pytest.mark.medium
 def test_an_edit_is_noticed_even_if_the_size_and_the_modification_time_stay(first_digest):
     path = ROOT / "train/a/1.bmp"
     before = path.stat()
@@ -29,6 +30,7 @@ def test_an_edit_is_noticed_even_if_the_size_and_the_modification_time_stay(firs
     assert load(ROOT).digest != first_digest
 
 
+@pytest.mark.medium
 def test_a_damaged_cache_file_is_replaced(first_digest):
     (cache_file,) = (cache_folder() / "decoded").iterdir()
     cache_file.write_bytes(b"damaged")

@@ -19,6 +19,7 @@ def test_a_digest_matches_the_one_in_a_stored_run(npz):
     assert load(npz).digest == stored_spec.data.digest
 
 
+@pytest.mark.medium
 def test_the_embedded_digits_keep_the_splits_that_the_records_name():
     data = load("mnist-5k")
     validation_data = data.select(DataSettings(split="validation"))

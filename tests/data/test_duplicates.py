@@ -31,6 +31,7 @@ def pair_counts(monkeypatch):
     return counts
 
 
+@pytest.mark.medium
 @given(
     seed=st.integers(0, 1000),
     count=st.integers(1, 900),
@@ -83,6 +84,7 @@ def test_distinct_images_stay_apart_however_little_they_differ(images):
     assert find_groups(np.concatenate([images, images])) == [*range(len(images))] * 2
 
 
+@pytest.mark.medium
 def test_thousands_of_blank_or_similar_images_are_not_compared_pair_by_pair(pair_counts):
     distinct = split(1000, side=6).images
     blank = np.zeros_like(distinct).repeat(10, axis=0)
@@ -92,6 +94,7 @@ def test_thousands_of_blank_or_similar_images_are_not_compared_pair_by_pair(pair
     assert sum(pair_counts) < 200 * len(images)
 
 
+@pytest.mark.medium
 def test_frames_of_a_still_scene_take_linear_time(pair_counts, monkeypatch):
     monkeypatch.setattr(duplicates, "_MAX_UNCUT_SIZE", 256)
     frames = add_noise(ORIGINALS.images[:1].repeat(4000, axis=0), levels=4)

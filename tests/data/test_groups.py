@@ -46,12 +46,14 @@ def run(data, **options):
     )
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("column", ["lesion_id", "PatientID", "subject", "group"])
 def test_a_column_of_subjects_gives_the_groups(column):
     assert_subjects_stay_whole(load(save_grouped_images(column)))
     assert_subjects_stay_whole(load(ROOT))  # This time it comes from the cache.
 
 
+@pytest.mark.medium
 def test_folders_of_subjects_give_the_groups():
     for n, subject in enumerate(SUBJECTS):
         save_image(ROOT / f"{'abc'[subject % 3]}/patient_{subject}/{n}.png", PIXELS[n])
@@ -62,6 +64,7 @@ def test_groups_can_be_given_in_python():
     assert_subjects_stay_whole(load(save_as_npz((PIXELS, SUBJECTS % 3), groups=SUBJECTS)))
 
 
+@pytest.mark.medium
 def test_another_id_that_repeats_needs_the_group_column_flag(hpca):
     save_grouped_images("tree_id")
     assert "--group-column tree_id" in hpca("data", ROOT).refusal()
@@ -70,6 +73,7 @@ def test_another_id_that_repeats_needs_the_group_column_flag(hpca):
     assert "did you mean 'tree_id'" in hpca("data", ROOT, "--group-column=tree").refusal()
 
 
+@pytest.mark.medium
 def test_any_other_column_is_named_as_not_used(hpca):
     assert "not used: tree" in join_notes(hpca("data", save_grouped_images("tree"), "--json").json())
 
@@ -95,6 +99,7 @@ def test_run_raises_if_the_groups_do_not_fit_the_data(groups, message, npz):
         run(dict(np.load(npz)), groups=groups)
 
 
+@pytest.mark.medium
 def test_a_run_folder_stores_the_groups_and_takes_no_others(npz):
     arrays = dict(np.load(npz))
     groups = np.arange(30) // 5

@@ -128,6 +128,7 @@ def read_tuning_digests(folder):
     return {condition.images for condition in RunFolder(folder / "tuning").read_spec().conditions.values()}
 
 
+@pytest.mark.medium
 def test_tuning_says_that_it_ignores_a_validation_split_of_test_images(tiny_run):
     leaky = tiny_run(written("s.yaml", TUNED_STUDY), "--data", save_leaky_npz())
     assert leaky.status == 0
@@ -140,6 +141,7 @@ def test_tuning_says_that_it_ignores_a_validation_split_of_test_images(tiny_run)
     assert tiny_run("s.yaml", "--data=leaky.npz", "--seeds=2").status == 0
 
 
+@pytest.mark.medium
 def test_a_run_that_was_tuned_on_test_images_takes_no_more_seeds(tiny_run, monkeypatch):
     arguments = (written("s.yaml", TUNED_STUDY), "--data", save_leaky_npz())
     with monkeypatch.context() as earlier_release:

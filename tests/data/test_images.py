@@ -135,6 +135,7 @@ def test_a_rotated_jpeg_with_a_mistyped_tag_is_read():
     assert read_image(save_image(Path("a.jpg"), PIXELS[0, :6], exif=exif)).shape == (1, 3, 12, 6)
 
 
+@pytest.mark.medium
 def test_a_run_on_large_photos_states_its_cost_and_suggests_the_image_size_flag(tiny_run):
     for index in range(6):
         save_image(ROOT / f"{index % 2}/{index}.jpg", np.full((150, 200, 3), index, np.uint8))

@@ -17,6 +17,7 @@ def save_labelled_images(labels):
     return ROOT
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("marker", ["NA", "nan", "#N/A", "-1", "-1.0", "null", "None", ""])
 def test_a_missing_label_is_not_a_class(marker, hpca):
     save_numbered_images(14)
@@ -41,6 +42,7 @@ def test_a_missing_value_in_a_pandas_series_is_not_a_class(labels, dtype):
     assert "20 training images" in data.notes[0]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("labels", [("-1", "1"), ("-1", "-2", "0"), ("A", "a"), ("A+", "A-"), ("1_2", "2_1")])
 def test_labels_that_only_look_missing_or_similar_are_classes(labels):
     assert load(save_labelled_images(labels)).classes == tuple(sorted(labels))
@@ -51,11 +53,13 @@ def test_a_folder_called_na_is_a_class():
     assert load(ROOT).classes == ("-1", "EU", "NA")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("spelling", ["scab\xa0rust", "scab  rust", "scab\u200b rust"])
 def test_labels_that_differ_only_in_spaces_are_one_class(spelling):
     assert load(save_labelled_images(["healthy", "scab rust", spelling])).classes == ("healthy", "scab rust")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("first", "second"), [("Cat", "cat"), ("rust scab", "scab rust"), ("sea lion", "sea_lion")])
 def test_similar_labels_need_the_labels_flag(first, second, hpca):
     save_labelled_images([first, second, "dog"])

@@ -17,6 +17,8 @@ from hpca_mode.data.readers.python_objects import save_as_npz
 from tests.helpers.image_files import PIXELS, ROOT, find_pixel_indices, load, save_images
 from tests.helpers.samples import save_image, save_npz, written
 
+pytestmark = pytest.mark.medium
+
 AWKWARD_NAMES = [
     *("ant", "sea lion", "bär", "犬", "a,b", 'say "no"'),
     *("=1+1", "007", "12", "1e5", "'90s", "TRUE", "SEPT2", "@x"),

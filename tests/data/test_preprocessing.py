@@ -41,6 +41,7 @@ def test_the_zca_matrix_of_two_rows_worked_out_by_hand(max_directions, gain):
     assert_close(rows.float() @ matrix, gain * rows.float())
 
 
+@pytest.mark.medium
 @given(count=st.integers(2, 40), zca_images=st.sampled_from([0, 10]))
 def test_zca_follows_its_formula_with_fewer_or_more_images_than_pixels(count, zca_images):
     images = torch.from_numpy(split(count, side=4, channels=1).images)
@@ -53,6 +54,7 @@ def test_zca_follows_its_formula_with_fewer_or_more_images_than_pixels(count, zc
     assert_close(fit("zca", images, zca_images)(images).flatten(1), expected.float(), atol=2e-3, rtol=0)
 
 
+@pytest.mark.medium
 @given(variances=st.lists(st.floats(0, 1e4), min_size=1, max_size=30), max_directions=st.floats(0.1, 40))
 def test_the_damping_is_the_least_that_meets_the_limit_on_directions(variances, max_directions):
     delta = compute_damping(torch.tensor(variances, dtype=torch.float64), EPSILON, max_directions)

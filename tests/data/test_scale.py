@@ -30,6 +30,7 @@ def test_float_files_share_one_scale():
     assert to_unit_range(data.train.images)[:, 0, 0, 0] * 255 == pytest.approx([0.9, 9, 200])
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("low", "high", "dtype"), [(-1000, 300_000, "i4"), (0, 3000, "f4")])
 def test_values_on_no_usual_scale_need_the_pixel_range_flag(low, high, dtype, hpca):
     root = save_flat_tiffs([low, high], dtype)
@@ -39,6 +40,7 @@ def test_values_on_no_usual_scale_need_the_pixel_range_flag(low, high, dtype, hp
     assert hpca("data", root, f"--pixel-range={low}:{high}", "--json").json()["mean"] == 0.5
 
 
+@pytest.mark.medium
 def test_bytes_of_only_0_and_1_get_a_note_that_names_the_flag(hpca):
     path = save_npz("a.npz", x_train=PIXELS // 128, x_test=PIXELS[:30] // 128)
     assert "--pixel-range 0:1" in hpca("data", path).out

@@ -33,16 +33,19 @@ def test_unknown_data_takes_the_protocol_of_cifar10(npz):
     assert load(npz).protocol == "cifar10"
 
 
+@pytest.mark.medium
 def test_a_complete_copy_in_any_order_gets_the_public_name_and_protocol(stripes_are_mnist):
     data = load(save_npz("a.npz", x_train=IMAGES[SHUFFLE], y_train=LABELS[SHUFFLE]))
     assert data.name == "mnist"
     assert data.protocol == "mnist"
 
 
+@pytest.mark.medium
 def test_a_sample_of_a_complete_copy_is_called_a_subset(stripes_are_mnist, npz):
     assert load(npz).select(DataSettings(train_images=30)).name == "mnist-subset"
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("changes", [{"x_train": IMAGES[:, ::-1]}, {"y_train": LABELS[SHUFFLE]}])
 def test_a_copy_with_other_pixels_or_labels_keeps_its_own_name(changes, stripes_are_mnist):
     assert load(save_npz("a.npz", **changes)).name == "a"

@@ -1,11 +1,14 @@
 """Holding out a part of a split."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hpca_mode.data.split import UNLABELLED, Split
 from tests.helpers.noisy_copies import ORIGINALS, add_noise, find_originals, make_noisy_split
+
+pytestmark = pytest.mark.medium
 
 
 @given(class_sizes=st.lists(st.integers(2, 20), min_size=2, max_size=5), share=st.floats(0.05, 0.95))

@@ -12,6 +12,7 @@ from tests.helpers.image_files import ROOT, load, save_images, save_numbered_ima
 from tests.helpers.image_tables import write_table
 
 
+@pytest.mark.medium
 def test_class_folders_in_any_encoding_can_be_run(tiny_run):
     latin_1_name = os.fsdecode(b"b\xe4r")
     save_images(ROOT, "train/caf\u00e9/1.png", f"train/{latin_1_name}/1.png", "test/cafe\u0301/1.png")

@@ -101,6 +101,7 @@ def run_with_step(tiny_run):
     return run
 
 
+@pytest.mark.medium
 def test_a_run_refuses_a_transform_that_changes_the_shape(run_with_step):
     assert "must take a tensor of N×C×H×W" in run_with_step("own.py:shrink").refusal()
 
@@ -109,6 +110,7 @@ def test_a_run_suggests_the_nearest_name_for_an_unknown_step(run_with_step):
     assert "did you mean 'blur'" in run_with_step("blurr").refusal()
 
 
+@pytest.mark.medium
 def test_a_run_notices_an_edit_to_a_transform(run_with_step):
     assert run_with_step("own.py:darken").status == 0
     written("own.py", USER_CODE.replace("rand(())", "rand(()).sqrt()"))

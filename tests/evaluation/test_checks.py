@@ -8,6 +8,8 @@ from tests.helpers.own_learners import MINE
 from tests.helpers.paths import PROJECT
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize("name", ["Greedy", "Scheduled", "Hebbian"])
 def test_a_sound_learner_passes(name, hpca):

@@ -29,6 +29,7 @@ def accuracies(table, condition, evaluation):
     return table[(table.condition == condition) & (table.evaluation == evaluation)].accuracy.tolist()
 
 
+@pytest.mark.medium
 def test_a_rule_and_its_control_learn_once_each_and_get_every_measurement(npz, grey_npz, learnings):
     table = run_study(npz, EVERY_READOUT)
     assert len(learnings) == 2
@@ -37,17 +38,20 @@ def test_a_rule_and_its_control_learn_once_each_and_get_every_measurement(npz, g
     assert "few" in Path("out/report/evaluations.csv").read_text()
 
 
+@pytest.mark.medium
 def test_each_listed_layer_is_read(npz):
     table = run_study(npz, {"depth": EVERY_READOUT["depth"]}, only="a").query("evaluation == 'depth'")
     assert table.layer.tolist() == [1, 2]
     assert table.accuracy.min() > 70
 
 
+@pytest.mark.medium
 def test_the_protocol_readout_with_all_the_labels_repeats_the_conditions_own_accuracy(npz):
     table = run_study(npz, {"few": {"labels_per_class": [2, 20]}}, only="a")
     assert accuracies(table, "a", "few")[1:] == accuracies(table, "a", "protocol")
 
 
+@pytest.mark.medium
 def test_other_data_is_scored_on_its_own_test_images_and_recorded_without_its_path(npz, grey_npz, tmp_path):
     study = written("study.yaml", "{conditions: {a: {rule: hpca}}, evaluate: {x: {readout: ridge, data: grey.npz}}}")
     row = hpca_mode.run(study, data=npz, only="a", **TINY_RUN_OPTIONS).query("evaluation == 'x'")
@@ -57,6 +61,7 @@ def test_other_data_is_scored_on_its_own_test_images_and_recorded_without_its_pa
         assert str(tmp_path) not in path.read_text()
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("keep_models", "expected_trainings"), [(True, 0), (False, 2)])
 def test_an_evaluation_added_later_gives_the_same_results(keep_models, expected_trainings, npz, grey_npz, learnings):
     at_once = run_study(npz, EVERY_READOUT, out="at-once")
@@ -67,6 +72,7 @@ def test_an_evaluation_added_later_gives_the_same_results(keep_models, expected_
     assert sorted(added_later.fillna(0).values.tolist()) == sorted(at_once.fillna(0).values.tolist())
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "condition", [{"rule": "hpca"}, {"rule": "hpca-sparse", "patches.steps": 6, "hebbian.batch_size": 32}]
 )
@@ -94,12 +100,14 @@ def test_an_impossible_evaluation_raises_an_error_before_anything_runs(evaluatio
     assert not Path("out").exists()
 
 
+@pytest.mark.medium
 def test_an_evaluations_name_cannot_be_reused_for_another_readout(npz):
     run_study(npz, {"x": {"readout": "knn"}}, only="a")
     with pytest.raises(hpca_mode.HpcaError, match=r"evaluation x .*readout"):
         run_study(npz, {"x": {"readout": "ridge"}}, only="a")
 
 
+@pytest.mark.medium
 def test_a_verdict_places_a_rule_between_the_best_control_and_backprop(npz):
     table = run_study(npz, {}, ONE_RULE | {"bound": {"rule": "backprop"}})
     accuracy = table.set_index("condition").accuracy

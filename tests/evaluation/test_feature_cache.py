@@ -13,6 +13,8 @@ from tests.helpers.evaluation_studies import run_study
 from tests.helpers.samples import dataset, tiny
 from tests.helpers.trials import collect_numbers, run_trial
 
+pytestmark = pytest.mark.medium
+
 
 def train_readout(encoder, data):
     with Evaluator(encoder, data, 0, Runtime()) as evaluator:

@@ -29,6 +29,7 @@ LAYER_OPTIONS = {
 }
 
 
+@pytest.mark.medium
 @settings(max_examples=60)
 @given(st.integers(1, 3), st.integers(3, 13), st.integers(3, 13), st.sampled_from([16, 19, 40]), SIZES)
 @example(70, 8, 8, 16, 5)
@@ -48,6 +49,7 @@ def test_winograds_products_are_the_plain_ones(batch_size, height, width, channe
         assert relative(fused.correlate(response, decay, weight), plain.decayed(response, decay, weight)) < 1e-5
 
 
+@pytest.mark.medium
 @settings(max_examples=150)
 @given(
     layer=st.fixed_dictionaries({name: st.sampled_from(values) for name, values in LAYER_OPTIONS.items()}),

@@ -22,6 +22,7 @@ def test_the_signed_softmax_is_the_plain_one_even_with_ties(count, units, temper
     assert_close(fast, plain, rtol=1e-4, atol=0)
 
 
+@pytest.mark.medium
 @given(
     units=SIZES,
     inputs=SIZES | st.just(3000),

@@ -11,6 +11,7 @@ from tests.helpers.layers import build_layer
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
+@pytest.mark.medium
 @given(SIZES, st.integers(1, 150), st.integers(1, 5), st.sampled_from([0, 1, 3, 16]))
 def test_the_fused_features_are_the_plain_ones(batch_size, units, grid, pool_size):
     layer = {"kind": "population", "channels": units, "kernel": 3, "grid": grid, "group": pool_size}

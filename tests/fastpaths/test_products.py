@@ -22,6 +22,7 @@ MATRIX_LAYOUTS = {
 LAYOUTS = st.sampled_from(list(MATRIX_LAYOUTS))
 
 
+@pytest.mark.medium
 @settings(max_examples=60)
 @given(SIZES, SIZES, SIZES, LAYOUTS, LAYOUTS)
 @example(300, 530, 1100, "row-major", "column-major")

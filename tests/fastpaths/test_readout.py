@@ -26,6 +26,7 @@ from tests.helpers.trials import run_trial
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
+@pytest.mark.medium
 @given(SIZES, SIZES, SMALL_OR_LARGE_SIZES, st.integers(2, 16), st.booleans(), st.sampled_from([None, 0.2]))
 def test_the_fused_step_is_that_of_torchs_adam(batch_size, part_size, width, classes, dropped, smoothing):
     def train_three_steps():
@@ -45,6 +46,7 @@ def test_the_fused_step_is_that_of_torchs_adam(batch_size, part_size, width, cla
     assert_close(fast, plain, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.medium
 def test_a_fused_readout_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
 

@@ -13,6 +13,7 @@ from tests.helpers.fastpaths import SIZES, SMALL_OR_LARGE_SIZES, fast_and_plain,
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("rows_on_left", [True, False])
 @settings(max_examples=60)
 @given(SIZES, SMALL_OR_LARGE_SIZES, st.integers(1, 16), st.booleans(), st.booleans())

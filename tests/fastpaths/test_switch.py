@@ -7,6 +7,7 @@ import pytest
 from hpca_mode.runs.folder import RunFolder
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("study", "condition", "budget", "fast_path"),
     [("softhebb", "softhebb", "conv", "winograd"), ("beyond", "hpca-sparse", "patches", "sparse-products")],

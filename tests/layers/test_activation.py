@@ -1,5 +1,6 @@
 """The contrast normalization of a block's output. test_block.py covers the activations and the pooling."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from tests.helpers.samples import relative
 LAYER = {"channels": 8, "pool": "avg2"}
 
 
+@pytest.mark.medium
 @given(st.floats(0, 1))
 def test_contrast_normalization_divides_each_position_by_a_power_of_its_length(power):
     images = random_images(3)

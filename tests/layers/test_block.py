@@ -44,6 +44,7 @@ def layer_settings(draw):
     }
 
 
+@pytest.mark.medium
 @given(layer_settings())
 def test_every_forward_pass_is_torchs_convolution_activation_and_pooling(layer):
     block = build_layer(layer)
@@ -62,6 +63,7 @@ def test_every_forward_pass_is_torchs_convolution_activation_and_pooling(layer):
     assert_close(block.learn([images], StepInfo(), return_outputs=True), [expected], atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.medium
 @given(layer_settings())
 def test_the_settings_predict_the_output_shape_and_the_number_of_weights(layer):
     settings = layered(layer)

@@ -31,6 +31,7 @@ PLAIN_STEP = {"channels": 6, "step": "plain", "rate": 1.0}
 SAMPLED_PATCH_SHAPES = {"conv": (7, 18), "local": (25, 7, 18), "dense": (7, 50)}
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm"])
 def test_the_benchmarks_learn_as_their_literal_equations_do(name):
     # The second and third layers have enough input channels for Winograd's algorithm.
@@ -105,6 +106,7 @@ def cosine_lateral_coupled_response(images, weight, coupling):
     return maps.flatten(1).T.reshape(cosine.shape)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("rule", "kind", "coupling"),
     [(LossRule, "conv", 0), (BatchedLossRule, "local", 0.3), (LossRule, "local", 0), (LossRule, "local", 0.3)],

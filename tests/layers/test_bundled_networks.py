@@ -37,6 +37,7 @@ def train_small(name, train):
     return encoder.learner
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("name", "network_weights", "readout_weights"),
     [
@@ -66,6 +67,7 @@ def test_the_feature_counts_on_other_data_sets(name, data, shape, expected):
     assert feature_count(condition(name, data), shape) == expected
 
 
+@pytest.mark.medium
 @given(st.lists(st.sampled_from([1, 3, 5, 9]), min_size=3, max_size=3), st.sampled_from(["max4", "avg4", "avg2"]))
 def test_the_image_size_that_an_error_suggests_is_the_smallest_that_works(kernels, pool):
     settings = condition("softhebb", network__channels="[2,2,2]", network__kernel=kernels, network__pool=pool)
@@ -94,6 +96,7 @@ def test_bfloat16_rounds_the_products_but_keeps_float32_weights(name):
     assert 1e-4 < relative(rounded_features, features_of(exact)(random_images(4))) < 0.05
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", RECORD_CONDITIONS)
 def test_the_record_networks_learn_without_labels(name):
     train = split(24)
@@ -119,6 +122,7 @@ class SolverRecorder(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("name", "uses_solver"), [("hpca-online", False), ("hpca-fast", True)])
 def test_only_the_online_network_learns_without_a_decomposition_or_an_inverse(name, uses_solver):
     with SolverRecorder() as recorder:

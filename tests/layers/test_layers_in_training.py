@@ -111,6 +111,7 @@ def test_a_rule_with_its_own_response_later_sees_patches_like_the_sampled_ones(r
     assert_close(actual, expected, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("control", [None, "blind"])
 @pytest.mark.parametrize("rule", ["oja", "backprop"])
 def test_training_with_a_bias_adam_and_whitening_resumes_exactly(rule, control):
@@ -137,6 +138,7 @@ def raise_bias(patches, activity, weight):
 """
 
 
+@pytest.mark.medium
 def test_a_rule_that_learns_only_its_bias_counts_as_having_learned(tiny_run):
     written("rules.py", BIAS_ONLY_RULE)
     study = written("study.yaml", "conditions: {a: {rule: 'rules.py:raise_bias', network.bias: true}}")
@@ -146,6 +148,7 @@ def test_a_rule_that_learns_only_its_bias_counts_as_having_learned(tiny_run):
     assert "changed nothing" not in outcome.out
 
 
+@pytest.mark.medium
 def test_the_saved_controls_have_the_whitening_of_the_real_images(tiny_run):
     network = "{whiten: true, bias: true, start: uniform}"
     study = written("study.yaml", f"conditions: {{a: {{rule: foldiak, network: {network}}}}}")

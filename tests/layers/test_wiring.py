@@ -3,6 +3,7 @@
 from math import prod
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ SHAPE = (3, 7, 6)
 LOCAL_LAYER = {"kind": "local", "channels": 4, "padding": "none", "norm": "none", "step": "plain", "rate": 0.5}
 
 
+@pytest.mark.medium
 @given(st.integers(1, 4), st.integers(1, 4), st.floats(0, 0.99))
 def test_coupling_mixes_each_response_with_the_mean_around_it(rows, columns, coupling):
     response = randn(rows, columns, 3, 2)

@@ -13,6 +13,7 @@ from tests.helpers import zoo
 from tests.helpers.learner_runs import RUN_FOLDER, make_settings, run_learner, small_arrays, train_network
 
 
+@pytest.mark.medium
 @pytest.mark.usefixtures("mine_py")
 def test_learn_gets_the_batch_and_then_independent_views_of_it():
     settings = make_settings({"learner": "mine.py:ThreeViews", "hebbian.views": "noise", "noise_sd": 0.5})
@@ -29,6 +30,7 @@ class PredictsClassOne(zoo.Convolutional):
         return torch.tensor([0.0, 1.0, 0.0]).expand(len(images), -1)
 
 
+@pytest.mark.medium
 def test_predict_is_reported_as_the_evaluation_own():
     table = run_learner(PredictsClassOne, only="a")
     assert table[table.evaluation == "own"].accuracy.tolist() == [pytest.approx(100 / 3)]
@@ -46,6 +48,7 @@ def test_predict_must_return_class_scores():
     assert not RUN_FOLDER.exists
 
 
+@pytest.mark.medium
 def test_a_stochastic_learners_model_repeats_its_recorded_accuracy():
     run_learner(zoo.Poisson, seeds=2, only="a")
     data = small_arrays()
@@ -54,6 +57,7 @@ def test_a_stochastic_learners_model_repeats_its_recorded_accuracy():
     assert accuracy == pytest.approx(RUN_FOLDER.read_record("a", 1).accuracy)
 
 
+@pytest.mark.medium
 def test_a_stochastic_learner_draws_anew_for_each_image():
     run_learner(zoo.Poisson, only="a")
     image = small_arrays()["x_test"][0]
@@ -61,12 +65,14 @@ def test_a_stochastic_learner_draws_anew_for_each_image():
     assert not np.array_equal(first, second)
 
 
+@pytest.mark.medium
 def test_the_verdict_reads_the_layer_below_the_class_scores():
     (verdict,) = run_learner(zoo.Settling, seeds=2).attrs["verdicts"]
     assert verdict["layer"] == 1
     assert RUN_FOLDER.read_record("a-matched", 0).ridge.layer == 1
 
 
+@pytest.mark.medium
 def test_the_operations_of_a_step_are_counted():
     run_learner(zoo.Oja, only="a")
     counts = RUN_FOLDER.read_record("a", 0).counts
@@ -80,6 +86,7 @@ class Uncountable(zoo.Convolutional):
         return super().features(images)
 
 
+@pytest.mark.medium
 def test_if_counting_fails_only_the_counts_are_missing():
     run_learner(Uncountable, only="a")
     counts = RUN_FOLDER.read_record("a", 0).counts
@@ -97,6 +104,7 @@ class HasAttributeCalledSynapses(zoo.Convolutional):
         return [self.synapses[0](images)]
 
 
+@pytest.mark.medium
 def test_an_attribute_may_be_called_synapses():
     check_rule(HasAttributeCalledSynapses)
 
@@ -106,12 +114,14 @@ class FailsInLearn(zoo.Convolutional):
         self.head(images)
 
 
+@pytest.mark.medium
 def test_an_error_names_its_file_and_line():
     _, definition_line = inspect.getsourcelines(FailsInLearn.step)
     with pytest.raises(HpcaError, match=rf"in `learn`.*\(test_adapter.py, line {definition_line + 1}\)"):
         run_learner(FailsInLearn, only="a")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -29,6 +29,7 @@ def read_epochs(batches, epochs):
     return torch.cat([batch.views[0] for batch in all_batches]), torch.cat([batch.labels for batch in all_batches])
 
 
+@pytest.mark.medium
 @given(
     epochs=st.integers(1, 4),
     batch_size=st.integers(1, 25),

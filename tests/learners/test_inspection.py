@@ -38,6 +38,7 @@ def test_a_shared_module_that_learns_is_refused_and_left_unchanged():
     assert torch.equal(layer.weight, initial_weight)
 
 
+@pytest.mark.medium
 def test_a_shared_module_that_is_frozen_runs_and_is_left_unchanged():
     layer = nn.Conv2d(3, zoo.WIDTH, 3, padding=1).requires_grad_(False)
     initial_weight = layer.weight.clone()
@@ -45,6 +46,7 @@ def test_a_shared_module_that_is_frozen_runs_and_is_left_unchanged():
     assert torch.equal(layer.weight, initial_weight)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["LazyHead", "Compiled", "SpikingState", "Settling", "Poisson", "Scaled"])
 def test_unusual_modules_pass_the_check(name):
     check_rule(zoo.ZOO[name])

@@ -30,6 +30,7 @@ def test_it_adds_only_the_documented_names_to_a_module():
     assert public_names == {"build", "features", "learn", "supervised", "views", "stochastic", "trial"}
 
 
+@pytest.mark.medium
 def test_the_trial_names_the_condition_and_counts_the_steps():
     calls = Counter()
 
@@ -48,6 +49,7 @@ def test_the_trial_names_the_condition_and_counts_the_steps():
     }
 
 
+@pytest.mark.medium
 @pytest.mark.plots
 def test_a_learner_gets_controls_a_verdict_evaluations_and_models(run_mine, hpca):
     evaluations = "evaluate: {depth: {readout: ridge, layer: [1, 2], at: [0.5, 1]}}"
@@ -72,6 +74,7 @@ def test_a_learner_gets_controls_a_verdict_evaluations_and_models(run_mine, hpca
     assert not any("training state" in name for name in load_file(model_path))
 
 
+@pytest.mark.medium
 def test_an_edit_to_the_learner_stops_its_run_folder_and_its_model(run_mine, hpca, npz):
     run_mine("Greedy", "--only=a", "--seeds=1", "--keep-models")
     written("mine.py", MINE.replace("2e-2", "3e-2"))
@@ -79,6 +82,7 @@ def test_an_edit_to_the_learner_stops_its_run_folder_and_its_model(run_mine, hpc
     assert "edited" in hpca("predict", RUN_FOLDER.model_path("a", 0), npz).refusal()
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("name", "flags", "message"),
     [
@@ -99,10 +103,12 @@ def test_a_learner_that_cannot_run_is_refused_before_the_run_starts(name, flags,
     assert not RUN_FOLDER.exists
 
 
+@pytest.mark.medium
 def test_a_key_of_the_builtin_layers_gets_a_warning(run_mine):
     assert "hebbian.rate has no effect on a" in run_mine("Greedy", "--set=hebbian.rate=0.1", "--dry-run").err
 
 
+@pytest.mark.medium
 @pytest.mark.usefixtures("mine_py")
 @given(st.lists(st.sampled_from(["mine.py:Greedy", "mine.py:IgnoresImages", "oja", "hpca"]), min_size=1, max_size=4))
 def test_the_last_of_several_rules_and_learners_wins(names):
@@ -114,6 +120,7 @@ def test_the_last_of_several_rules_and_learners_wins(names):
     assert {choice.name for choice in settings.rules_or_learner} == {names[-1]}
 
 
+@pytest.mark.medium
 @pytest.mark.usefixtures("mine_py")
 def test_a_new_builtin_learner_needs_only_a_file_and_a_name(monkeypatch):
     monkeypatch.setattr(learners, "__path__", [*learners.__path__, str(Path.cwd())])
@@ -123,6 +130,7 @@ def test_a_new_builtin_learner_needs_only_a_file_and_a_name(monkeypatch):
     assert_close(as_builtin.model_state(), as_users_file.model_state())
 
 
+@pytest.mark.medium
 def test_a_model_file_cannot_have_a_learner_imported_unasked(run_mine):
     run_mine("IgnoresImages", "--only=a", "--seeds=1", "--keep-models")
     path = RUN_FOLDER.model_path("a", 0)

@@ -55,6 +55,7 @@ def test_the_zoo_has_found_its_classes():
     assert len(ZOO) >= 20
 
 
+@pytest.mark.medium
 @for_every_module
 @settings(max_examples=3)
 @given(options=TRIAL_OPTIONS)
@@ -65,6 +66,7 @@ def test_a_learner_that_changes_no_synapse_ties_with_all_three_controls(name, op
         assert_close(extract(controlled), extract(trained), **EXACTLY)
 
 
+@pytest.mark.medium
 @for_every_module
 @settings(max_examples=3)
 @given(options=TRIAL_OPTIONS)
@@ -74,6 +76,7 @@ def test_changes_that_ignore_the_data_tie_with_the_blind_control(name, options):
     assert_close(extract(controlled), extract(trained), **EXACTLY)
 
 
+@pytest.mark.medium
 @for_every_module
 def test_real_learning_ties_with_no_control(name):
     """Otherwise the ties above could come from controls that simply learn too."""
@@ -102,6 +105,7 @@ def train_in_plain_loop(name, batches, stages, seed):
     return module
 
 
+@pytest.mark.medium
 @for_every_module
 @settings(max_examples=3)
 @given(options=TRIAL_OPTIONS)
@@ -127,6 +131,7 @@ class FirstEpochCheckpoint(Checkpoint):
             self.saved = deepcopy((get_tensors(), {"format": FORMAT, **metadata}))
 
 
+@pytest.mark.medium
 @for_every_module
 @pytest.mark.parametrize("control", [None, "blind"])
 def test_a_resumed_trial_ends_with_the_same_numbers(name, control):

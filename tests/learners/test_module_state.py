@@ -10,6 +10,7 @@ from hpca_mode.training.checkpoint import Checkpoint
 from tests.helpers.learner_runs import EXACTLY, make_settings, train_network
 
 
+@pytest.mark.medium
 @pytest.mark.usefixtures("mine_py")
 @pytest.mark.parametrize("control", [None, "none", "blind"])
 @pytest.mark.parametrize("interrupted_epoch", [1, 2])

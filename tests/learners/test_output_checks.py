@@ -28,6 +28,7 @@ class OverwrittenByResidual(zoo.Convolutional):
         return [first, second]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("learner_class", "message"),
     [

@@ -21,6 +21,7 @@ def has_running_means(network):
     return bool(means) and all(mean.any() for mean in means)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["Greedy", "Hebbian"])
 def test_the_untrained_control_keeps_the_initial_weights_and_takes_real_statistics(name):
     settings = make_settings({"learner": f"mine.py:{name}"})
@@ -30,6 +31,7 @@ def test_the_untrained_control_keeps_the_initial_weights_and_takes_real_statisti
     assert has_running_means(untrained)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["Greedy", "Hebbian"])
 def test_the_matched_control_has_the_initial_directions_and_the_learned_lengths(name):
     settings = make_settings({"learner": f"mine.py:{name}"})
@@ -47,12 +49,14 @@ def test_the_matched_control_has_the_initial_directions_and_the_learned_lengths(
     assert has_running_means(matched)
 
 
+@pytest.mark.medium
 def test_a_learner_that_ignores_its_images_equals_its_blind_control():
     settings = make_settings({"learner": "mine.py:IgnoresImages"})
     blind = train_network(settings.as_control("blind"))
     assert_close(blind.model_state(), train_network(settings).model_state(), **EXACTLY)
 
 
+@pytest.mark.medium
 def test_a_learner_that_reads_its_images_differs_from_its_blind_control():
     settings = make_settings({"learner": "mine.py:Hebbian"})
     trained_weight = train_network(settings).model_state()["layer.weight"]
@@ -60,6 +64,7 @@ def test_a_learner_that_reads_its_images_differs_from_its_blind_control():
     assert not torch.allclose(trained_weight, blind_weight, atol=1e-3)
 
 
+@pytest.mark.medium
 def test_the_blind_twin_gets_shuffled_labels_and_noise_within_the_pixels_range():
     calls = []
 
@@ -101,6 +106,7 @@ class FrozenBackbone(zoo.BatchNorm):
         self.blocks.requires_grad_(False)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("learner_class", [Idle, Shrinking, FrozenBackbone])
 def test_a_learner_whose_features_learn_nothing_gets_a_gain_of_exactly_zero(learner_class):
     (verdict,) = run_learner(learner_class, seeds=2).attrs["verdicts"]
@@ -115,6 +121,7 @@ class FailsInMatchedControl(zoo.Convolutional):
         super().learn(views, labels)
 
 
+@pytest.mark.medium
 def test_the_check_runs_the_controls_too():
     with pytest.raises(HpcaError, match=r"in its matched control, .* raised AssertionError"):
         check_rule(FailsInMatchedControl)

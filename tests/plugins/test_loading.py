@@ -144,6 +144,7 @@ def test_running_the_rule_does_not_change_the_fingerprint(layout):
     assert fingerprint(name) == before
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "source", [rule_source("from maths import gain"), rule_source("", inside="from maths import gain")]
 )
@@ -267,11 +268,13 @@ def test_a_module_that_the_caller_imported_stays_in_place(monkeypatch):
     assert sys.modules["helper"] is imported
 
 
+@pytest.mark.medium
 def test_folders_that_import_a_helper_in_a_function_can_run_one_after_another():
     write_numbered_folders(rule_source("", inside="from helper import gain"))
     assert [load_and_call(folder=Path(number)) for number in "121"] == [1, 2, 1]
 
 
+@pytest.mark.medium
 def test_two_helpers_of_one_name_that_are_imported_in_functions_are_refused_at_the_same_time():
     write_numbered_folders(rule_source("", inside="from helper import gain"))
     registry = Registry()

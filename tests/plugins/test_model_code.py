@@ -50,11 +50,13 @@ def model():
     return SavedModel("rule", "mine.py:Mine", Path("home"))
 
 
+@pytest.mark.medium
 def test_the_code_is_found_where_it_was_despite_a_new_comment(model):
     written("home/helper.py", f"# A comment.\n{HELPER}")
     assert gain_of(model.find_code()) == 1
 
 
+@pytest.mark.medium
 def test_moved_code_is_found_only_in_the_folder_that_the_user_names(model):
     Path("home").rename("moved")
     with pytest.raises(HpcaError, match="--rules"):
@@ -62,6 +64,7 @@ def test_moved_code_is_found_only_in_the_folder_that_the_user_names(model):
     assert gain_of(model.find_code(Path("moved"))) == 1
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("file", ["home/mine.py", "home/helper.py"])
 def test_edited_code_is_used_only_with_same_code(file, model):
     written(file, Path(file).read_text() + "def unrelated():\n    pass\n")
@@ -70,12 +73,14 @@ def test_edited_code_is_used_only_with_same_code(file, model):
     assert gain_of(model.find_code(same_code=True)) == 1
 
 
+@pytest.mark.medium
 def test_another_file_of_the_same_name_is_never_run(model):
     written("mine.py", "raise SystemExit")
     assert gain_of(model.find_code()) == 1
     assert gain_of(model.find_code(same_code=True)) == 1
 
 
+@pytest.mark.medium
 def test_a_file_outside_the_working_folder_is_never_run(model, monkeypatch):
     model.stored["mine.py:Mine"]["folder"] = "../home"
     monkeypatch.chdir(shutil.copytree("home", "elsewhere", ignore=shutil.ignore_patterns("*")))
@@ -99,10 +104,12 @@ def imported_model(monkeypatch):
     return model
 
 
+@pytest.mark.medium
 def test_an_imported_class_is_loaded_from_its_file(imported_model):
     assert gain_of(imported_model.find_code()) == 1
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("file", "text"), [("mine.py", RULE + "X = 1"), ("helper.py", HELPER.replace("1", "2"))])
 def test_an_edit_to_an_imported_class_or_its_helper_is_refused(file, text, imported_model):
     written(file, text)

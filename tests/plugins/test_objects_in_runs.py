@@ -21,18 +21,21 @@ def run_condition(npz):
     return run_one
 
 
+@pytest.mark.medium
 def test_a_learner_from_a_notebook_gets_its_controls_and_a_verdict(run_condition, monkeypatch):
     table = run_condition({"learner": run_cell(monkeypatch).Mine})
     assert list(table.condition) == ["a", "a-matched", "a-blind"]
     assert len(table.attrs["verdicts"]) == 1
 
 
+@pytest.mark.medium
 def test_it_takes_more_seeds_after_a_restart(run_condition, monkeypatch):
     run_condition({"learner": {"name": run_cell(monkeypatch).Mine, "units": 7}}, only="a")
     table = run_condition({"learner": run_cell(monkeypatch).Mine, "learner.units": 7}, seeds=2, only="a")
     assert len(table) == 2
 
 
+@pytest.mark.medium
 def test_its_folder_refuses_an_edit(run_condition, monkeypatch):
     run_condition({"learner": run_cell(monkeypatch).Mine}, only="a")
     edited = run_cell(monkeypatch, CELL.replace("relu", "abs"))
@@ -40,6 +43,7 @@ def test_its_folder_refuses_an_edit(run_condition, monkeypatch):
         run_condition({"learner": edited.Mine}, seeds=2, only="a")
 
 
+@pytest.mark.medium
 def test_its_model_loads_after_a_restart(run_condition, monkeypatch):
     run_condition({"learner": run_cell(monkeypatch).Mine}, only="a", keep_models=True)
     run_cell(monkeypatch).losses.append(1.0)
@@ -47,6 +51,7 @@ def test_its_model_loads_after_a_restart(run_condition, monkeypatch):
     assert load_model("out/models/a.seed0.safetensors").embed(images).shape == (3, 5)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("member", ["hebb", "Shrink"])
 def test_a_rule_from_a_notebook_runs(member, run_condition, monkeypatch):
     rule = getattr(run_cell(monkeypatch), member)

@@ -56,6 +56,7 @@ def test_a_run_refuses_it_before_writing_anything(flags, registry, tiny_run):
     assert not OUT.exists()
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("member", ["Net", "net", "Plain", "plain", "number", "bound"])
 def test_the_checks_refuse_it_too(member, registry, hpca):
     assert ADVICE in hpca("rules", "--check", f"mine.py:{member}").refusal()
@@ -63,6 +64,7 @@ def test_the_checks_refuse_it_too(member, registry, hpca):
         check_rule(registry.find(f"mine.py:{member}"))
 
 
+@pytest.mark.medium
 def test_a_partial_function_is_a_rule(registry, hpca):
     assert hpca("rules", "--check", "mine.py:function").status == 0
 

@@ -8,6 +8,8 @@ from hpca_mode.runs.folder import RunFolder
 from tests.helpers.runs import OUT, results, snapshot
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 RULE = "def oja(patches, activity, weight):\n    return activity.T @ (patches - activity @ weight) / len(patches)\n"
 CLASS = """import torch
 from hpca_mode import Rule

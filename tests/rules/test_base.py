@@ -24,6 +24,7 @@ def test_an_unknown_option_raises_an_error():
         Rule(strength=1)
 
 
+@pytest.mark.medium
 def test_a_loss_of_the_output_alone_passes_the_check():
     class Quiet(Rule):
         def loss(self, views, weight, state):

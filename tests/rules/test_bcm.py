@@ -1,5 +1,6 @@
 """The BCM rule."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +29,7 @@ def test_the_sums_over_sorted_patches_are_the_dense_equations(count, units, inpu
     assert_close(update, expected_update)
 
 
+@pytest.mark.medium
 def test_each_unit_becomes_selective_for_one_pattern():
     patterns = normalize(torch.eye(3, 6) + 0.3)
     layer = train_dense_layer("bcm", patterns, units=3, steps=600, rate=0.02, initial_weight=0.5 * patterns + 0.4)

@@ -13,6 +13,7 @@ LOCAL_RULES = [name for name in RULES if name not in ("backprop", "none")]
 BATCHED_RULES = [name for name in LOCAL_RULES if name not in ("bcm", "forward-forward")]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", LOCAL_RULES)
 def test_the_rule_passes_its_check(name):
     check_rule(name)

@@ -20,6 +20,7 @@ def test_the_warm_up_moves_only_the_thresholds_until_units_fire_at_the_target_ra
     assert_close(fired.float().mean(0), torch.full((4,), 0.1), atol=0.01, rtol=0)
 
 
+@pytest.mark.medium
 def test_the_units_learn_the_bars_and_inhibit_each_other():
     """This is the paper's task. Each 4×4 image shows each of eight bars with a probability of 1/8."""
     horizontal_bars = torch.eye(4).repeat_interleave(4, 1)

@@ -1,11 +1,13 @@
 """The forward-forward rule."""
 
+import pytest
 import torch
 from torch.nn.functional import normalize
 
 from tests.helpers.rule_training import AXES, clustered_samples, train_dense_layer
 
 
+@pytest.mark.medium
 def test_the_true_label_gets_the_higher_goodness():
     samples = clustered_samples(AXES[:2], per_cluster=40, noise=0.2)
     labels = torch.arange(2).repeat_interleave(40)

@@ -25,6 +25,7 @@ def test_values_worked_out_by_hand(ordered, expected):
     assert hpca_update(patches, activity, torch.eye(2), ordered=ordered).tolist() == expected
 
 
+@pytest.mark.medium
 @given(SIZES, SIZES, SIZES, st.booleans())
 def test_the_update_is_the_mean_of_the_updates_for_single_samples(count, units, inputs, ordered):
     patches, activity, weight = random_arguments(count, units, inputs)
@@ -62,12 +63,14 @@ def learn_three_components(ordered):
     return weight, eigenvectors[:, [5, 4, 3]].T
 
 
+@pytest.mark.medium
 def test_the_weights_converge_to_some_orthonormal_basis_of_the_principal_subspace():
     weight, components = learn_three_components(ordered=False)
     assert_close(weight.T @ weight, components.T @ components, atol=1e-6, rtol=0)
     assert (weight @ components.T).abs().diagonal().min() < 0.99
 
 
+@pytest.mark.medium
 def test_the_ordered_form_converges_to_the_principal_components_themselves():
     weight, components = learn_three_components(ordered=True)
     signs = (weight * components).sum(1, keepdim=True).sign()

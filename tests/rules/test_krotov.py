@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from tests.helpers.rule_training import clustered_samples, train_dense_layer
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("norm", [2, 3])
 def test_each_cluster_gets_a_unit_of_unit_norm_that_avoids_the_other_clusters(norm):
     rule = {"name": "krotov", "norm": norm, "delta": 0.2}

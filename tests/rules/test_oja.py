@@ -1,9 +1,12 @@
 """Oja's rule."""
 
+import pytest
 import torch
 from torch.testing import assert_close
 
 from tests.helpers.rule_training import AXES, clustered_samples, gaussian_samples, train_dense_layer
+
+pytestmark = pytest.mark.medium
 
 
 def test_every_unit_finds_the_first_principal_axis_at_unit_length():

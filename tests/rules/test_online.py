@@ -1,11 +1,13 @@
 """Sparse HPCA with online whitening."""
 
+import pytest
 import torch
 from torch.testing import assert_close
 
 from tests.helpers.rule_training import gaussian_samples, train_dense_layer
 
 
+@pytest.mark.medium
 def test_the_lateral_weights_reach_the_fixed_point_of_the_whitening():
     """For a covariance C, the fixed point is ACA + γA = I."""
     rule = {"name": "hpca-online", "lateral_rate": 0.05, "decay": 0.1, "sparsity": 0.3}

@@ -1,5 +1,6 @@
 """The SoftHebb rule."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from tests.helpers.samples import randn
 SIZES = st.integers(1, 12)
 
 
+@pytest.mark.medium
 @given(SIZES, SIZES, SIZES)
 def test_the_update_is_the_sum_of_the_updates_for_single_samples(count, units, inputs):
     patches = randn(count, inputs)

@@ -1,5 +1,7 @@
 """Földiák's trace rule."""
 
+import pytest
+
 from tests.helpers.rule_training import AXES, as_images, clustered_samples, train_dense_layer
 
 
@@ -13,6 +15,7 @@ def agreement_between_views(rule):
     return same_winner.float().mean()
 
 
+@pytest.mark.medium
 def test_the_trace_joins_two_views_that_the_instar_leaves_apart():
     assert agreement_between_views({"name": "trace", "delta": 0.3}) == 1
     assert agreement_between_views("instar") < 0.6

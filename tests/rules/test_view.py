@@ -31,6 +31,7 @@ class LearnsFromThirdView(Rule):
         return view.correlate(view.response) * (view.width - view.height + 1), state
 
 
+@pytest.mark.medium
 def test_a_rule_of_three_views_passes_the_check():
     check_rule(LearnsFromThirdView)
 

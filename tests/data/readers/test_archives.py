@@ -23,6 +23,7 @@ def save_pets_as_tar(suffix):
         return path, archive.offset - 1024
 
 
+@pytest.mark.medium
 def test_a_zip_gives_the_same_data_as_its_folder_and_writes_nothing_outside(tmp_path):
     save_pets("train/{}", "test/{}")
     with zipfile.ZipFile(shutil.make_archive("pets", "zip", ".", ROOT), "a") as archive:
@@ -48,6 +49,7 @@ def test_a_zip_whose_names_do_not_state_their_encoding(separator, encoding):
     assert load(path).classes == ("bär", "cat")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("suffix", TAR_SUFFIXES)
 def test_a_tar_gives_the_same_data_as_its_folder(suffix):
     path, _ = save_pets_as_tar(suffix)
@@ -56,6 +58,7 @@ def test_a_tar_gives_the_same_data_as_its_folder(suffix):
     assert data.digest == load(ROOT).digest
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("suffix", TAR_SUFFIXES)
 def test_a_tar_that_is_cut_off_is_reported(suffix, hpca):
     path, last_header_offset = save_pets_as_tar(suffix)

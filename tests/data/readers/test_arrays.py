@@ -10,6 +10,7 @@ from tests.helpers.image_files import PIXELS, load
 from tests.helpers.samples import CLASSES, save_npz, stripes
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "encode",
     [
@@ -67,6 +68,7 @@ def test_a_missing_key_is_named_even_if_no_split_is_for_training(hpca):
     assert "has no y_train" in hpca("data", save_npz("a.npz", y_train=None), "--split=train=test").refusal()
 
 
+@pytest.mark.medium
 @given(share=st.floats(0, 0.999))
 def test_an_npz_that_is_cut_off_anywhere_is_reported(npz, share):
     path = npz.with_name("cut.npz")
@@ -94,6 +96,7 @@ def test_a_key_that_is_not_read_is_named():
     assert "not used: fold" in load(save_npz("a.npz", fold=np.arange(60) % 3)).notes[0]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("channels", [2, 4, 13])
 def test_every_channel_is_kept_for_training_and_prediction(channels, tiny_run, hpca):
     train, _ = stripes(60, channels=channels)

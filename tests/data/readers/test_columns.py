@@ -1,5 +1,7 @@
 """Choosing a table's column of labels."""
 
+import pytest
+
 from tests.helpers.image_files import ROOT, find_classes_by_index, join_notes, load, save_numbered_images
 from tests.helpers.image_tables import SPECIES, SPECIES_BY_INDEX, write_table
 from tests.helpers.layouts import PETS, TWO_OF_EACH_PET, save_pets
@@ -14,6 +16,7 @@ def save_one_hot_table(last_row):
     return ROOT
 
 
+@pytest.mark.medium
 def test_two_columns_that_could_hold_the_labels_need_the_label_column_flag(hpca):
     save_pets("train", "test")
     rows = [f"{pet}{n}.png,{pet},calm" for pet in PETS for n in range(2)]
@@ -26,6 +29,7 @@ def test_two_columns_that_could_hold_the_labels_need_the_label_column_flag(hpca)
     assert "gone.png" in summary["left_out"]
 
 
+@pytest.mark.medium
 def test_a_y_beside_an_x_is_not_taken_for_the_labels(hpca):
     save_numbered_images()
     write_table("file,x,y,species", (f"{n}.png,{n},{n % 2},{SPECIES[n]}" for n in range(12)))
@@ -35,6 +39,7 @@ def test_a_y_beside_an_x_is_not_taken_for_the_labels(hpca):
     assert "not used: x (such as '9'), y" in join_notes(summary)
 
 
+@pytest.mark.medium
 def test_one_hot_columns_give_the_labels_and_a_row_of_zeros_has_none():
     data = load(save_one_hot_table(last_row="0, 0, 0"))
     assert find_classes_by_index(data) == SPECIES_BY_INDEX | {12: None}

@@ -62,6 +62,7 @@ def test_a_folder_of_pixels_in_another_format_gets_advice(name, hpca):
     assert "numpy.savez" in message
 
 
+@pytest.mark.medium
 def test_a_run_shows_the_classes_and_says_what_it_leaves_out(tiny_run):
     save_pets("train/{}/images", "train/{}/masks", "val", "holdout/{}")
     messages = tiny_run("softhebb", "--only=softhebb", "--data", ROOT).err
@@ -79,6 +80,7 @@ def test_files_that_may_hold_labels_and_are_not_used_are_named(hpca):
     assert "not used: patients.xlsx, train_test_split.txt." in join_notes(hpca("data", ROOT, "--json").json())
 
 
+@pytest.mark.medium
 def test_tiny_imagenet_is_read_as_it_ships(hpca):
     save_images(ROOT, *(f"train/{name}/images/{name}_{n}.JPEG" for name in ("n01", "n02") for n in range(2)))
     save_images(ROOT, "test/images/test_0.JPEG", *(f"val/images/val_{n}.JPEG" for n in range(3)))
@@ -88,6 +90,7 @@ def test_tiny_imagenet_is_read_as_it_ships(hpca):
     assert summary["test"] == {"n01": 2, "n02": 1}
 
 
+@pytest.mark.medium
 def test_a_table_labels_a_flat_test_folder_beside_class_folders(hpca):
     """This is the layout of the German traffic signs on Kaggle."""
     files_by_table = {
@@ -105,6 +108,7 @@ def test_a_table_labels_a_flat_test_folder_beside_class_folders(hpca):
     assert "Meta.csv, Test.csv" in join_notes(hpca("data", ROOT / "Train.csv", "--json").json())
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("folder", "table"), [("part{}", "metadata.jsonl"), ("site{}", "metadata.jsonl"), ("images_00{}", "labels.jsonl")]
 )
@@ -118,6 +122,7 @@ def test_a_table_overrides_shard_folders_and_a_metadata_file_overrides_any(folde
     assert find_classes_by_index(load(ROOT)) == SPECIES_BY_INDEX
 
 
+@pytest.mark.medium
 def test_folders_and_a_table_that_disagree_need_the_label_column_flag(hpca):
     save_pets("{}")
     write_table("file,label", ["cat0.png,day", "cat1.png,night", "dog0.png,day", "dog1.png,night"])
@@ -128,6 +133,7 @@ def test_folders_and_a_table_that_disagree_need_the_label_column_flag(hpca):
     assert hpca("data", ROOT, "--label-column=label", "--json").json()["classes"] == ["day", "night"]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "line", ["{pet}/{pet}{n}", "images/{pet}/{pet}{n}.png", "./{pet}/{pet}{n}.png {label}", "{pet}{n}.png\t{label}"]
 )
@@ -142,6 +148,7 @@ def test_lists_of_files_give_the_splits(line, hpca):
     assert summary["test"] == {"cat": 3, "dog": 3}
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("name", "header", "line"), [("testing_list.txt", None, "{}"), ("a.csv", "path,is_valid", "{},True")]
 )

@@ -56,12 +56,14 @@ def test_a_class_may_be_named_like_a_split_or_a_mask(classes, subfolder):
     assert load(ROOT).classes == classes
 
 
+@pytest.mark.medium
 def test_a_class_called_train_with_folders_of_its_own_needs_the_split_flag(hpca):
     save_pets("bus", "train/{}")
     assert "--split train=class" in hpca("data", ROOT).out
     assert hpca("data", ROOT, "--split=train=class", "--json").json()["classes"] == ["bus", "train"]
 
 
+@pytest.mark.medium
 def test_two_possible_test_folders_need_the_split_flag(hpca):
     save_pets("train/{}", "test_a/{}", "test_b/{}", "more")
     assert "--split test_a=test" in hpca("data", ROOT).refusal()
@@ -82,6 +84,7 @@ def test_a_deeper_level_that_matches_the_classes_is_named_as_not_used(hpca):
     assert "folder2 (such as 'barn')" in join_notes(hpca("data", ROOT, "--json").json())
 
 
+@pytest.mark.medium
 def test_a_deeper_level_that_could_be_the_classes_needs_the_label_column_flag(hpca):
     save_images(ROOT, *(f"{folder}/{n}.png" for folder in ("a/abbey", "a/airfield", "b/barn") for n in range(3)))
     message = hpca("data", ROOT).refusal()

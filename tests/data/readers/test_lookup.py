@@ -6,6 +6,8 @@ from tests.helpers.image_files import ROOT, find_classes_by_index, load, save_im
 from tests.helpers.image_tables import SPECIES, SPECIES_BY_INDEX, write_table
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize(("file", "cell"), [("{:03}.png", "{}"), ("{}.png", "{}.0")])
 def test_a_number_is_found_as_a_spreadsheet_rewrites_it(file, cell):

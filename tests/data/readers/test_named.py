@@ -55,6 +55,7 @@ def mnist_folder():
     return folder
 
 
+@pytest.mark.medium
 def test_the_embedded_digits_are_split_by_class():
     data = named.load_mnist_5k()
     assert np.bincount(data.train.labels).tolist() == [400] * 10
@@ -82,6 +83,7 @@ def test_stl10_cut_off_between_unlabelled_images_is_reported(complete_stl10_fold
         load("stl10")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("study", "condition", "size", "has_four_layers"),
     [
@@ -98,6 +100,7 @@ def test_stl10_brings_its_own_protocol(study, condition, size, has_four_layers, 
     assert ("weight_change_4" in Path("out/runs.csv").read_text()) == has_four_layers
 
 
+@pytest.mark.medium
 def test_stl10_without_its_unlabelled_images_runs_the_conditions_that_need_none(complete_stl10_folder, hpca):
     (complete_stl10_folder / "unlabeled_X.bin").unlink()
     assert load("stl10").name == "stl10"
@@ -172,6 +175,7 @@ def make_shuffled_split(count, seed):
     return Split(numbers.view(np.uint8).reshape(-1, 1, 1, 2), numbers.astype(int) % 10)
 
 
+@pytest.mark.medium
 def test_cifar10_5k_is_the_same_sample_whatever_the_order_of_cifar10():
     samples = []
     for seed in (0, 1):

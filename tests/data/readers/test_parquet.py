@@ -11,6 +11,7 @@ from tests.helpers.layouts import save_parquet_shard
 from tests.helpers.samples import CLASSES
 
 
+@pytest.mark.medium
 def test_a_hugging_face_repository_with_an_unlabelled_test_split():
     for name in ("train-00000-of-00002", "train-00001-of-00002", "validation-00000-of-00001"):
         save_parquet_shard(f"hub/data/{name}.parquet", [0, 1, 2])
@@ -22,6 +23,7 @@ def test_a_hugging_face_repository_with_an_unlabelled_test_split():
     assert "has no labels" in data.notes[0]
 
 
+@pytest.mark.medium
 def test_row_numbers_that_restart_in_each_shard_are_not_groups():
     for path in ("hub/train-0.parquet", "hub/train-1.parquet"):
         save_parquet_shard(path, [0, 1, 2] * 4)

@@ -20,6 +20,7 @@ def make_image_folder(name, classes, **options):
     return ImageFolder(save_images(Path(name), *files), **options)
 
 
+@pytest.mark.medium
 def test_the_classes_of_two_datasets_are_matched_by_name():
     train = make_image_folder("train", ["ant", "bee", "cow"])
     test = make_image_folder("test", ["bee", "cow"])
@@ -28,6 +29,7 @@ def test_the_classes_of_two_datasets_are_matched_by_name():
     assert load(save_as_npz((train, Subset(test, range(6))))).digest == folder_digest
 
 
+@pytest.mark.medium
 def test_a_test_dataset_with_an_extra_class_raises():
     train = make_image_folder("train", ["bee", "cow"])
     test = make_image_folder("test", ["ant", "bee", "cow"])
@@ -35,12 +37,14 @@ def test_a_test_dataset_with_an_extra_class_raises():
         load(save_as_npz((train, test)))
 
 
+@pytest.mark.medium
 def test_labels_that_a_target_transform_has_aligned_are_kept():
     train = make_image_folder("train", ["ant", "bee", "cow"])
     test = make_image_folder("test", ["bee", "cow"], target_transform=lambda label: label + 1)
     assert load(save_as_npz((train, test))).test.labels.tolist() == [1, 1, 1, 2, 2, 2]
 
 
+@pytest.mark.medium
 def test_class_names_survive_concatenating_and_splitting():
     both = ConcatDataset([make_image_folder("a", ["bee", "cow"]), make_image_folder("b", ["ant", "bee"])])
     train, test = random_split(both, [11, 1], torch.Generator().manual_seed(0))

@@ -8,6 +8,8 @@ from tests.helpers.image_tables import SPECIES, SPECIES_BY_INDEX, write_table
 from tests.helpers.layouts import PETS, save_pets
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize("source", [ROOT, ROOT / "labels.csv"], ids=["folder", "table"])
 @pytest.mark.parametrize(

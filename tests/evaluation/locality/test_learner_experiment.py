@@ -10,6 +10,8 @@ from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.evaluation.locality.dependencies import Dependencies
 from hpca_mode.plugins.registry import Registry
 
+pytestmark = pytest.mark.medium
+
 
 class TwoBlocks(Learner):
     """Two blocks with a classifier each. If `greedy`, no gradient passes between them."""

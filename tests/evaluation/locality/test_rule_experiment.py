@@ -91,6 +91,7 @@ def by_svd(patches, activity, weight):
     return activity.T @ patches / torch.linalg.svdvals(patches)[0]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("rule", "options", "expected"),
     [

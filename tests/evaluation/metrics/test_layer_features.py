@@ -17,6 +17,8 @@ from tests.helpers.evaluation_studies import (
 )
 from tests.helpers.samples import stripes
 
+pytestmark = pytest.mark.medium
+
 #: Two conditions and their controls.
 NUM_TRIALS = 4
 #: The supervised condition trains a copy of itself to choose ridge's penalty.

@@ -21,6 +21,7 @@ def features_with_singular_values(values, num_images, num_units, centred=False):
     return (left_vectors * torch.as_tensor(values) @ right_vectors.T).float()
 
 
+@pytest.mark.medium
 @given(st.integers(1, 40), st.sampled_from([(50, 1100), (1100, 50)]), st.sampled_from([1e-20, 1, 1e20]))
 def test_the_effective_rank_of_equal_singular_values_is_their_number(rank, size, scale):
     assert effective_rank(features_with_singular_values([scale] * rank, *size)) == pytest.approx(rank)
@@ -67,6 +68,7 @@ def test_a_silent_layer():
     assert math.isnan(results["sparseness"])
 
 
+@pytest.mark.medium
 def test_duplicate_kernels_have_the_same_or_the_opposite_direction():
     kernels = torch.eye(1500)
     kernels[1400] = -3 * kernels[0]

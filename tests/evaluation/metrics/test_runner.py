@@ -39,6 +39,7 @@ def run_study_file(npz, measures_source, **options):
     return hpca_mode.run(written("study/study.yaml", STUDY_FILE), data=npz, **TINY_RUN_OPTIONS, **options)
 
 
+@pytest.mark.medium
 def test_measures_from_a_users_file(npz):
     values = run_study_file(npz, MEASURES_FILE).set_index(["condition", "measure"]).value
     assert values["a", "classes"] == 3
@@ -49,12 +50,14 @@ def test_measures_from_a_users_file(npz):
     assert values["a-matched", "distance"] > 0
 
 
+@pytest.mark.medium
 def test_a_folder_rejects_a_measure_that_was_edited_after_it_ran(npz):
     run_study_file(npz, MEASURES_FILE, only="a")
     with pytest.raises(hpca_mode.HpcaError, match=r"evaluation x .*edited"):
         run_study_file(npz, MEASURES_FILE.replace("scale=2", "scale=3"), only="a")
 
 
+@pytest.mark.medium
 def test_a_measure_can_ask_for_every_documented_argument(npz):
     def every(features, labels, images, kernels, responses, shape, other, seed):
         assert images.shape == (30, *shape)
@@ -67,6 +70,7 @@ def test_a_measure_can_ask_for_every_documented_argument(npz):
     assert select_value(table, "measure == 'every'") == 30 + 6 + 0
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("faulty_measure", "message"),
     [

@@ -10,6 +10,7 @@ from tests.helpers.evaluation_studies import literal_debiased_cka
 from tests.helpers.samples import randn
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("images", "units", "other_units"), [(4, 3, 2), (40, 5, 8), (40, 5, 1100), (1100, 30, 7)])
 def test_it_matches_the_literal_equation(images, units, other_units):
     left = randn(images, units).exp().float()

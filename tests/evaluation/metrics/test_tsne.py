@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 import torch
 
 from hpca_mode.evaluation.metrics import tsne
@@ -12,6 +13,7 @@ LABELS = torch.arange(45) % 3
 CLUSTERS = (randn(45, 70) + 5 * randn(3, 70, seed=1)[LABELS]).float()
 
 
+@pytest.mark.medium
 def test_distant_clusters_stay_apart():
     results = tsne.measure(CLUSTERS, LABELS, seed=0)
     points = torch.tensor(np.stack([results["x"], results["y"]], 1))

@@ -21,6 +21,7 @@ def test_dropout_is_unbiased_and_independent_between_columns(apply_dropout, prob
     assert (mask.T.corrcoef() - torch.eye(64)).abs().max() < 0.08
 
 
+@pytest.mark.medium
 @given(st.integers(1, 9), st.integers(1, 9), st.floats(0, 0.9), st.sampled_from(["row-major", "column-major", "gaps"]))
 def test_each_value_is_dropped_or_scaled_in_any_memory_layout(rows, columns, probability, layout):
     with_gaps = torch.arange(1.0, 2 * rows * columns + 1).view(rows, -1)[:, ::2]

@@ -46,6 +46,7 @@ def test_the_gradient_is_that_of_the_cross_entropy(smoothing, part_size):
     torch.testing.assert_close(head.output.weight.grad, expected)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("schedule", "expected"), [("smooth", [6, 5, 4, 3, 2, 1]), ("linear", [6, 6, 6, 3, 3, 3])])
 def test_the_learning_rate_of_each_step(schedule, expected):
     settings = tiny("softhebb", readout__schedule=schedule, readout__batch_size=20, readout__epochs=2, readout__rate=6)
@@ -55,6 +56,7 @@ def test_the_learning_rate_of_each_step(schedule, expected):
     assert rates == pytest.approx(expected)
 
 
+@pytest.mark.medium
 def test_a_batch_in_parts_learns_the_same_as_a_whole_batch(monkeypatch):
     settings = linear_readout_settings(**NO_DROPOUT)
     expected = trained_weight(settings)
@@ -72,6 +74,7 @@ def test_a_batch_in_parts_learns_the_same_as_a_whole_batch(monkeypatch):
     assert 50 not in part_sizes
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("key", ["readout__dropout", "readout__input_dropout"])
 def test_a_batch_in_parts_still_gets_dropout(key, monkeypatch):
     split_batches_into_parts(monkeypatch)
@@ -80,6 +83,7 @@ def test_a_batch_in_parts_still_gets_dropout(key, monkeypatch):
     assert not torch.allclose(with_dropout, without_dropout)
 
 
+@pytest.mark.medium
 def test_keeping_preprocessed_images_saves_loads_and_changes_no_weight(monkeypatch):
     batch_sizes = []
     load = ImageLoader.load
@@ -101,6 +105,7 @@ def test_keeping_preprocessed_images_saves_loads_and_changes_no_weight(monkeypat
     assert sum(batch_sizes) - loads_when_kept == 2 * images_per_epoch
 
 
+@pytest.mark.medium
 def test_a_readout_in_parts_resumes_exactly(tmp_path, monkeypatch):
     split_batches_into_parts(monkeypatch)
     monkeypatch.setattr("hpca_mode.training.checkpoint.INTERVAL", 0)

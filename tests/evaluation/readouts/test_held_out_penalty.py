@@ -2,11 +2,14 @@
 
 import math
 
+import pytest
 import torch
 from torch.nn.functional import one_hot
 
 import hpca_mode
 from tests.helpers.evaluation_studies import faint_dataset, read_record, run_study
+
+pytestmark = pytest.mark.medium
 
 #: The condition's name and the labels, for each step of a Memoriser. The copy that chooses the penalty has no name.
 SEEN_LABELS = []

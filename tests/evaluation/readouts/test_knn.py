@@ -10,6 +10,7 @@ from hpca_mode.evaluation.readouts.knn import fit_knn
 from tests.helpers.probe_data import accuracy_on_easy_task, cyclic_labels, make_features, make_probe_data, standardise
 
 
+@pytest.mark.medium
 @given(st.integers(1, 30), st.sampled_from([20, 1100]))
 def test_the_predictions_match_scikit_learn(num_neighbours, count):
     labels = cyclic_labels(count)

@@ -1,10 +1,13 @@
 """The ridge readout that a verdict is based on."""
 
 import numpy as np
+import pytest
 from torch import nn
 
 import hpca_mode
 from tests.helpers.evaluation_studies import faint_dataset, faint_stripes, read_record, run_study
+
+pytestmark = pytest.mark.medium
 
 TINY_CLASSES = np.arange(3, 7)
 

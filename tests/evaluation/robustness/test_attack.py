@@ -1,5 +1,6 @@
 """The PGD attack."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hpca_mode.support.seeding import make_generator
 from tests.helpers.samples import randn
 
 
+@pytest.mark.medium
 @given(st.floats(0, 0.2), st.sampled_from([1e-6, 1, 1e6]))
 def test_the_attack_on_a_linear_classifier_is_optimal(radius, scale):
     images = (2 * randn(200, 1, 3, 4)).sigmoid().float()

@@ -6,6 +6,8 @@ import torch
 from hpca_mode.evaluation.robustness.gradients import UnusableGradient, check_gradient
 from tests.helpers.samples import randn
 
+pytestmark = pytest.mark.medium
+
 BLOCKING_ACTIVATIONS = {
     "detach": lambda x: x.detach().relu(),
     "weak detach": lambda x: 0.3 * x.detach().relu(),

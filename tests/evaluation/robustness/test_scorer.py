@@ -10,6 +10,8 @@ import hpca_mode
 from tests.helpers.evaluation_studies import read_record, run_study
 from tests.helpers.samples import TINY
 
+pytestmark = pytest.mark.medium
+
 GATES = {
     "open": lambda x: x,
     "detach": lambda x: x.detach(),

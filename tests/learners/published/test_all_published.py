@@ -27,6 +27,7 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.medium
 @settings(max_examples=60, deadline=None)
 @given(
     variant=st.sampled_from(VARIANTS),
@@ -50,11 +51,13 @@ def test_it_stays_finite_for_any_shape_batch_size_and_depth(variant, shape, batc
         assert len(output) == batch_size
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
 def test_it_passes_the_check_and_so_resumes_exactly(name, options):
     check_learner({"name": name, "widths": [6, 5, 4], **options}, Registry())
 
 
+@pytest.mark.medium
 @pytest.mark.plots
 @pytest.mark.parametrize("name", LEARNERS)
 def test_it_runs_beside_all_three_controls_and_gives_a_model(name, hpca, npz):

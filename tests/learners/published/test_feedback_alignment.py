@@ -43,6 +43,7 @@ def test_feedback_that_equals_the_weights_is_backpropagation(convolutional, feed
         assert_close(actual.grad, expected.grad)
 
 
+@pytest.mark.medium
 def test_the_weights_come_to_align_with_their_feedback():
     """Lillicrap et al. show this. Independent matrices of this size have a cosine within about 0.2 of 0."""
     learner = build_learner("feedback-alignment", widths=[40], rate=0.02)

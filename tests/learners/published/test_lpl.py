@@ -54,6 +54,7 @@ def train_toy_neuron(y_spread, **options):
     return weight.detach().flatten().abs()
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("y_spread", [0.5, 2, 4])
 def test_it_finds_the_predictable_direction_even_where_that_has_less_variance(y_spread):
     x, y = train_toy_neuron(y_spread)
@@ -61,11 +62,13 @@ def test_it_finds_the_predictable_direction_even_where_that_has_less_variance(y_
     assert y < 0.05 * x
 
 
+@pytest.mark.medium
 def test_without_the_predictive_term_it_finds_the_most_variance():
     x, y = train_toy_neuron(4, predictive=0)
     assert y > 1
     assert x < 0.1 * y
 
 
+@pytest.mark.medium
 def test_without_the_hebbian_term_it_falls_silent():
     assert train_toy_neuron(4, hebbian=0).max() < 0.05

@@ -12,6 +12,8 @@ from hpca_mode.training.flop_counter import FlopCounter
 from hpca_mode.training.resources import estimate_ridge_bytes
 from tests.helpers.probe_data import cyclic_labels, make_features, make_probe_data, sklearn_ridge_scores
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize(
     ("width", "max_direct_size"), [(60, 16), (500, 16), (500, 0)], ids=["covariance", "gram matrix", "lanczos"]

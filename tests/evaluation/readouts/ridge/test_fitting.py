@@ -19,6 +19,7 @@ def predict(data, balanced):
     return data.predict_test_images(fit_ridge(data, balanced))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("balanced", [False, True])
 @pytest.mark.parametrize(("count", "width"), [(3, 5), (30, 4), (30, 80), (1100, 6), (1030, 1100), (1500, 300)])
 def test_the_predictions_match_scikit_learn(count, width, balanced):

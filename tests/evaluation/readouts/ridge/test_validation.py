@@ -33,6 +33,7 @@ def make_subject_data(num_subjects, width, signal):
     return make_probe_data(features, labels, features, subject_ids=subjects)
 
 
+@pytest.mark.medium
 def test_with_few_images_the_penalty_has_the_least_leave_one_out_error():
     labels = cyclic_labels(60)
     train = make_features(labels, 40, seed=0, signal=0.8)
@@ -58,6 +59,7 @@ def test_random_labels_get_a_larger_penalty_than_true_ones(count):
     assert chosen_penalty(make_probe_data(train, shuffled(labels), train)) >= 10 * for_true_labels
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("count", [300, 1500])
 def test_duplicates_do_not_lower_the_penalty(count):
     train = make_features(cyclic_labels(count), 200, seed=0, signal=0.8)
@@ -66,6 +68,7 @@ def test_duplicates_do_not_lower_the_penalty(count):
     assert chosen_penalty(doubled) == chosen_penalty(make_probe_data(train, labels, train))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("signal", [0.3, 1])
 def test_with_subjects_the_penalty_has_the_least_leave_one_subject_out_error(signal):
     data = make_subject_data(20, 30, signal)
@@ -87,6 +90,7 @@ def test_recognising_subjects_is_not_rewarded(max_exact_images, monkeypatch):
     assert chosen_penalty(data) >= 10 * chosen_penalty(replace(data, subject_ids=None))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("balanced", [False, True])
 @pytest.mark.parametrize(
     ("num_train", "num_held_out", "width", "signal"),
