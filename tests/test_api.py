@@ -27,6 +27,7 @@ def run_softhebb(data, out, **options):
     return hpca_mode.run("softhebb", data=data, out=out, **tiny_options, **options)
 
 
+@pytest.mark.medium
 def test_every_form_of_the_data_gives_the_commands_results(tiny_run):
     npz = save_npz("train.npz", x_test=None, y_test=None, classes=None)
     tiny_run("softhebb", "--only=softhebb", "--data", npz)
@@ -44,12 +45,14 @@ def test_every_form_of_the_data_gives_the_commands_results(tiny_run):
         assert RunFolder(Path(name)).read_record("softhebb", 0).curves == expected.curves, name
 
 
+@pytest.mark.medium
 def test_the_table_starts_with_the_main_columns():
     table = run_softhebb((IMAGES, LABELS), out="out")
     expected = ["condition", "seed", "evaluation", "layer", "labels_per_class", "split", "accuracy"]
     assert list(table.columns[:7]) == expected
 
 
+@pytest.mark.medium
 def test_a_kept_model_predicts_integer_labels_as_integers():
     run_softhebb((IMAGES, LABELS), out="out", keep_models=True)
     model = hpca_mode.load_model("out/models/softhebb.seed0.safetensors")

@@ -30,6 +30,7 @@ def as_rows(maps):
     return maps.permute(0, 2, 3, 1).flatten(0, 2)
 
 
+@pytest.mark.medium
 @given(
     stride=st.sampled_from([1, (2, 3)]),
     padding=st.sampled_from([0, (1, 2), "same"]),

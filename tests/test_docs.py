@@ -36,6 +36,7 @@ def test_the_settings_page_agrees_with_the_schema():
     assert slots.fill(text, Records(Path("no-results"))) == text, "run `make results`"
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("code", code_blocks(DOCS / "api.md", "python"), ids=lambda code: code.splitlines()[0])
 def test_the_python_examples_run(code):
     exec(code, {})
@@ -46,6 +47,7 @@ PUBLIC = {name: getattr(hpca_mode, name) for name in hpca_mode.__all__}
 PUBLIC |= {"Model": Model, "Model.module": Model.module.func, "View": View, "Trial": Trial}
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_name_has_an_example_that_runs(name):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
@@ -101,11 +103,13 @@ def run_commands(page, hpca):
         assert outcome.status == 0, (arguments, outcome.err)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("page", [page for page in PAGES if list_hpca_commands(page)], ids=lambda page: page.name)
 def test_the_commands_run(page, hpca):
     run_commands(page, hpca)
 
 
+@pytest.mark.medium
 def test_the_tutorial_ends_in_a_verdict_against_two_controls(hpca):
     run_commands(DOCS / "extending.md", hpca)
     verdicts = hpca("report", "runs/conscience", "--json").json()["verdicts"]

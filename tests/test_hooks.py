@@ -8,6 +8,7 @@ from hpca_mode.upstream.importing import import_upstream, isolated_build
 from tests.helpers.samples import save_npz, stripes
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("preset", "count", "classes"), [("1", 600, 3), ("1p100e", 500, 3), ("1c0", 200, 1)])
 def test_our_data_keeps_the_subset_of_softhebbs_preset(preset, count, classes, vendor):
     folder = vendor["softhebb"].folder

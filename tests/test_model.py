@@ -56,6 +56,7 @@ def test_a_file_whose_end_is_overwritten_raises_an_error(version, message):
         load_model("model")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("dtype", "bright_factor", "dark_factor"), [("u2", 257, 1), ("f4", 1, 1 / 256)])
 def test_a_dark_image_is_read_on_the_scale_of_the_training_images(dtype, bright_factor, dark_factor, tiny_run):
     def make_images(count, factor):
@@ -95,22 +96,26 @@ def gated_model(tiny_run):
     return "out/models/gated.seed0.safetensors"
 
 
+@pytest.mark.medium
 def test_a_model_finds_its_rule_below_the_working_folder(gated_model, hpca, npz):
     assert f"{read_record('gated').accuracy:.2f}%" in hpca("predict", gated_model, npz).err
 
 
+@pytest.mark.medium
 def test_a_moved_rule_needs_its_new_folder(gated_model, hpca, npz):
     Path("mine").rename("moved")
     assert "--rules" in hpca("predict", gated_model, npz).refusal()
     assert hpca("predict", gated_model, npz, "--rules=moved").status == 0
 
 
+@pytest.mark.medium
 def test_an_edited_rule_raises_an_error(gated_model):
     written("mine/rules.py", GATED_RULE.replace("tanh", "relu"))
     with pytest.raises(HpcaError, match=r"rules\.py:Gated"):
         load_model(gated_model, rules="mine")
 
 
+@pytest.mark.medium
 def test_same_code_accepts_an_edited_rule(gated_model):
     images, _ = stripes(3)
     before = load_model(gated_model).embed(images)

@@ -10,6 +10,8 @@ import hpca_mode
 from tests.helpers.evaluation_studies import run_study
 from tests.helpers.samples import TINY, stripes
 
+pytestmark = pytest.mark.medium
+
 IMAGES, _ = stripes(5, seed=2)
 
 

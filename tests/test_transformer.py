@@ -21,6 +21,7 @@ SMALL = {"network.channels": [6, 8]}
 IMAGES, LABELS = stripes(60)
 
 
+@pytest.mark.medium
 def test_a_grid_search_finds_useful_features():
     pipeline = make_pipeline(HebbianFeatures(settings=SMALL), RidgeClassifier())
     grid = {"hebbianfeatures__rule": ["hpca", "none"], "hebbianfeatures__seed": np.arange(2)}
@@ -42,21 +43,25 @@ def fitted(request):
     return HebbianFeatures(network, rule, seed=3, settings=settings).fit(IMAGES)
 
 
+@pytest.mark.medium
 def test_fitting_changes_every_layer(fitted):
     assert min(fitted.weight_change_) > 0
 
 
+@pytest.mark.medium
 def test_the_features_are_a_float32_matrix_with_named_columns(fitted):
     features = fitted.transform(IMAGES)
     assert features.dtype == np.float32
     assert features.shape == (len(IMAGES), len(fitted.get_feature_names_out()))
 
 
+@pytest.mark.medium
 def test_a_clone_learns_the_same_features_from_another_layout_and_scale(fitted):
     channels_first = IMAGES.transpose(0, 3, 1, 2) / 255
     assert np.array_equal(clone(fitted).fit_transform(channels_first), fitted.transform(IMAGES))
 
 
+@pytest.mark.medium
 def test_an_unpickled_transformer_gives_the_same_features(fitted):
     unpickled = pickle.loads(pickle.dumps(fitted))
     assert np.array_equal(unpickled.transform(list(IMAGES)), fitted.transform(IMAGES))
@@ -141,11 +146,13 @@ def test_a_list_of_numbers_chooses_the_layers_to_read():
     assert features.shape == (60, 6 * 4**2 + 8 * 3**2)
 
 
+@pytest.mark.medium
 def test_the_first_partial_fit_is_a_fit():
     transformer = HebbianFeatures(rule="softhebb", settings=SMALL)
     assert np.array_equal(transformer.partial_fit(IMAGES).transform(IMAGES), clone(transformer).fit_transform(IMAGES))
 
 
+@pytest.mark.medium
 def test_a_later_partial_fit_continues_from_the_learned_weights():
     transformer = HebbianFeatures(rule="softhebb", settings=SMALL).partial_fit(IMAGES)
     first_change = transformer.weight_change_[0]
@@ -163,6 +170,7 @@ def test_a_supervised_rule_needs_labels():
         HebbianFeatures(rule="forward-forward", settings=SMALL).fit(IMAGES)
 
 
+@pytest.mark.medium
 def test_a_supervised_rule_takes_strings_as_labels():
     names = np.array(["a", "b", "c"])[LABELS]
     transformer = HebbianFeatures(rule="forward-forward", settings=SMALL).fit(IMAGES, names)

@@ -1,5 +1,9 @@
 """The command `hpca rules --check`."""
 
+import pytest
+
+pytestmark = pytest.mark.medium
+
 
 def test_json_has_null_for_what_is_not_tested_on_a_learner(hpca):
     assert hpca("rules", "--check=backprop", "--json").json()["reads"] == {

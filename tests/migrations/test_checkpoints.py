@@ -10,6 +10,8 @@ from safetensors.torch import load_file
 from tests.helpers import golden
 from tests.helpers.golden import GOLDEN, STORED
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize(
     ("name", "stages_left"), [("softhebb", 1), ("modular-bcm-common", 0), ("hpca-sparse", 1), ("lc-linear-readout", 1)]

@@ -49,6 +49,7 @@ def model_accuracy(folder):
     return 100 * (predicted == labels).mean()
 
 
+@pytest.mark.medium
 def test_a_rule_with_a_helper_a_view_and_a_measure_takes_another_seed(add_seed):
     kept = [Path("file/trials/mine.seed0.json"), *Path("file/tuning/trials").iterdir()]
     before = [path.read_bytes() for path in kept]
@@ -57,6 +58,7 @@ def test_a_rule_with_a_helper_a_view_and_a_measure_takes_another_seed(add_seed):
     assert len(list(Path("file/tuning/trials").iterdir())) == 2
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
@@ -73,6 +75,7 @@ def test_its_folder_refuses_an_edit(file, old, new, add_seed):
         add_seed("study.yaml", "file")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("folder", ["file", "imported"])
 def test_a_model_finds_its_code_in_its_file(folder):
     assert model_accuracy(folder) == pytest.approx(RunFolder(Path(folder)).read_record("mine", 0).accuracy)
@@ -85,12 +88,14 @@ def test_a_model_refuses_an_edited_helper(folder):
         model_accuracy(folder)
 
 
+@pytest.mark.medium
 @needs_the_same_bytecode
 def test_an_imported_class_takes_another_seed(add_seed, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     assert list(add_seed(learner_study(import_module("mine").Imported), "imported").seed) == [0, 1]
 
 
+@pytest.mark.medium
 @needs_the_same_bytecode
 def test_a_class_from_a_notebook_opens_its_model_and_takes_another_seed(add_seed, monkeypatch):
     notebook = run_cell(monkeypatch, Path("cell.py").read_text())
@@ -98,6 +103,7 @@ def test_a_class_from_a_notebook_opens_its_model_and_takes_another_seed(add_seed
     assert list(add_seed(learner_study(notebook.Mine), "cell").seed) == [0, 1]
 
 
+@pytest.mark.medium
 @needs_the_same_bytecode
 def test_its_folder_and_its_model_refuse_an_edited_global(add_seed, monkeypatch):
     edit("cell.py", "RATE = 0.1", "RATE = 0.2")

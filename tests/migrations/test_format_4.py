@@ -35,12 +35,14 @@ def read_record(folder, name):
     return RunFolder(Path(folder)).read_record(name, 0)
 
 
+@pytest.mark.medium
 def test_a_finished_folder_says_that_its_controls_are_the_earlier_ones(hpca):
     verdict = read_verdict(hpca)
     assert verdict["controls_version"] == "earlier"
     assert verdict["n"] == 2
 
 
+@pytest.mark.medium
 def test_added_seeds_are_not_pooled_with_the_earlier_ones(run, hpca):
     earlier_record = Path("finished/trials/mine-matched.seed0.json")
     before = earlier_record.read_bytes()
@@ -56,12 +58,14 @@ def test_the_untrained_control_takes_its_learners_views():
     assert conditions["mine-none"].settings == conditions["mine"].settings.as_control("none")
 
 
+@pytest.mark.medium
 def test_a_model_predicts_as_it_did():
     images, labels = stripes(30, seed=1)
     predicted = load_model("finished/models/mine.seed0.safetensors").predict_proba(images).argmax(1)
     assert 100 * np.mean(predicted == labels) == pytest.approx(read_record("finished", "mine").accuracy)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("name", "stages_left"), [("mine", 2), ("mine-blind", 3)])
 def test_a_learner_resumes_and_its_control_starts_again(name, stages_left, run, trained_stages):
     run("--out=half-finished", "--seeds=1", f"--only={name}")

@@ -12,6 +12,7 @@ from tests.helpers.golden import GOLDEN, STORED
 from tests.helpers.samples import randn
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("study", GOLDEN)
 def test_every_bundled_condition_gives_its_golden_outputs(study, hpca, npz):
     outputs = golden.compute_outputs(hpca, study, list(GOLDEN[study]), npz, golden.EARLIER_DEFAULTS[study])
@@ -19,6 +20,7 @@ def test_every_bundled_condition_gives_its_golden_outputs(study, hpca, npz):
         golden.assert_same_outputs(outputs[name], expected)
 
 
+@pytest.mark.medium
 def test_every_rule_and_control_gives_the_weights_of_63c5125(hpca, npz):
     """This is the cheap part of `python -m tools.same_weights`."""
     expected = json.loads((STORED / "weights-63c5125.json").read_text())

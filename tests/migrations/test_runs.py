@@ -21,6 +21,7 @@ from tests.helpers.golden import GOLDEN, STORED
 from tests.helpers.samples import stripes
 
 
+@pytest.mark.medium
 def test_stored_settings_differ_from_todays_only_in_the_revised_defaults():
     studies = {name: load_study(name) for name in GOLDEN}
     revisions = set()
@@ -61,6 +62,7 @@ def own_rule_folder():
     return Path("mine/run")
 
 
+@pytest.mark.medium
 def test_a_folder_without_matched_controls_is_reported_against_its_untrained_one(own_rule_folder, hpca):
     (verdict,) = hpca("report", own_rule_folder, "--json").json()["verdicts"]
     assert verdict["control"] == "instar-none"
@@ -72,6 +74,7 @@ def test_the_model_of_a_users_rule_predicts(own_rule_folder, hpca, npz):
     assert hpca("predict", own_rule_folder / "models/instar.seed0.safetensors", npz).status == 0
 
 
+@pytest.mark.medium
 def test_the_folder_of_a_users_rule_takes_seeds_and_controls(own_rule_folder, tiny_run):
     flags = ["--only=instar", "--only=instar-matched", "--seeds=3"]
     outcome = tiny_run("mine/mine.yaml", f"--out={own_rule_folder}", *flags)

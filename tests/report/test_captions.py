@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from hpca_mode.report.captions import write_heading
 from tests.helpers.made_up_trials import (
     BUILTIN_RULE,
@@ -13,6 +15,7 @@ from tests.helpers.made_up_trials import (
 )
 
 
+@pytest.mark.medium
 def test_a_limit_on_the_labels_appears_in_the_heading_the_page_and_the_captions(hpca):
     write_single_rule_folder(with_label_limit(BUILTIN_RULE, 10), "matched")
     assert "10 labels per class" in hpca("report", "out").out.strip().splitlines()[0]

@@ -52,6 +52,7 @@ def copy_first_kernel(patches, activity, weight):
     return weight[:1] - weight
 
 
+@pytest.mark.medium
 def test_a_collapsed_layer_gets_a_warning(npz):
     collapsing = {"rule": copy_first_kernel, "hebbian.step": "plain", "hebbian.rate": 0.7}
     run_study(npz, {}, ONE_RULE | {"same": collapsing})

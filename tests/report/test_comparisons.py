@@ -9,6 +9,8 @@ from tests.helpers.report_folders import edit_json
 from tests.helpers.runs import OUT
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 STUDY_OF_DATA_SIZES = """
 conditions:
   all:

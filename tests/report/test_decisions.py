@@ -49,6 +49,7 @@ def test_winning_the_same_single_image_in_every_seed_needs_more_images_and_not_m
     assert "more scored images" in verdict.reason
 
 
+@pytest.mark.medium
 @given(st.lists(st.tuples(st.integers(480, 580), st.integers(490, 510)), min_size=2, max_size=12), st.integers(0, 3))
 def test_the_reported_interval_and_p_value_agree_with_the_outcome(pairs, n_other_rules):
     rule, matched = np.array(pairs).T / 10
@@ -156,6 +157,7 @@ def test_a_rule_whose_kernels_kept_their_direction_never_learns():
     assert "did not change direction" in verdict.reason
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("n_other_rules", "outcome"), [(0, "learns"), (9, "undecided")])
 def test_verdicts_are_corrected_for_their_number(n_other_rules, outcome):
     borderline = {"rule": [53.3, 54, 54.7], "matched": [50] * 3}

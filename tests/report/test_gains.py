@@ -22,6 +22,7 @@ def draw_differences(rng, rule_probabilities, control_probabilities, n_seeds):
     return draw_hits(rng, rule_probabilities, n_seeds) - draw_hits(rng, control_probabilities, n_seeds)
 
 
+@pytest.mark.medium
 @given(st.integers(0, 10**6), st.integers(2, 5))
 def test_the_gain_is_the_difference_in_balanced_accuracy(seed, n_classes):
     rng = np.random.default_rng(seed)
@@ -45,6 +46,7 @@ def test_a_gain_from_scores_is_the_paired_t_test():
     assert gain.interval(0.01) == pytest.approx(tuple(expected.confidence_interval(0.99)))
 
 
+@pytest.mark.medium
 def test_the_estimated_variance_is_that_of_repeated_studies():
     rng = np.random.default_rng(0)
     labels = (np.arange(400) < 100).astype(int)
@@ -89,6 +91,7 @@ def test_following_the_advice_repeatedly_spends_at_most_five_percent(n_seeds, se
     assert total_alpha <= 0.05 + 1e-12
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("n_images", "rare_class_size"), [(30, 15), (30, 3), (300, 30)])
 @pytest.mark.parametrize("concentration", [0.05, 50], ids=["networks differ by image", "networks differ by seed"])
 def test_false_positives_are_rare_for_a_user_who_follows_the_advice(n_images, rare_class_size, concentration):

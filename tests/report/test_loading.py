@@ -36,6 +36,7 @@ def test_a_path_without_run_folders_raises_an_error(hpca):
     assert "is not a run folder" in hpca("report", ".").refusal()
 
 
+@pytest.mark.medium
 def test_missing_labels_of_the_scored_images_raise_an_error_until_the_run_is_resumed(tiny_run, hpca):
     tiny_run("softhebb", "--only=softhebb")
     shutil.rmtree(OUT / "scored")

@@ -1,6 +1,7 @@
 """The warnings that accompany the tables."""
 
 import numpy as np
+import pytest
 
 from hpca_mode.report.notices import list_warnings
 from tests.helpers.made_up_trials import load_section
@@ -9,6 +10,7 @@ from tests.helpers.runs import OUT
 from tests.helpers.samples import save_npz
 
 
+@pytest.mark.medium
 def test_every_output_warns_of_the_majority_rate_and_of_duplicate_images(tiny_run):
     grey = np.full((60, 12, 12, 3), 9, np.uint8)
     data = save_npz("grey.npz", x_train=grey, x_test=grey[:50], y_train=np.arange(60) == 0, y_test=np.arange(50) == 0)

@@ -21,6 +21,8 @@ from tests.helpers.made_up_trials import (
 )
 from tests.helpers.report_folders import copy_run_with_awkward_names, copy_stored_run
 
+pytestmark = pytest.mark.medium
+
 CHROMIUM_FLAGS = [
     "--headless",
     "--disable-gpu",

@@ -92,6 +92,7 @@ def test_a_control_of_the_other_version_is_left_out(settings, rule_format, contr
     assert section.results["a-matched"].finished_trials == []
 
 
+@pytest.mark.medium
 def test_an_earlier_reference_keeps_its_verdict_but_is_not_compared(hpca):
     conditions = make_conditions("a", BACKPROP, "matched") | make_conditions("b", BUILTIN_LEARNER, reference="a")
     records = make_earlier_trials() + make_trials("b", HIGHER)

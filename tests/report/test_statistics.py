@@ -42,6 +42,7 @@ def test_holms_correction_skips_undefined_p_values():
     assert holm_adjust([0.6, None, 0.03, 0.04]) == [0.6, None, 0.09, 0.09]
 
 
+@pytest.mark.medium
 @given(st.lists(st.tuples(st.integers(0, 100), st.integers(0, 100)), min_size=2, max_size=10))
 def test_the_paired_test_agrees_with_scipy_whatever_the_order_of_the_seeds(pairs):
     assume(len({x - y for x, y in pairs}) > 1)

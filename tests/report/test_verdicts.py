@@ -1,7 +1,11 @@
 """The verdicts of real runs, as `hpca report --json` gives them."""
 
+import pytest
+
 from tests.helpers.runs import OUT
 from tests.helpers.samples import written
+
+pytestmark = pytest.mark.medium
 
 TUNED_STUDY = """
 conditions:

@@ -5,6 +5,8 @@ import pytest
 
 from tests.helpers.report_folders import copy_stored_run, edit_json
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize(
     ("run_format", "name", "control", "metric"),

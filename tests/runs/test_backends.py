@@ -17,6 +17,7 @@ unsupported = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.medium
 def test_auto_takes_vendor_if_the_upstreams_can_run_every_condition(vendor):
     conditions = [condition("softhebb-none"), condition("modular-bcm-none")]
     assert choose_backend("auto", conditions, "float32") == "vendor"

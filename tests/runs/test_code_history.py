@@ -13,6 +13,8 @@ from hpca_mode.training import trainer
 from tests.helpers.runs import OUT, results, snapshot
 from tests.helpers.samples import TINY, stripes, written
 
+pytestmark = pytest.mark.medium
+
 CODE = """
 import torch
 

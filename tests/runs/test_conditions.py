@@ -12,6 +12,7 @@ from tests.helpers.samples import stripes, written
 THREE_KERNELS = ["network.kernel=[5,3,3]"]
 
 
+@pytest.mark.medium
 def test_a_study_replaces_a_condition_of_the_one_that_it_extends():
     study = written("mine.yaml", "extends: softhebb\nconditions:\n  softhebb: {network.channels: [7]}\n")
     plan = make_plan(Request(study, "paper"))

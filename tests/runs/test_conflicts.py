@@ -6,6 +6,7 @@ from tests.helpers.runs import snapshot
 from tests.helpers.samples import save_npz, stripes
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("flag", "message"),
     [

@@ -1,5 +1,6 @@
 """The estimate that decides whether a trial measures its layers' representations without being asked to."""
 
+import pytest
 import torch
 
 from hpca_mode.runs.cost import representation_is_cheap
@@ -7,6 +8,7 @@ from hpca_mode.training.runtime import Runtime
 from tests.helpers.samples import condition, dataset
 
 
+@pytest.mark.medium
 def test_it_is_left_out_where_it_would_be_a_large_part_of_the_trial():
     wide = condition("softhebb", network__channels="[384,1536]", readout__epochs=1)
     assert not representation_is_cheap(wide, dataset(30, 300), Runtime(), 256)

@@ -13,6 +13,8 @@ from hpca_mode.evaluation.readouts import head_training
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.runs import OUT, command, results, rows, snapshot, wait_for
 
+pytestmark = pytest.mark.medium
+
 
 @pytest.mark.parametrize("study", ["softhebb", "modular"])
 def test_a_run_writes_its_folder_and_running_again_skips_it(study, backend, tiny_run, tmp_path):

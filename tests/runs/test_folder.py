@@ -8,6 +8,7 @@ from hpca_mode.runs.folder import RunFolder
 from tests.helpers.runs import OUT, rows
 
 
+@pytest.mark.medium
 def test_a_folder_of_other_files_is_not_overwritten(tiny_run):
     OUT.mkdir()
     (OUT / "runs.csv").write_text("mine")
@@ -15,6 +16,7 @@ def test_a_folder_of_other_files_is_not_overwritten(tiny_run):
     assert (OUT / "runs.csv").read_text() == "mine"
 
 
+@pytest.mark.medium
 def test_saving_a_trial_reads_no_other_record(tiny_run, monkeypatch):
     tiny_run("softhebb", "--only=softhebb", "--seeds=3")
     record = RunFolder(OUT).read_record("softhebb", 1)
@@ -24,6 +26,7 @@ def test_saving_a_trial_reads_no_other_record(tiny_run, monkeypatch):
     assert [row["accuracy"] for row in rows() if row["seed"] == "1"] == ["1.5"]
 
 
+@pytest.mark.medium
 def test_a_damaged_record_is_named(tiny_run, hpca):
     tiny_run("softhebb", "--only=softhebb")
     (OUT / "trials/softhebb.seed0.json").write_text("{")

@@ -8,6 +8,8 @@ import hpca_mode
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.evaluation_studies import faint_dataset
 
+pytestmark = pytest.mark.medium
+
 
 def run_and_read_conditions(study):
     study = study | {"settings": {"readout.epochs": 1, "network.channels": [4, 6]}}

@@ -24,6 +24,7 @@ def league_rules(league):
     return {name: league.conditions[name] for name in league.tuned if league.conditions[name].layers}
 
 
+@pytest.mark.medium
 def test_the_league_has_every_rule(league):
     rule_names = {settings.rules[0].name for settings in league_rules(league).values()}
     assert rule_names == set(builtin_names.RULES) - {"none", "hpca-mean", "hpca-per-sample"}
@@ -60,6 +61,7 @@ def test_the_shipped_results_are_those_of_the_current_league():
         assert plan.study.resolve(name, plan.context, values).settings == shipped.conditions[name].settings
 
 
+@pytest.mark.medium
 def test_a_users_rule_joins_the_shipped_results_without_running_them(tiny_run, hpca, monkeypatch, tmp_path):
     flags = ("--seeds=2", "--set=network.channels=[4,4,4]")
     monkeypatch.setattr("hpca_mode.runs.folder.ROOT", tmp_path)

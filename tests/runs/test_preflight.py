@@ -5,6 +5,7 @@ import pytest
 from tests.helpers.runs import OUT
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -26,6 +26,7 @@ def earlier_local_folder():
     return copy_stored_folder("half-finished-63c5125")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("study", "name", "tiny"), [("beyond", "hpca-sparse", "patches"), ("sharing", "shared-2", "conv")]
 )
@@ -47,6 +48,7 @@ def test_a_format_1_folder_resumes_with_its_own_settings(study, name, tiny, tiny
     assert RunFolder(Path("new")).read_spec().conditions[name].settings != saved_settings
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_dry_run_shows_the_settings_that_the_folder_would_resume_with(precision, tiny_run):
     arguments = ("beyond", "--only=hpca-sparse", "--dry-run", f"--precision={precision}")
@@ -57,6 +59,7 @@ def test_a_dry_run_shows_the_settings_that_the_folder_would_resume_with(precisio
     assert outcome.err.count(RESUME_NOTE) == 1
 
 
+@pytest.mark.medium
 def test_a_format_1_folder_refuses_other_settings(tiny_run):
     folder = copy_stored_folder("beyond-format-1")
     stored_spec = folder.spec_path.read_bytes()
@@ -65,6 +68,7 @@ def test_a_format_1_folder_refuses_other_settings(tiny_run):
     assert folder.spec_path.read_bytes() == stored_spec
 
 
+@pytest.mark.medium
 def test_a_later_default_does_not_stop_a_current_folder(tiny_run, monkeypatch):
     tiny_run("softhebb", "--only=softhebb")
     assert RESUME_NOTE not in tiny_run("softhebb", "--only=softhebb", "--seeds=2").err
@@ -76,6 +80,7 @@ def test_a_later_default_does_not_stop_a_current_folder(tiny_run, monkeypatch):
     assert {condition.settings.readout.dropout for condition in conditions} == {0.5}
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("before", "after", "flags"),
     [
@@ -95,6 +100,7 @@ def test_a_users_edit_is_never_mistaken_for_a_later_default(before, after, flags
     assert "nothing was changed" in run(after, *flags).refusal()
 
 
+@pytest.mark.medium
 def test_a_checkpoint_of_63c5125_resumes_to_that_releases_result(earlier_local_folder, tiny_run, monkeypatch):
     monkeypatch.setattr("hpca_mode.training.trainer.train_stage", pytest.fail)
     outcome = tiny_run("local", "--only=lc", tiny="local")
@@ -109,6 +115,7 @@ def test_a_new_condition_cannot_join_a_folder_whose_defaults_have_changed(earlie
     assert "lc-pool-8 cannot join" in tiny_run("local", "--only=lc-pool-8", tiny="local").refusal()
 
 
+@pytest.mark.medium
 def test_controls_can_join_a_folder_whose_defaults_have_changed(earlier_local_folder, tiny_run):
     saved = earlier_local_folder.read_spec().conditions["lc"].settings
     outcome = tiny_run("local", tiny="local")
@@ -118,6 +125,7 @@ def test_controls_can_join_a_folder_whose_defaults_have_changed(earlier_local_fo
     assert settings == {"lc": saved, "lc-matched": saved.as_control("matched"), "lc-none": saved.as_control("none")}
 
 
+@pytest.mark.medium
 def test_an_earlier_folder_refuses_a_new_default_that_the_user_asks_for(earlier_local_folder, tiny_run):
     refusal = tiny_run("local", "--only=lc", "--set=local.pool_epsilon=1e-3", tiny="local").refusal()
     assert "local.pool_epsilon=1e-05, not 0.001" in refusal

@@ -26,6 +26,7 @@ def loaded_sizes(monkeypatch):
     return sizes
 
 
+@pytest.mark.medium
 def test_a_run_with_tuning_loads_its_data_once(tiny_run, loaded_sizes):
     study = "conditions: {a: {}}\ntune: {trials: 2, conditions: {a: {hebbian.rate: [0.01, 0.1]}}}"
     assert tiny_run(written("s.yaml", study)).status == 0
@@ -39,6 +40,7 @@ def test_arrays_are_loaded_once_for_all_sizes(npz, loaded_sizes):
     assert len(loaded_sizes) == 1
 
 
+@pytest.mark.medium
 def test_image_files_are_loaded_once_for_each_size(loaded_sizes):
     for label in ("cat", "dog"):
         for number in range(5):
@@ -49,6 +51,7 @@ def test_image_files_are_loaded_once_for_each_size(loaded_sizes):
     assert loaded_sizes == [8, 10]
 
 
+@pytest.mark.medium
 def test_a_worker_is_sent_no_images_and_loads_the_same_ones(npz):
     data = RunData(str(npz), LoadOptions(), other_sources={})
     selection = data.select(DataSettings())

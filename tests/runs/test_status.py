@@ -1,8 +1,12 @@
 """`hpca status`."""
 
+import pytest
+
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.jobs import list_jobs
 from tests.helpers.runs import OUT
+
+pytestmark = pytest.mark.medium
 
 
 def test_a_trial_without_a_record_is_running_if_its_job_is_locked(tiny_run, hpca):

@@ -27,6 +27,7 @@ def read_tuning(folder=OUT):
     return RunFolder(Path(folder)).read_spec().tuning
 
 
+@pytest.mark.medium
 def test_trials_are_scored_on_validation_data_and_the_best_runs_on_fresh_seeds(tiny_run):
     outcome = tiny_run(written("s.yaml", STUDY))
     assert outcome.status == 0, outcome.err
@@ -47,6 +48,7 @@ def test_trials_are_scored_on_validation_data_and_the_best_runs_on_fresh_seeds(t
     assert final["a-matched"].settings.layers[1].rate == result.best.values["hebbian.rate"]
 
 
+@pytest.mark.medium
 def test_a_trial_that_diverges_is_recorded_and_never_chosen(tiny_run):
     assert tiny_run(written("s.yaml", STUDY), "--only=b").status == 0
     result = read_tuning()["b"]
@@ -54,6 +56,7 @@ def test_a_trial_that_diverges_is_recorded_and_never_chosen(tiny_run):
     assert result.best.values["hebbian.step"] == "scaled"
 
 
+@pytest.mark.medium
 def test_a_folder_keeps_its_tuning_until_the_ranges_are_edited(tiny_run):
     study = STUDY.replace("trials: 5", "trials: 2")
     assert "Tuning on" in tiny_run(written("s.yaml", study), "--only=a").err
@@ -61,6 +64,7 @@ def test_a_folder_keeps_its_tuning_until_the_ranges_are_edited(tiny_run):
     assert "edited" in tiny_run(written("s.yaml", study.replace("0.2, ", "")), "--only=a").refusal()
 
 
+@pytest.mark.medium
 def test_other_test_images_or_an_interruption_leave_the_choice_unchanged(tiny_run, monkeypatch):
     arguments = (written("s.yaml", STUDY), "--only=a")
     noise = np.random.RandomState(0).randint(0, 256, (30, 12, 12, 3), np.uint8)
@@ -110,6 +114,7 @@ def test_a_tuned_key_cannot_be_set_by_a_flag(tiny_run):
     assert not OUT.exists()
 
 
+@pytest.mark.medium
 def test_a_pruned_trial_learns_only_from_fewer_images_and_the_last_round_passes_the_range(tiny_run, npz):
     # On few, clean stripes, or from SoftHebb's long kernels, most trials would tie, and a tie is never pruned.
     images, labels = stripes(600)
@@ -137,6 +142,7 @@ def test_a_pruned_trial_learns_only_from_fewer_images_and_the_last_round_passes_
     assert "edited" in tiny_run(written("s.yaml", study.replace("prune: true", "")), "--only=a").refusal()
 
 
+@pytest.mark.medium
 def test_the_first_trial_takes_the_conditions_own_values_if_they_are_in_range(tiny_run):
     study = STUDY.replace("trials: 5", "trials: 1")
     study = study.replace("{name: krotov}", "{name: krotov, delta: 0.2}, hebbian.rate: 0.0123")
@@ -146,6 +152,7 @@ def test_the_first_trial_takes_the_conditions_own_values_if_they_are_in_range(ti
     assert read_tuning()["b"].trials[0].values["hebbian.batch_size"] <= 20
 
 
+@pytest.mark.medium
 def test_the_report_flags_a_choice_at_the_end_of_its_range(tiny_run):
     study = "conditions: {a: {hebbian.rate: 0.01}}\ntune: {trials: 1, others: {hebbian.rate: {log: [0.01, 1]}}}"
     outcome = tiny_run(written("s.yaml", study), "--only=a")

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import hpca_mode
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.samples import stripes
 
 
+@pytest.mark.medium
 def test_tuning_maximises_the_balanced_accuracy_of_ridge():
     images, directions = stripes(300, side=8)
     is_rare_class = (directions == 2) & (np.arange(300) < 150)

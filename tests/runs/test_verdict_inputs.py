@@ -10,6 +10,8 @@ from hpca_mode.training.trainer import Trainer
 from tests.helpers.runs import OUT, results
 from tests.helpers.samples import save_image, stripes, written
 
+pytestmark = pytest.mark.medium
+
 STUDY_WITH_USER_RULE = "conditions: {builtin: {}, user: {rule: 'tests.helpers.placebos:shrink', hebbian.rate: 0.3}}"
 #: Two rules that change only their state. Through `kernels`, the first scales its kernels and the second rotates them.
 STATEFUL_RULES = """import torch, hpca_mode

@@ -7,6 +7,8 @@ import pytest
 from hpca_mode.support import revision as module
 from hpca_mode.support.files import PACKAGE, ROOT
 
+pytestmark = pytest.mark.medium
+
 uncached = module.revision.__wrapped__
 
 

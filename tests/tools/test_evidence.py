@@ -56,6 +56,7 @@ def test_a_record_of_a_protocol_that_was_since_corrected_is_still_missing(tmp_pa
     assert find_recorded_seeds(Records(Path("results"))).keys() == {("mnist", "modular-hpca")}
 
 
+@pytest.mark.medium
 def test_evidence_lists_costs_says_that_stl10_is_absent_and_starts_nothing_too_long(npz, capsys):
     assert make_evidence("--hours=0.001", "--seeds=1", "--device=cpu") == 0
     outcome = capsys.readouterr()

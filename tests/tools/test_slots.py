@@ -150,6 +150,7 @@ def test_the_rows_that_are_not_run_follow_the_records():
     assert "reduced or changed run of 2, and no run of 27" in slot("count")
 
 
+@pytest.mark.medium
 def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once():
     paths = sorted(copy("league/league", "league/league").glob("**/trials/*.json"))
     for path in paths:
@@ -194,6 +195,7 @@ def test_the_ridges_share_is_of_the_three_stages_and_not_of_the_whole_command():
     assert slot("ridge_share") == "15%"
 
 
+@pytest.mark.medium
 def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control():
     folder = copy("league/measures", "league/measures")
     for name, values in (("hpca", [0.5, 0.6, 0.7, 0.8, 0.9]), ("hpca-matched", [0.4, 0.4, 0.4, 0.4, 0.4])):

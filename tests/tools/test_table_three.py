@@ -9,6 +9,8 @@ from tests.helpers.paths import PROJECT
 from tools import table_three
 from tools.records import Records
 
+pytestmark = pytest.mark.medium
+
 RESULTS = PROJECT / "results"
 SCORES = {"lc": [50, 52, 54], "fc": [49, 50, 51], "lc-linear-readout": [48, 49, 50]}
 

@@ -8,6 +8,7 @@ from hpca_mode.training.trainer import learn_encoder
 from tests.helpers.samples import split, tiny
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("augmentation", ["none", "flip", "fourfold"])
 @pytest.mark.parametrize("name", ["lc", "fc", "softhebb"])
 def test_an_image_has_the_same_features_in_training_scoring_and_embedding(name, augmentation):

@@ -70,11 +70,13 @@ def test_the_pretend_gpu_catches_mixed_devices(mistake):
         mistake(torch.ones(3, device=CUDA))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("rule", builtin_names.RULES)
 def test_every_rule_in_every_type_of_layer(rule, run_on_gpu):
     run_on_gpu(write_study({"rule": rule, "layers": EVERY_LAYER_TYPE}), "--only=a")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "condition",
     [
@@ -112,6 +114,7 @@ def test_every_preset_augmentation_and_control(condition, run_on_gpu, monkeypatc
         assert len(load_model("out/models/a.seed0.safetensors", "cuda").predict(images)) == 2
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("flag", ["--feature-memory=0", "--precision=bfloat16"])
 def test_every_evaluation(flag, run_on_gpu):
     evaluations = {
@@ -141,11 +144,13 @@ def test_a_hebbian_convolution_moves_with_the_state_of_its_rule():
         assert layer(torch.ones(1, 3, 5, 5, device=CUDA)).is_cuda
 
 
+@pytest.mark.medium
 def test_the_feature_memory_flag_applies_to_a_gpu(run_on_gpu, monkeypatch):
     monkeypatch.setattr("hpca_mode.evaluation.feature_stores.MemoryStore", pytest.fail)
     run_on_gpu(*SMALL_SOFTHEBB, "--feature-memory=0")
 
 
+@pytest.mark.medium
 def test_the_memory_budget_changes_nothing_that_is_learned():
     def train(memory_budget):
         settings = tiny("softhebb", augmentation="crop-flip", network__whiten=True)
@@ -160,6 +165,7 @@ def test_the_memory_budget_changes_nothing_that_is_learned():
     assert torch.equal(weights_with_little_memory, weights_with_much_memory)
 
 
+@pytest.mark.medium
 def test_a_resumed_job_keeps_its_memory_budget_when_more_memory_is_free(run_on_gpu, monkeypatch):
     budgets = []
     real_run = Trainer.run

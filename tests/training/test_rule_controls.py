@@ -39,6 +39,7 @@ def test_the_angle_and_the_length_ratio_of_a_kernel_are_measured(degrees, ratio)
     assert change.length_ratio == pytest.approx(ratio, abs=1e-4)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "specific-2", "lc-per-sample", "hpca-sparse"])
 def test_a_matched_control_has_the_initial_directions_at_the_learned_lengths(name):
     learned = train_encoder(tiny(name)).learner
@@ -54,6 +55,7 @@ def test_a_matched_control_has_the_initial_directions_at_the_learned_lengths(nam
         assert not torch.allclose(matched.layers[1].norm.running_var, untrained.layers[1].norm.running_var, rtol=0.01)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("schedule", ["successive", "consecutive", "patches"])
 @pytest.mark.parametrize("placebo", ["shrink", "wander"])
 def test_a_rule_that_ignores_the_data_has_the_same_features_as_its_blind_control(placebo, schedule):

@@ -21,6 +21,7 @@ def with_reversed_labels(images):
     return Split(images.images, images.labels[::-1].copy())
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", SAMPLE_CONDITIONS)
 def test_a_seed_gives_the_same_numbers_whatever_ran_before(name):
     first = collect_numbers(run_trial(tiny(name), seed=1))
@@ -30,6 +31,7 @@ def test_a_seed_gives_the_same_numbers_whatever_ran_before(name):
     assert other_seed != first
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", SAMPLE_CONDITIONS)
 def test_a_trial_leaves_the_global_state_of_torch_unchanged(name):
     rng_state = torch.get_rng_state()
@@ -38,12 +40,14 @@ def test_a_trial_leaves_the_global_state_of_torch_unchanged(name):
     assert (torch.tensor(1e-39) * 1).item() > 0  # Denormals are not being flushed.
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["softhebb-hpca", "modular-hpca-common"])
 def test_a_trial_learns_to_classify_stripes(name, backend):
     outcome = run_trial(tiny(name, readout__epochs=20, readout__rate=0.03), dataset(150), backend=backend)
     assert outcome.history.accuracy[-1] > 80
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["softhebb", "modular-bcm", "hpca-sparse", "lc-per-sample"])
 @pytest.mark.parametrize("train_images", [3, 65])
 def test_few_images_and_a_last_batch_of_one(name, train_images):
@@ -61,6 +65,7 @@ def test_unlabelled_images_train_the_network_but_not_the_readout():
     assert outcome.evaluator.train_loader.num_images == 2
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["modular-bcm", "hpca-sparse", "softhebb-common"])
 def test_the_features_depend_on_neither_the_labels_nor_the_test_split(name):
     data = dataset()
@@ -83,6 +88,7 @@ def test_the_untrained_control_keeps_its_weights_and_updates_its_statistics():
     assert encoder.learner.layers[1].norm.running_mean.all()
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("epochs", [1, 4])
 def test_a_control_skips_only_the_batches_that_batchnorm_forgets(epochs, monkeypatch):
     def train_last_norm():
@@ -100,6 +106,7 @@ def test_a_control_skips_only_the_batches_that_batchnorm_forgets(epochs, monkeyp
     torch.testing.assert_close(with_skipping.running_var, without_skipping.running_var, rtol=1e-6, atol=0)
 
 
+@pytest.mark.medium
 def test_backprop_trains_every_type_of_layer_from_the_labels():
     settings = layered(
         {"kind": "conv", "channels": 4},
@@ -115,6 +122,7 @@ def test_backprop_trains_every_type_of_layer_from_the_labels():
     assert with_other_labels.matrix_changes != result.matrix_changes
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("rule", ["hpca-sparse", "trace", "forward-forward"])
 def test_a_local_layer_learns_from_sampled_patches(rule):
     settings = layered(
@@ -157,6 +165,7 @@ class Interruption:
         return run_trial(settings, backend=backend, checkpoints=self.make_checkpoint)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("after_saves", range(1, 8))
 @pytest.mark.parametrize(
     ("name", "backend", "stages"),
@@ -182,6 +191,7 @@ def test_a_trial_resumes_from_any_checkpoint_exactly(name, backend, stages, afte
     assert interruption.saves == stages + readout_epochs  # Nothing was done twice.
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("rule", ["foldiak", "forward-forward", "trace", "backprop"])
 def test_a_checkpoint_holds_the_state_of_the_rule_and_of_the_optimizer(rule, tmp_path, monkeypatch):
     settings = tiny("softhebb", rule=rule, hebbian__epochs=2, network__start="uniform")

@@ -2,12 +2,15 @@
 
 from unittest import mock
 
+import pytest
 import torch
 
 from hpca_mode.layers.interface import StepInfo, flatten_features
 from hpca_mode.upstream import modular
 from hpca_mode.upstream.importing import import_upstream, isolated_build
 from tests.helpers.samples import CPU, build, condition, features_of
+
+pytestmark = pytest.mark.medium
 
 
 @torch.no_grad()

@@ -22,6 +22,7 @@ def assert_backends_agree(name, **options):
     assert relative(builtin.features, vendor.features) < 1e-4
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", CONDITIONS)
 def test_builtin_learns_as_vendor_does(vendor, name):
     assert_backends_agree(name)

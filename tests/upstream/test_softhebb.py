@@ -12,6 +12,8 @@ from hpca_mode.upstream.importing import import_upstream, isolated_build
 from hpca_mode.upstream.softhebb import build_stock_model
 from tests.helpers.samples import CPU, build, condition, features_of
 
+pytestmark = pytest.mark.medium
+
 
 @torch.no_grad()
 def test_our_preset_is_the_network_that_the_upstream_ships(vendor, images):

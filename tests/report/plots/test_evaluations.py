@@ -7,6 +7,7 @@ import pytest
 from tests.helpers.evaluation_studies import MANY_MEASURES, ONE_RULE, RULE_AND_BOUND, run_study
 
 
+@pytest.mark.medium
 @pytest.mark.plots
 def test_the_plots_name_the_controls_and_the_classes(npz):
     conditions = ONE_RULE | {"bound": RULE_AND_BOUND["bound"] | {"hebbian.order": "by-class"}}

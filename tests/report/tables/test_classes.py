@@ -10,6 +10,7 @@ from tests.helpers.runs import OUT
 from tests.helpers.samples import save_npz, stripes
 
 
+@pytest.mark.medium
 def test_the_recalls_and_confusions_agree_with_scikit_learn(tiny_run):
     _, labels = stripes(30, seed=1)
     labels[:6] = 0  # Two images of each other class now count as the first class, so there are mistakes.

@@ -11,6 +11,8 @@ from hpca_mode.runs.tables import measurement_table
 from tests.helpers.evaluation_studies import MANY_MEASURES, run_study
 from tests.helpers.made_up_trials import USER_LEARNER, load_section, write_single_rule_folder
 
+pytestmark = pytest.mark.medium
+
 #: The 97.5th percentile of Student's t with two degrees of freedom.
 T_FOR_THREE_SEEDS = 4.302653
 

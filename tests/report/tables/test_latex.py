@@ -44,6 +44,7 @@ def test_numbers_are_aligned_and_have_true_minus_signs():
     ]
 
 
+@pytest.mark.medium
 def test_a_control_is_named_after_the_title_of_its_rule(awkward_tables):
     assert r"Krotov \& Hopfield, matched control \ensuremath{-} Krotov \& Hopfield" in awkward_tables["comparisons"]
 
@@ -58,6 +59,7 @@ def test_the_summary_names_each_reference_by_its_title():
     assert "& First &" in second_row
 
 
+@pytest.mark.medium
 @needs_latex
 def test_every_table_compiles_with_booktabs_alone(awkward_tables):
     assert len(awkward_tables) == 6

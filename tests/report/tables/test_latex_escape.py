@@ -28,6 +28,7 @@ def test_text_is_escaped(text, latex):
     assert escape_latex(text) == latex
 
 
+@pytest.mark.medium
 @needs_latex
 def test_every_character_compiles_without_packages():
     scripts = [code for code in range(sys.maxunicode) if unicodedata.decomposition(chr(code)).startswith("<su")]

@@ -4,6 +4,8 @@ import pytest
 
 from hpca_mode.runs.launchers import default_jobs, dispatch
 
+pytestmark = pytest.mark.medium
+
 
 class Launched(Exception):
     """Stops a run at the moment when its workers would start."""

@@ -11,6 +11,8 @@ from hpca_mode.support import memory
 from tests.helpers.runs import OUT
 from tests.helpers.samples import written
 
+pytestmark = pytest.mark.medium
+
 SMALL_LIMIT = 2**27
 
 

@@ -59,6 +59,7 @@ def test_a_control_character_is_refused_in_one_line(flag, character):
     assert str(refusal.value).isprintable()
 
 
+@pytest.mark.medium
 def test_a_run_with_a_control_character_leaves_no_folder(tiny_run):
     assert "control character" in tiny_run("softhebb", "--launcher=slurm", "--slurm", "comment=a\nb").refusal()
     assert not OUT.exists()

@@ -81,6 +81,7 @@ def make_recording_callbacks():
     return [CostCounter(), ClassRecallProbe(sum_features)]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", CONDITIONS)
 def test_callbacks_change_no_weight(name):
     plain = make_trainer(name)
@@ -91,6 +92,7 @@ def test_callbacks_change_no_weight(name):
     torch.testing.assert_close(observed.encoder.learner.model_state(), expected, rtol=0, atol=0)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", CONDITIONS)
 def test_a_checkpoint_keeps_what_the_callbacks_recorded(name, monkeypatch, tmp_path):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)

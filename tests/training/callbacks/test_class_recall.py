@@ -9,6 +9,8 @@ import hpca_mode
 from tests.helpers.samples import TINY
 from tests.helpers.trials import read_record, run_conditions
 
+pytestmark = pytest.mark.medium
+
 
 class Forgetful(hpca_mode.Learner):
     """Its one feature says whether an image is as bright as the last one that it learned from."""

@@ -9,6 +9,8 @@ import hpca_mode
 from tests.helpers.samples import TINY
 from tests.helpers.trials import read_record, run_conditions
 
+pytestmark = pytest.mark.medium
+
 PIXELS = 3 * 12 * 12
 UNITS = 50
 SCRATCH_VALUES = 2**20

@@ -9,6 +9,8 @@ from hpca_mode.training.trainer import learn_encoder
 from tests.helpers.samples import split, tiny
 from tests.helpers.trials import read_record, run_conditions
 
+pytestmark = pytest.mark.medium
+
 
 class Counting(hpca_mode.Learner):
     """Returns from `learn` the number of its steps, in the form that its option `returns` asks for."""

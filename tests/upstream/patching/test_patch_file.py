@@ -9,6 +9,7 @@ from hpca_mode.upstream.patching.patch_file import parse_patch_file
 from tests.helpers.toy_upstream import git
 
 
+@pytest.mark.medium
 def test_patch_files_hold_no_upstream_text(upstream):
     text = b"".join(path.read_bytes() for path in upstream.series_folder.glob("*.patch"))
     assert b"ours" in text
@@ -16,6 +17,7 @@ def test_patch_files_hold_no_upstream_text(upstream):
         assert upstream_word not in text
 
 
+@pytest.mark.medium
 def test_git_can_apply_them(upstream):
     for path in sorted(upstream.series_folder.glob("*.patch")):
         git(upstream.folder, "apply", "--unidiff-zero", "--whitespace=nowarn", path)
@@ -27,6 +29,7 @@ def abbreviate_first_hash(text):
     return text[: start + 7] + text[start + 40 :]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

@@ -10,6 +10,7 @@ from hpca_mode.upstream.patching.refresh import _locate_original_lines, refresh
 from tests.helpers.toy_upstream import ORIGINAL_FILES, git, insert_line, read_files
 
 
+@pytest.mark.medium
 def test_it_changes_nothing_without_an_edit(upstream):
     commands.apply(upstream)
     before = read_files(upstream.series_folder)
@@ -17,6 +18,7 @@ def test_it_changes_nothing_without_an_edit(upstream):
     assert read_files(upstream.series_folder) == before
 
 
+@pytest.mark.medium
 def test_a_new_line_joins_the_patch_file_that_it_touches(upstream):
     commands.apply(upstream)
     insert_line(upstream, "rule.py", 6, b"    more = 3\n")
@@ -25,6 +27,7 @@ def test_a_new_line_joins_the_patch_file_that_it_touches(upstream):
     assert commands.check(upstream).endswith("are applied")
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("replacement", [b"    return 3\r\n", b""])
 def test_it_refuses_a_changed_or_deleted_line(upstream, replacement):
     commands.apply(upstream)
@@ -36,6 +39,7 @@ def test_it_refuses_a_changed_or_deleted_line(upstream, replacement):
     assert read_files(upstream.series_folder) == before
 
 
+@pytest.mark.medium
 def test_it_does_not_lose_a_series_that_is_not_applied(upstream):
     insert_line(upstream, "other.py", 1, b"y\n")
     with pytest.raises(HpcaError, match="patches apply"):
@@ -51,6 +55,7 @@ def test_any_insertion_is_accepted_however_repetitive_the_lines_are(lines):
     assert [edited[position] for position in positions] == original
 
 
+@pytest.mark.medium
 def test_a_pin_moves_as_the_docs_say(upstream, origin):
     (origin / "rule.py").write_bytes(b"# new\r\n" + ORIGINAL_FILES["rule.py"])
     git(origin, "commit", "-am", "Move on")
