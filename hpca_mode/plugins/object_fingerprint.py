@@ -16,13 +16,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hpca_mode.errors import is_users_file
 from hpca_mode.plugins.file_fingerprint import fingerprint_files
 from hpca_mode.plugins.user_modules import (
     expand_import,
     find_source_files,
     is_library_name,
     is_user_module,
+    is_user_path,
     top_level_name,
 )
 from hpca_mode.support.files import fingerprint
@@ -41,7 +41,7 @@ def _is_user_function(value: Any) -> bool:
     if not isinstance(value, FunctionType):
         return False
     # A decorator copies `__module__` from the function that it wraps, so look at where the code really is.
-    return is_users_file(value.__code__.co_filename) and not is_library_name(value.__globals__.get("__name__", ""))
+    return is_user_path(value.__code__.co_filename) and not is_library_name(value.__globals__.get("__name__", ""))
 
 
 def _nested_code(code: CodeType) -> list[CodeType]:

@@ -1,7 +1,7 @@
 """Which modules are the user's own, and which of them a source file imports. Nothing here runs a module.
 
-A module is the user's if it lies outside the standard library and `site-packages`: beside a rule's file, for example,
-or in a repository on `sys.path`.
+A module is the user's if it belongs neither to the standard library nor to an installed package. It may lie beside
+a rule's file, for example, or in a repository on `sys.path`.
 """
 
 import ast
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,23 @@ from hpca_mode.errors import is_users_file
 _LIBRARIES = {"hpca_mode", "torch", "torchvision", "numpy", "scipy", "pandas", "pydantic", *sys.stdlib_module_names}
 _IMPORT_FUNCTIONS = ("import_module", "__import__")
 
-_is_users_path = cache(is_users_file)
+
+@cache
+def _list_installed_names(folder: Path) -> set[str]:
+    """Return the names of the files and folders that an installer has put directly into this folder."""
+    names = set()
+    for distribution in distributions(path=[str(folder)]):
+        if distribution.read_text("INSTALLER"):  # The egg-info that a build leaves in a repository has no such file.
+            names |= {file.parts[0] for file in distribution.files or []}
+    return names
+
+
+@cache
+def is_user_path(path: str) -> bool:
+    """Return whether a file or folder is the user's own. A package from `pip install --target` is not."""
+    if not is_users_file(path):
+        return False
+    return not any(entry.name in _list_installed_names(entry.parent) for entry in (Path(path), *Path(path).parents))
 
 
 def top_level_name(module_name: str) -> str:
@@ -37,9 +54,9 @@ def is_user_module(spec: ModuleSpec) -> bool:
     if is_library_name(spec.name):
         return False
     if spec.has_location:
-        return _is_users_path(str(spec.origin))
+        return is_user_path(str(spec.origin))
     folders = list(spec.submodule_search_locations or [])  # A folder without `__init__.py` has only these.
-    return bool(folders) and all(_is_users_path(folder) for folder in folders)
+    return bool(folders) and all(is_user_path(folder) for folder in folders)
 
 
 def normalize_path(file: Path) -> Path:
