@@ -73,7 +73,7 @@ class TuningSettings(SettingsModel):
         None, f"The number of trials for each tuned condition; by default {DEFAULT_TUNING_TRIALS}."
     )
     prune: bool | None = setting(
-        None, "Whether trials first learn from a quarter of the images, and only the best go on; off by default."
+        None, "Whether trials first learn from a quarter of the images, and only the best continue; off by default."
     )
     widen: bool | None = setting(
         None, "Whether the last trials try values beyond the ends of the ranges; off by default."

@@ -1,4 +1,4 @@
-// What the convolution's kernels share. Images are B×H×W×C and already padded; weights are O×k×k×C.
+// What the convolution's routines share. Images are B×H×W×C and already padded; weights are O×k×k×C.
 #pragma once
 #include "panel.h"
 
