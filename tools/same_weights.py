@@ -18,12 +18,12 @@ from tools.checkout import PROJECT, check_out
 _SHORT = ["readout.epochs=2", "patches.steps=4", "patches.count=2000", "hebbian.epochs=2", "hebbian.batch_size=16"]
 #: The settings that make each study small. The second layer stays wide enough for the fast paths.
 _BUDGETS = {
+    "league": ["network.channels=[6,8]", "data.train_images=48", "data.test_images=24"],
     "softhebb": ["network.channels=[64,96,8]"],
     "modular": ["network.channels=[64,96,8]"],
     "local": ["local.units=96", "local.grid=3", "readout.hidden=8", "readout.batch_size=32"],
     "beyond": ["network.channels=12"],
     "sharing": [],
-    "league": ["network.channels=[6,8]", "data.train_images=48", "data.test_images=24"],
 }
 
 
@@ -37,8 +37,8 @@ def _write_data(path: Path) -> None:
 def _run_study(checkout: Path, name: str, backend: str, data: Path, out: Path) -> None:
     """Run each of the study's conditions with its controls, untuned, and keep the models."""
     study = yaml.safe_load((checkout / "runners" / f"{name}.yaml").read_bytes())
-    study.pop("tune", None)
-    study.pop("recorded", None)
+    for key in ("tune", "evaluate", "recorded"):
+        study.pop(key, None)
     study_file = out.with_suffix(".yaml")
     study_file.write_text(yaml.safe_dump(study, sort_keys=False))
 
