@@ -204,12 +204,12 @@ def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control
             taken = json.loads(path.read_text())["measurements"]
             edit(
                 path,
-                measurements=[one | {"values": {"cka": value}} if "cka" in one["values"] else one for one in taken],
+                measurements=[one | {"values": {"debiased_cka": value}} if "debiased_cka" in one["values"] else one for one in taken],
             )
-    header, _, first, *others = slot("measured alike cka").strip().splitlines()
+    header, _, first, *others = slot("measured alike debiased_cka").strip().splitlines()
     assert header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |"
     assert len(others) == 2
-    assert first.startswith("| cka, layer 1, to backprop | 0.70 (+0.30 [+0.10, +0.50]) |")
+    assert first.startswith("| debiased cka, layer 1, to backprop | 0.70 (+0.30 [+0.10, +0.50]) |")
 
 
 @pytest.mark.slow
