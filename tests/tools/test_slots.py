@@ -201,11 +201,11 @@ def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control
     for name, values in (("hpca", [0.5, 0.6, 0.7, 0.8, 0.9]), ("hpca-matched", [0.4, 0.4, 0.4, 0.4, 0.4])):
         for seed, value in enumerate(values):
             path = folder / f"trials/{name}.seed{seed}.json"
-            taken = json.loads(path.read_text())["measurements"]
-            edit(
-                path,
-                measurements=[one | {"values": {"debiased_cka": value}} if "debiased_cka" in one["values"] else one for one in taken],
-            )
+            measurements = json.loads(path.read_text())["measurements"]
+            for measurement in measurements:
+                if "debiased_cka" in measurement["values"]:
+                    measurement["values"]["debiased_cka"] = value
+            edit(path, measurements=measurements)
     header, _, first, *others = slot("measured alike debiased_cka").strip().splitlines()
     assert header == "| Measure | HPCA | SoftHebb | Sparse HPCA | Backpropagation |"
     assert len(others) == 2
