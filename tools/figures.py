@@ -64,6 +64,14 @@ def training_accuracy(records: Records, folder: str, name: str) -> str:
     return f"{fmean(value for value in last if value is not None):.1f}"
 
 
+def accuracy_range(records: Records, folder: str, name: str, first_epoch: str) -> str:
+    """Return the lowest and the highest accuracy that the readout scored, from this epoch on."""
+    scores = []
+    for trial in records.result(folder, name).finished_trials:
+        scores += [score for score in trial.curves["accuracy"][int(first_epoch) - 1 :] if score is not None]
+    return f"{min(scores):.2f} to {max(scores):.2f}"
+
+
 def weights(records: Records, folder: str, name: str) -> str:
     """Return the number of weights below the readout."""
     return f"{records.result(folder, name).finished_trials[0].counts['feature_parameters'] / 1e6:.1f} million"

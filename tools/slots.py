@@ -17,6 +17,7 @@ SLOT = re.compile(r"(<!-- results ([^>]*) -->)(.*?)(?=<!-- /results -->)", re.DO
 #: A kind is its function's name. It gets the records and the slot's arguments, and returns text or a table.
 _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     figures.accuracy,
+    figures.accuracy_range,
     figures.against_paper,
     figures.change,
     figures.hardware,

@@ -170,6 +170,12 @@ def test_a_whole_seed_has_its_ridge_and_no_other_seeds_time():
     assert slot("whole_seed run hpca-fast 1") == "66 minutes on Intel Xeon (AVX512), 1 thread"
 
 
+def test_the_range_of_a_curve_starts_at_the_given_epoch_and_skips_unscored_ones():
+    path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
+    edit(path, curves={"accuracy": [10, 52, None, 57, 55]})
+    assert slot("accuracy_range run modular-bcm 2") == "52.00 to 57.00"
+
+
 def test_the_speed_table_shows_the_parts_that_were_measured():
     ours = {"seconds": {"whole": 500, "hebbian": 200}, "ratio": {"whole": 24, "hebbian": 5}}
     bench = {
