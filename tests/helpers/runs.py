@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from hpca_mode.runs.folder import RunFolder
+from hpca_mode.runs.launchers import worker
 from tests.helpers.samples import TINY
 
 OUT = Path("out")
@@ -37,6 +38,21 @@ def command(npz, out, *flags):
     arguments += [f"--data={npz}", f"--out={out}", "--backend=builtin", "--device=cpu"]
     arguments += [f"--set={key}={value}" for key, value in settings.items()]
     return [*arguments, *flags]
+
+
+def interrupt_third_job(monkeypatch):
+    """Make the third job that starts raise KeyboardInterrupt, and return the list that collects the started jobs."""
+    started_jobs = []
+    run_job = worker.run_job
+
+    def run_or_interrupt(context, job, device):
+        started_jobs.append(job)
+        if len(started_jobs) == 3:
+            raise KeyboardInterrupt
+        run_job(context, job, device)
+
+    monkeypatch.setattr(worker, "run_job", run_or_interrupt)
+    return started_jobs
 
 
 def wait_for(is_ready):

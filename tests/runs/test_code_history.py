@@ -8,9 +8,8 @@ import pytest
 import hpca_mode
 from hpca_mode.errors import HpcaError
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.launchers import worker
 from hpca_mode.training import trainer
-from tests.helpers.runs import OUT, results, snapshot
+from tests.helpers.runs import OUT, interrupt_third_job, results, snapshot
 from tests.helpers.samples import TINY, stripes, written
 
 pytestmark = pytest.mark.medium
@@ -165,16 +164,7 @@ def test_finished_tuning_is_kept(run):
 
 
 def test_interrupted_tuning_keeps_its_finished_trials(run, monkeypatch):
-    started_jobs = []
-    run_job = worker.run_job
-
-    def interrupt_third_job(context, job, device):
-        started_jobs.append(job)
-        if len(started_jobs) == 3:
-            raise KeyboardInterrupt
-        run_job(context, job, device)
-
-    monkeypatch.setattr(worker, "run_job", interrupt_third_job)
+    interrupt_third_job(monkeypatch)
     assert run(TUNED_STUDY, "--only=a").status == 130
     write_code(edit=10)
     outcome = run(TUNED_STUDY, "--only=a", "--same-code")

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.launchers import worker
-from tests.helpers.runs import OUT, command, results
+from tests.helpers.runs import OUT, command, interrupt_third_job, results
 from tests.helpers.samples import save_npz, stripes, written
 
 STUDY = """settings: {data.validation_share: 0.4}
@@ -70,16 +69,7 @@ def test_other_test_images_or_an_interruption_leave_the_choice_unchanged(tiny_ru
     noise = np.random.RandomState(0).randint(0, 256, (30, 12, 12, 3), np.uint8)
     tiny_run(*arguments, "--data", save_npz("other.npz", x_test=noise), "--out=other")
 
-    started_jobs = []
-    run_job = worker.run_job
-
-    def interrupt_third_job(context, job, device):
-        started_jobs.append(job)
-        if len(started_jobs) == 3:
-            raise KeyboardInterrupt
-        run_job(context, job, device)
-
-    monkeypatch.setattr(worker, "run_job", interrupt_third_job)
+    started_jobs = interrupt_third_job(monkeypatch)
     assert tiny_run(*arguments).status == 130
     assert tiny_run(*arguments).status == 0
     assert len(started_jobs) == 7  # Five tuning trials, the interrupted one again, and the final trial.
