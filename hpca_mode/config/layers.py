@@ -19,6 +19,7 @@ from pydantic import (
 
 from hpca_mode.config import builtin_names
 from hpca_mode.config.base import SettingsModel, Shape, Share, setting
+from hpca_mode.config.pairs import PairWindows
 
 
 class PoolSpec(NamedTuple):
@@ -83,11 +84,15 @@ class LayerCost(NamedTuple):
     patch_size: int
     #: The number of responses, over all units and positions.
     responses: int
+    #: The multiplications of pair pooling, with its whitening.
+    pair_multiplications: int = 0
+    #: The number of values that pair pooling holds: copies of its windows, and their products.
+    pair_values: int = 0
 
     @property
     def multiplications(self) -> int:
         """The number of multiplications in the forward pass of one image."""
-        return self.responses * self.patch_size
+        return self.responses * self.patch_size + self.pair_multiplications
 
 
 class _BaseLayerSettings(SettingsModel):
@@ -156,11 +161,21 @@ class BlockSettings(_BaseLayerSettings):
         "triangle", "The activation function that is applied to the response."
     )
     power: PositiveFloat = setting(1.0, "The power q to which the activation is raised.")
-    pool: Annotated[Literal["none", "max4", "avg4", "max2", "avg2"], _NULL_MEANS_NONE] = setting(
-        "none", "The pooling: a maximum or an average over 4×4 or 2×2 positions, at stride 2."
+    pool: Annotated[Literal["none", "max4", "avg4", "max2", "avg2", "pairs"], _NULL_MEANS_NONE] = setting(
+        "none",
+        "The pooling: a maximum or an average over 4×4 or 2×2 positions at stride 2, "
+        "or the mean product of every two channels over a few large windows.",
     )
+    pair_windows: Side = setting(2, "The number of windows of pair pooling along each side of the map.")
+    pair_span: Share = setting(0.625, "The side of a window of pair pooling, as a fraction of the map's side.")
+    pair_whitening: Annotated[Literal["eigen", "online", "none"], _NULL_MEANS_NONE] = setting(
+        "eigen", "How the channels are whitened for pair pooling: by eigendecomposition, by a local rule, or not."
+    )
+    pair_epsilon: PositiveFloat = setting(1.0, "The ε of that whitening, (C + ε)^−½.")
     contrast: Annotated[float, Field(ge=0, le=1)] = setting(
-        0.0, "After pooling, the channels at each position are divided by their norm raised to this power."
+        0.0,
+        "After pooling, but before pair pooling, the channels at each position are divided by their norm "
+        "raised to this power.",
     )
     tap: Annotated[NonNegativeInt, _NULL_MEANS_ZERO] = setting(
         0, "The side of the grid that this layer is averaged to for the readout; if all are 0, it reads the last layer."
@@ -201,6 +216,10 @@ class BlockSettings(_BaseLayerSettings):
             unused |= {"epsilon", "whiten"}
         if self.activation == "none":
             unused.add("power")
+        if self.pool != "pairs":
+            unused |= {"pair_windows", "pair_span", "pair_whitening"}
+        if not self.whitens_pairs:
+            unused.add("pair_epsilon")
         return unused
 
     def frozen(self) -> Self:
@@ -210,7 +229,12 @@ class BlockSettings(_BaseLayerSettings):
     @property
     def uses_data_statistics(self) -> bool:
         """Whether the layer estimates statistics from the training images, for BatchNorm or for whitening."""
-        return self.norm == "batch" or self.whiten
+        return self.norm == "batch" or self.whiten or self.whitens_pairs
+
+    @property
+    def whitens_pairs(self) -> bool:
+        """Whether the layer ends in pair pooling, and whitens its channels for that."""
+        return self.pool == "pairs" and self.pair_whitening != "none"
 
     @property
     def padding_size(self) -> int:
@@ -234,8 +258,17 @@ class BlockSettings(_BaseLayerSettings):
         window_height, window_width = self.window_size(input_shape)
         return self._count_positions(height, window_height), self._count_positions(width, window_width)
 
+    def place_pair_windows(self, input_shape: Shape) -> PairWindows | None:
+        """Return the windows of the layer's pair pooling, or None if it has another pooling."""
+        if self.pool != "pairs":
+            return None
+        return PairWindows.cover(self.response_size(input_shape), self.pair_windows, self.pair_span)
+
     def output_shape(self, input_shape: Shape) -> Shape:
         """Return the shape C×H×W of the output. A side below 1 means that the input is too small."""
+        windows = self.place_pair_windows(input_shape)
+        if windows is not None:
+            return self.channels * (self.channels + 1) // 2, len(windows.tops), len(windows.lefts)
         height, width = self.response_size(input_shape)
         pool_stride = 1 if self.pool == "none" else POOLS[self.pool].stride
         return self.channels, height // pool_stride, width // pool_stride
@@ -245,11 +278,20 @@ class BlockSettings(_BaseLayerSettings):
         positions = prod(self.response_size(input_shape))
         patch_size = input_shape[0] * prod(self.window_size(input_shape))
         kernel_sets = positions if self.kind == "local" else 1
-        return LayerCost(
+        cost = LayerCost(
             weights=self.channels * patch_size * kernel_sets,
             positions=positions,
             patch_size=patch_size,
             responses=positions * self.channels,
+        )
+        windows = self.place_pair_windows(input_shape)
+        if windows is None:
+            return cost
+        window_count = len(windows.tops) * len(windows.lefts)
+        window_positions = window_count * windows.height * windows.width
+        return cost._replace(
+            pair_multiplications=(positions + window_positions // 2) * self.channels**2,
+            pair_values=2 * (2 * window_positions + window_count * self.channels) * self.channels,
         )
 
 
@@ -285,6 +327,11 @@ class PopulationSettings(_BaseLayerSettings):
 
     @property
     def whiten(self) -> bool:
+        """Always False."""
+        return False
+
+    @property
+    def whitens_pairs(self) -> bool:
         """Always False."""
         return False
 

@@ -236,8 +236,8 @@ class Settings(SettingsModel):
 
     @property
     def whitens(self) -> bool:
-        """Whether the images, or the patches of any layer, are whitened."""
-        if self.preprocessing == "zca":
+        """Whether the images, or the patches or the pooled channels of any layer, are whitened."""
+        if self.preprocessing == "zca" or any(layer.whitens_pairs for layer in self.layers):
             return True
         samples_patches = self.hebbian.schedule == "patches"
         blocks = [layer for layer in self.layers if isinstance(layer, BlockSettings) and layer.whitening != "none"]
@@ -277,6 +277,8 @@ class Settings(SettingsModel):
             changes: dict[str, Any] = {"rule": RuleChoice()}
             if isinstance(layer, BlockSettings):
                 changes |= {"whiten": False, "whitening": "none"}
+            if layer.whitens_pairs:
+                changes["pair_whitening"] = "none"
             layers.append(layer.model_copy(update=changes))
         preprocessing = "none" if self.preprocessing == "zca" else self.preprocessing
         return untrained.model_copy(update={"layers": tuple(layers), "preprocessing": preprocessing})

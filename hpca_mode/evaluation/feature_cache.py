@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpca_mode.data.loader import ImageLoader
-from hpca_mode.evaluation.feature_stores import FeatureStore, StoreAllocator
+from hpca_mode.evaluation.feature_stores import ExpandingStore, FeatureStore, StoreAllocator
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.training.encoder import Encoder
 
@@ -49,11 +49,26 @@ class ImageSetFeatures:
     def _compute(self, pooled_layers: list[PooledLayer | None]) -> None:
         start_time = time.perf_counter()
         encoder = self._encoder
-        widths = [encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers]
-        extract = encoder.make_multi_extractor(pooled_layers)
-        stores = self._allocator.compute(extract, self.loader, widths, encoder.chunk_size)
-        self._stores.update(zip(pooled_layers, stores, strict=True))
+        widths = {pooled_layer: encoder.summary.feature_count(pooled_layer) for pooled_layer in pooled_layers}
+        compact = None in widths and self._prefers_compact_form(total_width=sum(widths.values()))
+        if compact:
+            widths[None] = encoder.summary.compact_feature_count(encoder.settings.network.mirror)
+        extract = encoder.make_multi_extractor(pooled_layers, compact)
+        stores = self._allocator.compute(extract, self.loader, list(widths.values()), encoder.chunk_size)
+        for pooled_layer, store in zip(pooled_layers, stores, strict=True):
+            is_compact = compact and pooled_layer is None
+            self._stores[pooled_layer] = ExpandingStore(store, encoder.expand) if is_compact else store
         self.seconds += time.perf_counter() - start_time
+
+    def _prefers_compact_form(self, total_width: int) -> bool:
+        """Return whether to keep the map of pair pooling, and not its features. Either gives the same results.
+
+        Pooling again at every reading is slower, so the features are kept if they fit in memory, or are the smaller.
+        """
+        encoder = self._encoder
+        if not encoder.has_compact_form(None) or self._allocator.fits_in_memory(self.loader.num_items * total_width):
+            return False
+        return encoder.summary.compact_feature_count(encoder.settings.network.mirror) < encoder.num_features
 
 
 class _TrainSubset(NamedTuple):

@@ -70,7 +70,28 @@ class DiskStore:
         return LazyRows(self.read(items))
 
 
-FeatureStore = MemoryStore | DiskStore
+class ExpandingStore:
+    """A table of features that is kept in a smaller form, and computed from that whenever rows are read.
+
+    Args:
+        compact: The filled store of the smaller form.
+        expand: A function from its rows to the features.
+    """
+
+    def __init__(self, compact: MemoryStore | DiskStore, expand: Callable[[Tensor], Tensor]) -> None:
+        self._compact = compact
+        self._expand = expand
+
+    def read(self, items: Tensor) -> Tensor:
+        """Return the float32 features of the rows with these indices."""
+        return self._expand(self._compact.read(items))
+
+    def lazy_rows(self, items: Tensor) -> LazyRows:
+        """Return what `read` does, wrapped as `LazyRows`."""
+        return LazyRows(self.read(items))
+
+
+FeatureStore = MemoryStore | DiskStore | ExpandingStore
 
 
 class StoreAllocator(ExitStack):
@@ -88,19 +109,22 @@ class StoreAllocator(ExitStack):
         self.dtype = dtype
         self.folder = folder
 
-    def _allocate(self, num_rows: int, num_features: int, device: torch.device) -> FeatureStore:
-        num_bytes = num_rows * num_features * self.dtype.itemsize
-        if num_bytes > self.budget:
+    def fits_in_memory(self, num_values: int) -> bool:
+        """Return whether a store of this many values would be kept in memory."""
+        return num_values * self.dtype.itemsize <= self.budget
+
+    def _allocate(self, num_rows: int, num_features: int, device: torch.device) -> MemoryStore | DiskStore:
+        if not self.fits_in_memory(num_rows * num_features):
             # The file has no name, so it disappears however the process ends.
             file = self.enter_context(tempfile.TemporaryFile(dir=self.folder))  # noqa: SIM115
             return DiskStore(file, num_features, self.dtype)
-        self.budget -= num_bytes
+        self.budget -= num_rows * num_features * self.dtype.itemsize
         return MemoryStore(num_rows, num_features, self.dtype, device)
 
     @torch.no_grad()
     def compute(
         self, extract: Callable[[Tensor], list[Tensor]], loader: ImageLoader, widths: Sequence[int], batch_size: int
-    ) -> list[FeatureStore]:
+    ) -> list[MemoryStore | DiskStore]:
         """Pass all the images through `extract` once, and return a filled store for each of its outputs.
 
         Args:

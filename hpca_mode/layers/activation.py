@@ -29,7 +29,7 @@ def activate(response: Tensor, settings: BlockSettings) -> Tensor:
 
 
 def rectify_and_pool(preactivation: Tensor, settings: BlockSettings) -> Tensor:
-    """Compute a block's output (B×O×H×W) from the result of `preactivate` (B×H×W×O)."""
+    """Compute a block's output (B×O×H×W) from the result of `preactivate` (B×H×W×O), short of any pair pooling."""
     maps = to_channels_first(preactivation)
     pool_type, size, stride, padding = POOLS.get(settings.pool, ("none", 1, 1, 0))
     if pool_type == "max":

@@ -19,7 +19,8 @@ from hpca_mode.fastpaths.convolution import Epilogue, FusedConvolution
 from hpca_mode.layers import block_learning
 from hpca_mode.layers.activation import normalize_contrast, preactivate, rectify_and_pool
 from hpca_mode.layers.initialization import draw_initial_weight
-from hpca_mode.layers.interface import Forward, StepInfo, to_channels_first, to_channels_last
+from hpca_mode.layers.interface import Forward, StepInfo, chain, to_channels_first, to_channels_last
+from hpca_mode.layers.pair_pooling import PairPooling
 from hpca_mode.layers.patches import ImagePatches, PatchesWithBiasInput, PatchMatrix, WhitenedPatches
 from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.layers.updater import WeightUpdater
@@ -82,6 +83,8 @@ class Block(nn.Module):
         if settings.lateral:
             lateral = make_lateral_filter(settings.lateral_size, settings.excitation, settings.inhibition)
         self.register_buffer("lateral", lateral, persistent=False)
+        pair_windows = settings.place_pair_windows(shape)
+        self.pairs = None if pair_windows is None else PairPooling(settings.channels, pair_windows)
 
         self.updater = WeightUpdater(settings.step, self.get_weight_matrix().shape)
         self.add_module("state", rule_runner)  # Saved models hold the rule's state under this name.
@@ -268,8 +271,16 @@ class Block(nn.Module):
 
     def forward(self, images: Tensor, training: bool = False) -> Tensor:
         """Return the block's output, without learning. `training` applies to the batch normalization."""
-        preactivation = preactivate(self.respond(images, training=training), self.settings)
-        return rectify_and_pool(preactivation, self.settings)
+        return self.response_to_output(self.respond(images, training=training))
+
+    def response_to_output(self, response: Tensor) -> Tensor:
+        """Activate and pool a B×H×W×O response, and return the block's output."""
+        maps = self._response_to_maps(response)
+        return maps if self.pairs is None else self.pairs(maps)
+
+    def _response_to_maps(self, response: Tensor) -> Tensor:
+        """Do everything that follows the response, except pair pooling."""
+        return rectify_and_pool(preactivate(response, self.settings), self.settings)
 
     def _convolve(self, padded: Tensor, kernels: Tensor, bias: Tensor | None = None) -> Tensor:
         """Apply `conv2d` to B×H×W×C images and O×k×k×C kernels, and return B×H×W×O products."""
@@ -280,8 +291,13 @@ class Block(nn.Module):
 
     def frozen_forward(self) -> Forward:
         """Return a faster form of `forward`, which is valid until the weights change."""
+        forward = self.frozen_forward_before_pairs()
+        return forward if self.pairs is None else chain([forward, self.pairs])
+
+    def frozen_forward_before_pairs(self) -> Forward:
+        """Return `frozen_forward` without the block's pair pooling, if it has one."""
         if not self.rule_runner.is_linear:
-            return self
+            return chain([self.respond, self._response_to_maps])
         kernels, bias = self._compute_folded_kernels()
         if self.settings.activation == "triangle":
             # The response is linear in the kernels, so the triangle's mean over channels can be subtracted from them.
@@ -302,9 +318,9 @@ class Block(nn.Module):
             patches = self.extract_patches(inputs)
             products = patches.as_maps(patches.project(kernels.flatten(-3)))
         response = self.products_to_response(products if bias is None else products + bias, padded)
-        if settings.activation == "triangle":  # `frozen_forward` has subtracted the mean already.
+        if settings.activation == "triangle":  # The mean has been subtracted from the kernels already.
             return rectify_and_pool(response, settings)
-        return rectify_and_pool(preactivate(response, settings), settings)
+        return self._response_to_maps(response)
 
     def _forward_fused(self, padded: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
         """Compute everything from the convolution to the pooling in one call of a C routine."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hpca_mode.layers.activation import activate, preactivate, rectify_and_pool
+from hpca_mode.layers.activation import activate
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.layers.patches import PatchMatrix
 from hpca_mode.layers.wiring import couple_neighbours
@@ -102,8 +102,7 @@ class _ImagePass(_PatchPass):
 
     def compute_block_output(self) -> Tensor:
         """Return the activated and pooled output, B×O×H×W."""
-        settings = self.block.settings
-        return rectify_and_pool(preactivate(self._response_maps, settings), settings)
+        return self.block.response_to_output(self._response_maps)
 
     @cached_property
     def _response_maps(self) -> Tensor:

@@ -1,9 +1,12 @@
 """The matrix A = (C + ε)^−½ that whitens patches with the covariance C. Both are D×D, or stacks of such matrices."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
 from hpca_mode.errors import DivergenceError
+from hpca_mode.rules.online import decorrelate
 
 
 def compute_by_eigendecomposition(covariance: Tensor, epsilon: float) -> Tensor:
@@ -43,6 +46,30 @@ def learn_by_decorrelation(
 
 #: The function behind each value of a layer's setting `whitening`, except "none".
 METHODS = {"eigen": compute_by_eigendecomposition, "learned": learn_by_decorrelation}
+
+
+def learn_from_stream(batches: Iterable[Tensor], epsilon: float, steps: int) -> tuple[Tensor, Tensor]:
+    """Learn a mean μ and a whitening matrix A from `steps` batches of N×D samples, none of which is kept.
+
+    μ is a running mean. With y = A(x − μ), A follows the anti-Hebbian rule ΔA = α (I − y yᵀ − √ε A) of `hpca-online`.
+    Along an axis of variance λ it settles near λ^−½ if λ is large, and near ε^−½ if λ is small, as (C + ε)^−½ does.
+
+    The rule is stable if α is below λ^−½ for the largest λ. The mean squared length of the samples is larger than any
+    λ, so α starts from its inverse root, and then falls linearly to 0.
+    """
+    mean = energy = matrix = torch.zeros(())
+    for step, samples in enumerate(batches):
+        share = 1 / (step + 1)
+        mean = mean + share * (samples.mean(0) - mean)
+        centred = samples - mean
+        batch_energy = centred.square().sum(1).mean()
+        energy = energy + share * (batch_energy - energy)
+        stable_rate = (torch.maximum(energy, batch_energy) + epsilon).rsqrt()
+        if step == 0:
+            matrix = torch.zeros(len(mean), len(mean), device=samples.device)
+        rate = 0.5 * stable_rate * (1 - step / steps)
+        matrix = decorrelate(matrix, centred @ matrix, rate, decay=epsilon**0.5)
+    return mean, matrix
 
 
 def rescale_to_keep_energy(whitening: Tensor, covariance: Tensor) -> Tensor:

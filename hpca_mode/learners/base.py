@@ -151,6 +151,9 @@ class Network(Trainable):
         """Return the number of images that each stage reads."""
         return batches.images_per_epoch
 
+    def finish_stage(self, batches: Batches, stage: Stage) -> None:
+        """Estimate whatever depends on the weights that the stage has left, after any control has rescaled them."""
+
     def divergence_message(self, layer: int, step: int) -> str:
         """Return the error message for a weight matrix that is no longer finite after this step."""
         raise NotImplementedError
@@ -174,6 +177,10 @@ class Network(Trainable):
     def frozen_features(self) -> Callable[[Tensor], Iterable[Tensor]]:
         """Return a function from images to each layer's output, all N×C×H×W. It is valid until the next step."""
         raise NotImplementedError
+
+    def frozen_features_before_pairs(self) -> Callable[[Tensor], Iterable[Tensor]]:
+        """Return `frozen_features`, except that a last layer with pair pooling gives its whitened map instead."""
+        return self.frozen_features()
 
     def own_classifier(self) -> Forward | None:
         """Return a function from images to the method's own class scores (N×classes), or None if it has none."""

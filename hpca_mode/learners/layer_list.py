@@ -16,7 +16,7 @@ from hpca_mode.layers.population import CPU_CHUNK_SIZE
 from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_controls import BlindLayers, MatchedLayers, UntrainedLayers
-from hpca_mode.learners.summary import CostEstimate, ModelSummary
+from hpca_mode.learners.summary import CostEstimate, ModelSummary, PairMap
 from hpca_mode.support.seeding import seed_global_generators
 
 #: The work of one learning step on one view, in forward passes.
@@ -43,8 +43,18 @@ def iterate_outputs(layers: Iterable[Forward], images: Tensor) -> Iterator[Tenso
 def _values_per_image(layer: LayerSettings, cost: LayerCost) -> int:
     """Estimate the number of values that one image holds in memory while the layer works on it."""
     if isinstance(layer, BlockSettings):
-        return 4 * cost.positions * cost.patch_size + 9 * cost.responses
+        return 4 * cost.positions * cost.patch_size + 9 * cost.responses + cost.pair_values
     return 3 * cost.patch_size + 5 * cost.responses
+
+
+def _describe_pair_map(layer: LayerSettings, input_shape: Shape) -> PairMap | None:
+    """Return the map that the last layer's pair pooling reads, or None unless the readout takes that pooling whole."""
+    if not isinstance(layer, BlockSettings) or layer.tap:
+        return None
+    windows = layer.place_pair_windows(input_shape)
+    if windows is None:
+        return None
+    return PairMap(*layer.response_size(input_shape), layer.channels, windows)
 
 
 class LayerList(Network):
@@ -79,10 +89,11 @@ class LayerList(Network):
         settings = context.settings
         settings.check_shape(context.shape)
         layers = settings.layers
+        shapes = settings.shapes(context.shape)
         costs = settings.costs(context.shape)
         only_populations = all(layer.kind == "population" for layer in layers)
         return ModelSummary(
-            output_shapes=settings.shapes(context.shape)[1:],
+            output_shapes=shapes[1:],
             readout_grids=[layer.tap for layer in layers],
             multiplications=[cost.multiplications for cost in costs],
             response_counts=[cost.responses for cost in costs],
@@ -92,6 +103,7 @@ class LayerList(Network):
             weight_copies=6 if only_populations else 9,
             size_setting="local.units" if layers[0].kind == "population" else "network.channels",
             preferred_cpu_chunk_size=CPU_CHUNK_SIZE if only_populations else None,
+            pair_map=_describe_pair_map(layers[-1], input_shape=shapes[-2]),
         )
 
     @classmethod
@@ -180,7 +192,7 @@ class LayerList(Network):
         source_state = source.model_state()
         for name, tensor in self.model_state().items():
             _, layer, attribute, *_ = name.split(".")
-            if int(layer) in layers and attribute not in ("norm", "whitening"):
+            if int(layer) in layers and attribute not in ("norm", "whitening", "pairs"):
                 tensor.copy_(source_state[name])
 
     # Reading and saving.

@@ -1,6 +1,6 @@
 """`Layerwise`, the usual network: our own layers, each of which learns from images by its local rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from math import ceil, prod
 from typing import cast
@@ -17,7 +17,8 @@ from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics, chain
 from hpca_mode.layers.population import Population
 from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.batches import Batch, Batches, Stage
-from hpca_mode.learners.layer_list import LayerList
+from hpca_mode.learners.layer_list import LayerList, iterate_outputs
+from hpca_mode.learners.pair_whitening import fit_pair_whitening
 from hpca_mode.learners.visualization import render_layers
 from hpca_mode.support.seeding import make_generator
 from hpca_mode.support.tensors import select_by_prefix
@@ -40,6 +41,11 @@ class Layerwise(LayerList):
             raise HpcaError(
                 "network.whiten needs a layer's input to have stopped changing; set hebbian.schedule=successive"
             )
+        if any(layer.whitens_pairs for layer in settings.layers[:-1]) and settings.hebbian.schedule == "together":
+            raise HpcaError(
+                "pair pooling is whitened once its layer has learned, which is too late for the layers above it; "
+                "set hebbian.schedule=successive or pairs.whitening=none"
+            )
 
     def build_layers(self) -> None:
         context = self.context
@@ -61,6 +67,14 @@ class Layerwise(LayerList):
 
     def frozen_layers(self, count: int) -> list[Forward]:
         return [layer.frozen_forward() for layer in self.layers[:count]]
+
+    def frozen_features_before_pairs(self) -> Callable[[Tensor], Iterable[Tensor]]:
+        last_layer = self.layers[-1]
+        if not isinstance(last_layer, Block) or last_layer.pairs is None:
+            return self.frozen_features()
+        whitened_map = chain([last_layer.frozen_forward_before_pairs(), last_layer.pairs.whiten])
+        layers = [*self.frozen_layers(len(self.layers) - 1), whitened_map]
+        return lambda images: iterate_outputs(layers, images)
 
     # Learning.
 
@@ -100,6 +114,11 @@ class Layerwise(LayerList):
             if step.plastic and layer.rule_runner.last_loss is not None:
                 metrics[f"loss of layer {index + 1}"] = layer.rule_runner.last_loss
         return metrics
+
+    def finish_stage(self, batches: Batches, stage: Stage) -> None:
+        layer = stage.layers[-1]
+        if stage.epoch == stage.epochs - 1 and self.settings.layers[layer].whitens_pairs:
+            fit_pair_whitening(cast(Block, self.layers[layer]), chain(self.frozen_layers(layer)), batches)
 
     # Weights.
 

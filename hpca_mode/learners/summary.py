@@ -11,12 +11,16 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 
 from hpca_mode.config.base import Shape
-from hpca_mode.layers.interface import flatten_features
+from hpca_mode.config.pairs import PairWindows
+from hpca_mode.layers.interface import flatten_features, to_channels_first, to_channels_last
+from hpca_mode.layers.pair_pooling import pool_pairs
 
 #: A forward pass never takes more images than this at a time.
 _MAX_CHUNK_SIZE = 4096
 #: On a CPU, the largest layer holds about this many responses at a time, so that the allocator reuses their buffers.
 _CPU_CHUNK_RESPONSES = 3 * 2**20
+#: It also holds no more pooled pairs than this.
+_CPU_CHUNK_PAIRS = 2**24
 
 
 def average_to_grid(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -40,6 +44,20 @@ class PooledLayer(NamedTuple):
     #: The layer's number, counted from 1.
     layer: int
     grid: int
+
+
+class PairMap(NamedTuple):
+    """The whitened map whose pairs the last layer pools. It is smaller than the features, and can stand for them."""
+
+    height: int
+    width: int
+    channels: int
+    windows: PairWindows
+
+    @property
+    def size(self) -> int:
+        """The number of values in one image's map."""
+        return self.height * self.width * self.channels
 
 
 class CostEstimate(NamedTuple):
@@ -77,6 +95,8 @@ class ModelSummary:
     size_setting: str
     #: The number of images per forward pass on a CPU, if the layers are fastest with a particular number.
     preferred_cpu_chunk_size: int | None = None
+    #: The map that the default features are pooled from, if they end in pair pooling.
+    pair_map: PairMap | None = None
 
     @property
     def depth(self) -> int:
@@ -93,7 +113,9 @@ class ModelSummary:
         """A number of images that a CPU processes efficiently. It does not depend on the free memory."""
         if self.preferred_cpu_chunk_size:
             return self.preferred_cpu_chunk_size
-        return _limit_chunk_size(_CPU_CHUNK_RESPONSES // max(self.response_counts))
+        images = _CPU_CHUNK_RESPONSES // max(self.response_counts)
+        # Only pair pooling gives so many more outputs than responses that this is the lower limit.
+        return _limit_chunk_size(min(images, _CPU_CHUNK_PAIRS // max(map(prod, self.output_shapes))))
 
     def chunk_size(self, device: torch.device, memory_budget: int) -> int:
         """Return the number of images per forward pass. On an accelerator, they fill `memory_budget` bytes."""
@@ -124,6 +146,12 @@ class ModelSummary:
             count += prod(self.output_shapes[-1])
         return count
 
+    def compact_feature_count(self, mirror: bool) -> int:
+        """Return the number of values per image from which `expand_features` computes the default features."""
+        assert self.pair_map is not None
+        tapped_features = self.feature_count() - prod(self.output_shapes[-1])
+        return (2 if mirror else 1) * (tapped_features + self.pair_map.size)
+
     def verdict_layer(self, classes: int, grid: int) -> int | None:
         """Return the layer that a verdict should read, counted from 1, or None for the default features.
 
@@ -137,10 +165,15 @@ class ModelSummary:
                 return layer
         return None
 
-    def read_features(self, outputs: Iterable[Tensor], pooled_layers: Sequence[PooledLayer | None]) -> list[Tensor]:
+    def read_features(
+        self, outputs: Iterable[Tensor], pooled_layers: Sequence[PooledLayer | None], compact: bool = False
+    ) -> list[Tensor]:
         """Return an N×features matrix for each entry of `pooled_layers`, given the layers' N×C×H×W outputs.
 
         `outputs` may be lazy. No layer above the highest that is needed is taken from it.
+
+        With `compact`, the last output is the `pair_map`. The default features then hold that map in place of its
+        pairs, until `expand_features` pools them.
         """
         default_parts: list[Tensor] = []
         features: dict[PooledLayer | None, Tensor] = {}
@@ -152,6 +185,8 @@ class ModelSummary:
                     default_parts.append(flatten_features(average_to_grid(output, grid, grid)))
                 elif number == self.depth:
                     default_parts.append(flatten_features(output))
+            if compact and number == self.depth and any(choice and choice.layer == number for choice in pooled_layers):
+                output = to_channels_first(self._pool_pairs(to_channels_last(output).unsqueeze(1)))
             for choice in pooled_layers:
                 if choice is not None and choice.layer == number:
                     rows = min(output.shape[2], choice.grid)
@@ -162,6 +197,18 @@ class ModelSummary:
         elif default_parts:
             features[None] = torch.cat(default_parts, dim=1)
         return [features[choice] for choice in pooled_layers]
+
+    def expand_features(self, views: Tensor) -> Tensor:
+        """Turn the compact features of each view (N×views×values) into default features, averaged over the views."""
+        assert self.pair_map is not None
+        height, width, channels, _ = self.pair_map
+        tapped, maps = views.tensor_split([-self.pair_map.size], dim=2)
+        pairs = self._pool_pairs(maps.unflatten(2, (height, width, channels))).flatten(1)
+        return torch.cat([tapped.mean(1), pairs], dim=1) if tapped.shape[2] else pairs
+
+    def _pool_pairs(self, maps: Tensor) -> Tensor:
+        assert self.pair_map is not None
+        return pool_pairs(maps, self.pair_map.windows)
 
 
 def _limit_chunk_size(images: int) -> int:

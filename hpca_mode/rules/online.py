@@ -12,6 +12,14 @@ from hpca_mode.rules.base import Rule
 from hpca_mode.rules.view import State, View, WeightShape
 
 
+def decorrelate(lateral: Tensor, whitened: Tensor, rate: float | Tensor, decay: float) -> Tensor:
+    """Return A + α (I − y yᵀ − γ A) for the lateral weights A (D×D), averaged over the whitened samples y (N×D)."""
+    count = whitened.shape[-2]
+    change = matmul(whitened.mT, whitened).div_(-count).sub_(lateral, alpha=decay)
+    change.diagonal(dim1=-2, dim2=-1).add_(1)
+    return change.mul_(rate).add_(lateral)
+
+
 class OnlineHpca(Rule):
     """Anti-Hebbian whitening and sparse HPCA at once. Each weight's change uses only the values at its two ends.
 
@@ -53,7 +61,7 @@ class OnlineHpca(Rule):
         patches = self._sample_patches(view)
         count = patches.shape[-2]
         whitened = matmul(patches, state["lateral"])
-        lateral = self._update_whitening(state["lateral"], whitened)
+        lateral = decorrelate(state["lateral"], whitened, self.lateral_rate, self.decay)
 
         activity = keep_top_fraction(matmul(whitened, weight.mT), self.sparsity)
         batch_energy = activity.square().mean(-2)
@@ -70,10 +78,3 @@ class OnlineHpca(Rule):
             return patches
         order = torch.randperm(patches.shape[-2], generator=view.generator, device=patches.device)
         return patches.index_select(-2, order[: self.patches])
-
-    def _update_whitening(self, lateral: Tensor, whitened: Tensor) -> Tensor:
-        """Return A + ΔA, where ΔA is averaged over the whitened patches."""
-        count = whitened.shape[-2]
-        change = matmul(whitened.mT, whitened).div_(-count).sub_(lateral, alpha=self.decay)
-        change.diagonal(dim1=-2, dim2=-1).add_(1)
-        return change.mul_(self.lateral_rate).add_(lateral)

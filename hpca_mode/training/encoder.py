@@ -117,12 +117,22 @@ class Encoder:
         extract = self.make_multi_extractor([pooled_layer])
         return lambda images: extract(images)[0]
 
-    def make_multi_extractor(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
-        """Return a function like `make_extractor`'s that gives the features of several pooled layers from one pass."""
-        read = self._make_unscaled_reader(pooled_layers)
+    def make_multi_extractor(
+        self, pooled_layers: Sequence[PooledLayer | None], compact: bool = False
+    ) -> MultiExtractor:
+        """Return a function like `make_extractor`'s that gives several pooled layers' features from one pass.
+
+        With `compact`, default features that end in pair pooling come in the small form that `expand` takes.
+        """
+        read = self._make_compact_reader(pooled_layers)
+
+        def finish(pooled_layer: PooledLayer | None, values: Tensor) -> Tensor:
+            if self.has_compact_form(pooled_layer):
+                return values if compact else self.expand(values)
+            return self._scale_and_round(pooled_layer, values)
 
         def extract_chunk(images: Tensor) -> list[Tensor]:
-            return list(map(self._scale_and_round, pooled_layers, read(images)))
+            return list(map(finish, pooled_layers, read(images)))
 
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
@@ -133,6 +143,15 @@ class Encoder:
             return [torch.cat(features) for features in zip(*chunks, strict=True)]
 
         return extract
+
+    def has_compact_form(self, pooled_layer: PooledLayer | None) -> bool:
+        """Return whether these features end in pair pooling, and so can be kept as the map that it reads."""
+        return pooled_layer is None and self.summary.pair_map is not None
+
+    def expand(self, compact_features: Tensor) -> Tensor:
+        """Return the N×F default features, as `make_extractor` gives them, from their compact form."""
+        with self.use_precision():
+            return self._scale_and_round(None, self._expand_unscaled(compact_features))
 
     def make_differentiable_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from raw float images to their N×F features, with a gradient if the network passes one."""
@@ -198,26 +217,46 @@ class Encoder:
         return None
 
     @torch.no_grad()
-    def _freeze_network(self) -> Callable[[Tensor], Iterable[Tensor]]:
+    def _freeze_network(self, before_pairs: bool = False) -> Callable[[Tensor], Iterable[Tensor]]:
         """Return a function from preprocessed images to the output of each layer."""
         with self.use_precision():
-            return self.learner.frozen_features()
+            return self.learner.frozen_features_before_pairs() if before_pairs else self.learner.frozen_features()
 
     def _make_unscaled_reader(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
         """Return a function from one chunk of preprocessed images to features. Call it inside `use_precision`."""
-        forward = self._freeze_network()
+        read_compact = self._make_compact_reader(pooled_layers)
+
+        def expand(pooled_layer: PooledLayer | None, values: Tensor) -> Tensor:
+            return self._expand_unscaled(values) if self.has_compact_form(pooled_layer) else values
+
+        return lambda images: list(map(expand, pooled_layers, read_compact(images)))
+
+    def _make_compact_reader(self, pooled_layers: Sequence[PooledLayer | None]) -> MultiExtractor:
+        """Return a function like `_make_unscaled_reader`'s, which leaves features in their compact form if they can."""
+        compact = self.summary.pair_map is not None
+        forward = self._freeze_network(before_pairs=compact)
+
+        def join_views(pooled_layer: PooledLayer | None, *views: Tensor) -> Tensor:
+            if self.has_compact_form(pooled_layer):  # Pair pooling is not linear, so it needs each view's own map.
+                return self._round(torch.cat(views, dim=1))
+            return views[0] if len(views) == 1 else (views[0] + views[1]).div_(2)
 
         def read(images: Tensor) -> list[Tensor]:
-            features = self.summary.read_features(forward(images), pooled_layers)
-            if not self.settings.network.mirror:
-                return features
-            mirrored = self.summary.read_features(forward(images.flip(3)), pooled_layers)
-            return [(plain + flipped).div_(2) for plain, flipped in zip(features, mirrored, strict=True)]
+            views = [images, images.flip(3)] if self.settings.network.mirror else [images]
+            features_by_view = [self.summary.read_features(forward(view), pooled_layers, compact) for view in views]
+            return list(map(join_views, pooled_layers, *features_by_view))
 
         return read
+
+    def _expand_unscaled(self, compact_features: Tensor) -> Tensor:
+        views = 2 if self.settings.network.mirror else 1
+        return self.summary.expand_features(compact_features.unflatten(1, (views, -1)))
 
     def _scale_and_round(self, pooled_layer: PooledLayer | None, features: Tensor) -> Tensor:
         """Scale the default features. Round all features as a store would, so that storing them changes nothing."""
         if pooled_layer is None and self.scaling:
             features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
+        return self._round(features)
+
+    def _round(self, features: Tensor) -> Tensor:
         return features.to(DTYPES[self.precision]).float()

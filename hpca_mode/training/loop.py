@@ -66,6 +66,7 @@ def train_stage(
 
         divergence.check()
         callback.on_last_batch_end(stage)
+    learner.finish_stage(batches, stage)
 
 
 class _DivergenceCheck:
