@@ -24,6 +24,7 @@ from hpca_mode.data.readers.python_objects import to_numpy
 from hpca_mode.data.scale import PixelScale, measure_range
 from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError, describe_unknown_name
+from hpca_mode.layers.pair_pooling import PairPooling
 from hpca_mode.learners.weight_change import measure_change
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support import console
@@ -150,15 +151,20 @@ class HebbianFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
                 "hebbian.schedule=patches folds its whitening into the weights, so training cannot continue; use `fit`"
             )
         previous_scaling = encoder.scaling
+        poolings = [module for module in encoder.learner.modules() if isinstance(module, PairPooling)]
+        pair_statistics = [tensor for pooling in poolings for tensor in pooling.buffers()]
+        previous_pair_statistics = [tensor.clone() for tensor in pair_statistics]
         train = self._make_training_split(self._prepare_later_images(X), y, encoder.settings)
         self._train(train)
 
-        # Training has estimated the features' scaling from the new images alone. Blend it with the earlier estimate,
-        # so that a few images count only for their fraction of the usual sample.
+        # Training has estimated the features' scaling, and any whitening of pairs, from the new images alone. Blend
+        # them with the earlier estimates, so that a few images count only for their fraction of the usual sample.
         fraction = min(1, len(train) / STATISTICS_SAMPLE_SIZE)
         encoder.scaling = {
             name: value.lerp(encoder.scaling[name], fraction) for name, value in previous_scaling.items()
         }
+        for current, previous in zip(pair_statistics, previous_pair_statistics, strict=True):
+            current.copy_(previous.lerp(current, fraction))
 
         initial_weights = encoder.learner.fresh_copy().weight_matrices()
         pairs = zip(initial_weights, encoder.learner.weight_matrices(), strict=True)

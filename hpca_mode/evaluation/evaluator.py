@@ -29,6 +29,7 @@ from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.plugins.builtin import import_builtin
+from hpca_mode.support.memory import limit_batch_size
 from hpca_mode.support.precision import DTYPES, readout_precision, use_precision
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, compute_feature_scaling
@@ -166,6 +167,7 @@ class Evaluator:
             seed=self.seed,
             duplicate_ids=torch.from_numpy(split.duplicate_groups)[rows],
             subject_ids=None if split.subjects is None else torch.from_numpy(split.clusters)[rows],
+            is_costly_to_read=self.encoder.has_compact_form(pooled_layer),
         )
 
     def fit_head(
@@ -186,7 +188,7 @@ class Evaluator:
         @torch.no_grad()
         def score_on_test_images() -> float:
             predictions = torch.empty_like(self._test_items)  # Filled in place, for the reason given in `train_epoch`.
-            for items in self._test_items.split(_SCORING_BATCH_SIZE):
+            for items in self._test_items.split(limit_batch_size(_SCORING_BATCH_SIZE, num_features)):
                 predictions[items] = head(scale(test_store.lazy_rows(items))).argmax(1)
             return self.test_accuracy(predictions)
 

@@ -55,9 +55,9 @@ class ImageSetFeatures:
             widths[None] = encoder.summary.compact_feature_count(encoder.settings.network.mirror)
         extract = encoder.make_multi_extractor(pooled_layers, compact)
         stores = self._allocator.compute(extract, self.loader, list(widths.values()), encoder.chunk_size)
-        for pooled_layer, store in zip(pooled_layers, stores, strict=True):
-            is_compact = compact and pooled_layer is None
-            self._stores[pooled_layer] = ExpandingStore(store, encoder.expand) if is_compact else store
+        self._stores.update(zip(pooled_layers, stores, strict=True))
+        if compact:
+            self._stores[None] = ExpandingStore(stores[pooled_layers.index(None)], encoder.expand, encoder.num_features)
         self.seconds += time.perf_counter() - start_time
 
     def _prefers_compact_form(self, total_width: int) -> bool:

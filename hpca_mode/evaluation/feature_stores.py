@@ -23,6 +23,7 @@ class MemoryStore:
 
     def __init__(self, num_rows: int, num_features: int, dtype: torch.dtype, device: torch.device) -> None:
         self.table = torch.empty(num_rows, num_features, dtype=dtype, device=device)
+        self.num_features = num_features
         self._num_filled = 0
 
     def append(self, features: Tensor) -> None:
@@ -49,7 +50,7 @@ class DiskStore:
 
     def __init__(self, file: IO[bytes], num_features: int, dtype: torch.dtype) -> None:
         self._file = file
-        self._num_features = num_features
+        self.num_features = num_features
         self._dtype = dtype
 
     def append(self, features: Tensor) -> None:
@@ -59,7 +60,7 @@ class DiskStore:
 
     def read(self, items: Tensor) -> Tensor:
         """Return the rows with these indices as float32, on the device of `items`."""
-        features = torch.empty(len(items), self._num_features, dtype=self._dtype)
+        features = torch.empty(len(items), self.num_features, dtype=self._dtype)
         for item, row_bytes in zip(items.tolist(), features.view(torch.uint8).numpy(), strict=True):
             self._file.seek(item * len(row_bytes))
             self._file.readinto(row_bytes.data)  # type: ignore[attr-defined]
@@ -76,9 +77,11 @@ class ExpandingStore:
     Args:
         compact: The filled store of the smaller form.
         expand: A function from its rows to the features.
+        num_features: The number of those features in a row.
     """
 
-    def __init__(self, compact: MemoryStore | DiskStore, expand: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, compact: MemoryStore | DiskStore, expand: Callable[[Tensor], Tensor], num_features: int) -> None:
+        self.num_features = num_features
         self._compact = compact
         self._expand = expand
 

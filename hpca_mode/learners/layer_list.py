@@ -49,10 +49,12 @@ def _values_per_image(layer: LayerSettings, cost: LayerCost) -> int:
 
 def _describe_pair_map(layer: LayerSettings, input_shape: Shape) -> PairMap | None:
     """Return the map that the last layer's pair pooling reads, or None unless the readout takes that pooling whole."""
-    if not isinstance(layer, BlockSettings) or layer.tap:
+    if not isinstance(layer, BlockSettings):
         return None
     windows = layer.place_pair_windows(input_shape)
     if windows is None:
+        return None
+    if layer.tap and not layer.tap == len(windows.tops) == len(windows.lefts):
         return None
     return PairMap(*layer.response_size(input_shape), layer.channels, windows)
 

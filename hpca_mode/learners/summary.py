@@ -181,7 +181,7 @@ class ModelSummary:
         for number, output in enumerate(islice(outputs, min(highest, self.depth)), start=1):
             if None in pooled_layers:
                 grid = self.readout_grids[number - 1]
-                if grid:
+                if grid and not (compact and number == self.depth):
                     default_parts.append(flatten_features(average_to_grid(output, grid, grid)))
                 elif number == self.depth:
                     default_parts.append(flatten_features(output))

@@ -49,7 +49,7 @@ def describe_network(result: ConditionResult) -> str:
     blocks = [layer for layer in settings.layers if isinstance(layer, BlockSettings)]
     extras = [_NORMS[block.norm] for block in blocks if block.norm != "none"]
     extras += [_ACTIVATIONS[block.activation] for block in blocks if block.activation != "none"]
-    extras += ["pooling" for block in blocks if block.pool != "none"]
+    extras += ["pair pooling" if block.pool == "pairs" else "pooling" for block in blocks if block.pool != "none"]
     if extras:
         text += f", with {_join_with_and(dict.fromkeys(extras))}"
     return f"{text}."

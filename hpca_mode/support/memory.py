@@ -82,3 +82,8 @@ def free_memory() -> float:
     available = psutil.virtual_memory().available
     limits = [available, *_free_under_cgroups(), *_free_under_slurm(), *_free_under_rlimits()]
     return max(0, min(limits))
+
+
+def limit_batch_size(batch_size: int, num_features: int) -> int:
+    """Return `batch_size`, or fewer rows if so many with this number of float32 features would take over 512 MiB."""
+    return max(1, min(batch_size, 2**27 // num_features))

@@ -20,7 +20,7 @@ from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError
 from hpca_mode.learners.batches import check_class_order
 from hpca_mode.learners.summary import ModelSummary, PooledLayer
-from hpca_mode.support.memory import GIB, free_memory
+from hpca_mode.support.memory import GIB, free_memory, limit_batch_size
 from hpca_mode.support.precision import DTYPES
 from hpca_mode.training.runtime import Runtime
 
@@ -29,8 +29,12 @@ _FLOAT32_BYTES = 4
 _OVERHEAD_BYTES = 0.6 * GIB
 #: The number of images whose features the ridge readout reads at once.
 _RIDGE_BLOCK_SIZE = 1024
+#: With more classes than this, it reads so many however wide they are.
+_MAX_FEW_CLASSES = 128
 #: The number of iterations that the ridge solver is expected to need at most.
 _MAX_RIDGE_STEPS = 64
+#: The same for the features of pair pooling, on which it stops sooner.
+_MAX_PAIR_RIDGE_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,13 @@ def estimate_resources(
     }
     # Under input dropout, the readout computes its features again in every epoch, so the views are not stored.
     stored_rows = labelled_images if settings.readout.input_dropout else readout_rows
+    row_sizes = _count_stored_values(summary, eval_specs, settings.network.mirror)
+    itemsize = DTYPES[runtime.precision].itemsize
+    store_bytes = [rows * row_size * itemsize for row_size in row_sizes for rows in (stored_rows, len(data.test))]
     return ResourceEstimate(
         memory_bytes=int(weight_copies + zca_matrix + largest_phase + images_on_device + _OVERHEAD_BYTES),
         remedy=max(bytes_by_remedy, key=lambda remedy: bytes_by_remedy[remedy]),
-        store_bytes=_estimate_store_bytes(summary, eval_specs, stored_rows, len(data.test), runtime.precision),
+        store_bytes=store_bytes,
         model_bytes=weights + head + zca_matrix,
         image_bytes=data.train.nbytes + data.test.nbytes,
     )
@@ -172,6 +179,7 @@ def _estimate_evaluation_bytes(
         test_images=len(data.test),
         features=max(summary.feature_count(pooled_layer) for pooled_layer in _list_readout_layers(summary, eval_specs)),
         classes=len(data.classes),
+        max_steps=_MAX_RIDGE_STEPS if summary.pair_map is None else _MAX_PAIR_RIDGE_STEPS,
     )
     largest = max(ridge, _estimate_measure_bytes(summary, len(data.test), eval_specs))
     if any(spec.attack for spec in eval_specs):
@@ -185,14 +193,19 @@ def _list_readout_layers(summary: ModelSummary, eval_specs: Sequence[EvalSpec]) 
     return list(dict.fromkeys([None, *pooled_layers]))
 
 
-def estimate_ridge_bytes(labelled_images: int, test_images: int, features: int, classes: int) -> int:
+def estimate_ridge_bytes(
+    labelled_images: int, test_images: int, features: int, classes: int, max_steps: int = _MAX_RIDGE_STEPS
+) -> int:
     """Return an upper bound on the memory that the ridge readout takes, besides the stored features."""
     directions = 0
+    block_size = _RIDGE_BLOCK_SIZE
     if labelled_images > _RIDGE_BLOCK_SIZE:
-        directions = min(features, labelled_images, _MAX_RIDGE_STEPS * max(16, classes))
+        directions = min(features, labelled_images, max_steps * max(16, classes))
+        if classes <= _MAX_FEW_CLASSES:
+            block_size = limit_batch_size(block_size, features)
     basis = 2 * directions * features
     eigendecomposition = 8 * directions**2
-    feature_blocks = 2 * min(_RIDGE_BLOCK_SIZE, max(labelled_images, test_images)) * features
+    feature_blocks = 2 * min(block_size, max(labelled_images, test_images)) * features
     # The solution, one step's directions and their copies, and each class's float64 coefficients and scores.
     per_class_values = 8 * classes * (features + max(directions, _RIDGE_BLOCK_SIZE))
     return _FLOAT32_BYTES * (basis + eigendecomposition + feature_blocks + per_class_values)
@@ -221,15 +234,12 @@ def _estimate_measure_bytes(summary: ModelSummary, test_images: int, eval_specs:
     return largest
 
 
-def _estimate_store_bytes(
-    summary: ModelSummary, eval_specs: Sequence[EvalSpec], train_rows: int, test_rows: int, precision: str
-) -> list[int]:
-    sizes = []
-    for pooled_layer in _list_readout_layers(summary, eval_specs):
-        row_bytes = summary.feature_count(pooled_layer) * DTYPES[precision].itemsize
-        sizes.append(train_rows * row_bytes)
-        sizes.append(test_rows * row_bytes)
-    return sizes
+def _count_stored_values(summary: ModelSummary, eval_specs: Sequence[EvalSpec], mirror: bool) -> list[int]:
+    """Return the least number of values per image that must be stored for each pooled layer, the default first."""
+    counts = [summary.feature_count(pooled_layer) for pooled_layer in _list_readout_layers(summary, eval_specs)]
+    if summary.pair_map is not None:
+        counts[0] = min(counts[0], summary.compact_feature_count(mirror))
+    return counts
 
 
 # Dividing the free memory.

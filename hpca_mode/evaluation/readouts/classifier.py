@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.evaluation.feature_stores import FeatureStore
+from hpca_mode.support.memory import limit_batch_size
 
 _BATCH_SIZE = 1024
 
@@ -22,4 +23,5 @@ class Classifier(NamedTuple):
     @torch.no_grad()
     def predict(self, store: FeatureStore, items: Tensor) -> Tensor:
         """Return the class with the highest score for each of these rows of the store."""
-        return torch.cat([self.scores(store.read(batch)).argmax(1) for batch in items.split(_BATCH_SIZE)])
+        batches = items.split(limit_batch_size(_BATCH_SIZE, store.num_features))
+        return torch.cat([self.scores(store.read(batch)).argmax(1) for batch in batches])

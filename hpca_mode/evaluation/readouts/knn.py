@@ -9,6 +9,7 @@ from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.evaluator import Evaluator
 from hpca_mode.evaluation.readouts.classifier import Classifier
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
+from hpca_mode.support.memory import limit_batch_size
 
 #: A neighbour's vote has the weight exp(cosine / temperature).
 _TEMPERATURE = 0.07
@@ -41,7 +42,7 @@ def _find_neighbours(data: ProbeData, queries: Tensor, num_neighbours: int) -> t
     num_queries = len(queries)
     best_cosines = queries.new_empty(num_queries, 0)
     best_labels = data.labels.new_empty(num_queries, 0)
-    for items in data.all_items.split(_BATCH_SIZE):
+    for items in data.all_items.split(limit_batch_size(_BATCH_SIZE, data.num_features)):
         cosines = torch.cat([best_cosines, queries @ normalize(data.train_features(items)).T], 1)
         labels = torch.cat([best_labels, data.labels[items].expand(num_queries, -1)], 1)
         best_cosines, columns = cosines.topk(min(num_neighbours, cosines.shape[1]))

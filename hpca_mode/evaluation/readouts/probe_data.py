@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from hpca_mode.fastpaths.rows import LazyRows
 #: The number of images that are read at once to estimate the features' means and variances.
 _CPU_BATCH_SIZE = 64
 _GPU_BATCH_SIZE = 1024
+#: For features that are costly to read, those estimates come from about this many images.
+_MAX_COSTLY_IMAGES = 4096
 
 
 @dataclass
@@ -40,6 +43,9 @@ class ProbeData:
     subject_ids: Tensor | None = None
     #: The row of `train_store` that holds each training image. None means the first rows, in order.
     store_rows: Tensor | None = None
+    #: Whether the features end in pair pooling, so that a pass over them may have to compute them again. It does not
+    #: depend on how they are really stored, since that must not affect a result.
+    is_costly_to_read: bool = False
 
     @property
     def num_features(self) -> int:
@@ -128,7 +134,10 @@ class ProbeData:
     def _mean_and_gain(self) -> tuple[Tensor, Tensor]:
         """Each feature's mean, and the reciprocal of its standard deviation. A constant feature has the gain 0."""
         batch_size = _CPU_BATCH_SIZE if self.labels.is_cpu else _GPU_BATCH_SIZE
-        batches = self._to_store_rows(self.all_items).split(batch_size)
+        stride = ceil(len(self.labels) / _MAX_COSTLY_IMAGES) if self.is_costly_to_read else 1
+        # Sorting by class first keeps a regular order of the classes from falling into step with the stride.
+        items = self.all_items if stride == 1 else self.labels.argsort(stable=True)[::stride]
+        batches = self._to_store_rows(items).split(batch_size)
         mean, squared_deviations, count = compute_moments(self.train_store.read(rows) for rows in batches)
         variance = squared_deviations / count
         # The added terms keep a feature that is nearly constant from being amplified into noise.

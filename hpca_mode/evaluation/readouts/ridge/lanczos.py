@@ -18,6 +18,8 @@ from hpca_mode.support.seeding import make_generator
 
 #: The iteration stops once the loss can fall by no more than this share of what it has fallen already.
 TOLERANCE = 1e-4
+#: The same for features that are costly to read. The bound is a pessimistic one, and this halves the number of passes.
+COSTLY_TOLERANCE = 0.03
 #: It also stops at this many directions, or four per class if that is more, which bounds its memory.
 MAX_DIRECTIONS = 8192
 #: The basis grows by this factor between two tests of convergence, since each test needs an eigendecomposition.
@@ -99,7 +101,8 @@ class LanczosSolver:
         residual = last_block_coefficients.float().to(self._regression.device) @ self._next_block
         max_further_decrease = float(residual.square().sum()) / penalty
         decrease_so_far = float((eigen_coefficients * spectrum.projected_targets).sum())
-        return max_further_decrease <= TOLERANCE * decrease_so_far
+        tolerance = COSTLY_TOLERANCE if self._regression.data.is_costly_to_read else TOLERANCE
+        return max_further_decrease <= tolerance * decrease_so_far
 
     def _refine(self) -> None:
         del self._spectrum  # It is about to be outdated. Free its memory before the next one is made.

@@ -65,8 +65,12 @@ class Regression:
             batch_values = _CPU_BATCH_VALUES if items.is_cpu else _GPU_BATCH_VALUES
             self.batch_size = max(_MIN_BATCH_SIZE, batch_values // data.num_features)
         self.feature_mean = torch.zeros(data.num_features, device=self.device)
-        for features, weights, _ in self._batches():
+        # With few classes, the same pass gives the cross-covariance. With many, the solver may never need that.
+        self._cross_covariance = None if self.has_many_classes else self._make_class_table()
+        for features, weights, labels in self._batches():
             self.feature_mean += matmul(weights.unsqueeze(0), features)[0]
+            if self._cross_covariance is not None:
+                self._cross_covariance += self._sum_by_target(features, weights, labels)
 
     @property
     def num_images(self) -> int:
@@ -91,10 +95,18 @@ class Regression:
 
     def cross_covariance(self) -> Tensor:
         """Return YᵀwX, which is C×D. The features need no centring, because the weighted sum of Y is 0."""
-        total = self.feature_mean.new_zeros(self.data.num_classes, self.data.num_features)
-        for features, weights, labels in self._batches():
-            total += matmul(self.centred_targets(labels).T * weights, features)
-        return total
+        if self._cross_covariance is None:
+            self._cross_covariance = self._make_class_table()
+            for batch in self._batches():
+                self._cross_covariance += self._sum_by_target(*batch)
+        return self._cross_covariance
+
+    def _make_class_table(self) -> Tensor:
+        return torch.zeros(self.data.num_classes, self.data.num_features, device=self.device)
+
+    def _sum_by_target(self, features: Tensor | LazyRows, weights: Tensor, labels: Tensor) -> Tensor:
+        """Return one batch's part of the cross-covariance."""
+        return matmul(self.centred_targets(labels).T * weights, features)
 
     def multiply_by_covariance(self, directions: Tensor) -> Tensor:
         """Return `directions` (K×D) times the covariance XᵀwX, from one pass over the features.
