@@ -43,7 +43,9 @@ def test_the_estimate_of_the_disk_counts_the_maps_and_not_the_features():
 
 
 def test_every_readout_scores_the_same_from_the_maps_as_from_stored_features():
-    evaluate = {f"by-{name}": {"readout": name, "layer": [1, 2]} for name in ("protocol", "ridge", "knn", "perturbation")}
+    evaluate = {
+        f"by-{name}": {"readout": name, "layer": [1, 2]} for name in ("protocol", "ridge", "knn", "perturbation")
+    }
     conditions = {"a": CONDITION}
     stored = run_study(faint_dataset(), evaluate, conditions, only="a", out="stored", **OPTIONS)
     expanded = run_study(faint_dataset(), evaluate, conditions, only="a", out="maps", feature_memory=0, **OPTIONS)

@@ -74,7 +74,7 @@ def test_a_layer_above_the_pairs_learns_from_them():
 
 
 def test_layers_above_whitened_pairs_cannot_learn_at_the_same_time():
-    with pytest.raises(HpcaError, match="set hebbian.schedule=successive or pairs.whitening=none"):
+    with pytest.raises(HpcaError, match="too late for the layers above it"):
         layered(PAIRS, {"channels": 6, "kernel": 1}, hebbian__schedule="together")
 
 
