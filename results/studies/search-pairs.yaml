@@ -38,3 +38,15 @@ conditions:
   three-windows: {reference: base, pairs: {windows: 3, span: 0.5}, readout.rate: 5e-5}
   first-three: {reference: base, layers.1.kernel: 3}
   second-abs: {reference: base, layers.3.activation: abs}
+  better: {reference: base, layers.3.power: 0.7, pairs.epsilon: 0.1}
+  better-cropped: {reference: better, augmentation: crop, hebbian.augment: false, readout: {epochs: 5, rate: 1.5e-4}}
+  better-unscaled: {reference: better, network.standardise: false, readout.rate: 0.02}
+  better-unscaled-slow: {reference: better-unscaled, readout.rate: 0.007}
+  better-first-epsilon: {reference: better, layers.1.epsilon: 0.02}
+  better-second-epsilon: {reference: better, layers.3.epsilon: 3}
+  better-max2: {reference: better, layers.3.pool: max2}
+  better-sparser: {reference: better, layers.3.rule.sparsity: 0.015}
+  better-192: {reference: better, layers.4.channels: 192, readout.rate: 6e-5}
+  better-192-fast: {reference: better-192, readout.rate: 1e-4}
+  middle: {reference: better, network.channels: [96, 96, 320, 256], readout.rate: 4e-5}
+  middle-fast: {reference: middle, readout.rate: 7e-5}
