@@ -50,3 +50,38 @@ conditions:
   better-192-fast: {reference: better-192, readout.rate: 1e-4}
   middle: {reference: better, network.channels: [96, 96, 320, 256], readout.rate: 4e-5}
   middle-fast: {reference: middle, readout.rate: 7e-5}
+
+  online:
+    hebbian: {schedule: successive, batch_size: 4, count: 4000}
+    readout: {schedule: smooth, epochs: 4, rate: 7e-5, dropout: 0, smoothing: 0.1}
+    pairs: {whitening: online, epsilon: 0.1}
+    layers:
+      - &stream {channels: 96, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, step: plain, decay: linear, rate: 0.0242,
+                 rule: {name: hpca-online, sparsity: 0.03, lateral_rate: 0.03, decay: 0.06}}
+      - &oja {channels: 64, kernel: 3, activation: none, step: plain, decay: linear, rate: 0.0015,
+              rule: {name: hpca, activity: linear}}
+      - {<<: *stream, channels: 192, kernel: 1, norm: none, contrast: 0, rate: 0.0619,
+         rule: {name: hpca-online, sparsity: 0.05, lateral_rate: 0.01, decay: 3}}
+      - {<<: *oja, channels: 192, rate: 0.0015, pool: pairs}
+
+  # SoftHebb's network under three forms of pair pooling, on a fifth of the images.
+  softhebb-narrow:
+    data.train_images: 10000
+    readout: {schedule: smooth, epochs: 6, rate: 1e-4, dropout: 0, smoothing: 0.1}
+    pairs.epsilon: 0.1
+    layers:
+      - &soft1 {channels: 96, kernel: 5, power: 0.7, pool: max4, start: normal, step: adaptive, rate: 0.08,
+                rule: {name: softhebb, temperature: 1}}
+      - &soft2 {<<: *soft1, channels: 384, kernel: 3, power: 1.4, rate: 0.005, rule: {name: softhebb, temperature: 0.65}}
+      - &soft3 {<<: *soft2, channels: 192, power: 1, pool: pairs, rate: 0.01, rule: {name: softhebb, temperature: 0.25}}
+  softhebb-two:
+    reference: softhebb-narrow
+    layers:
+      - *soft1
+      - *soft2
+      - &narrowing {channels: 192, kernel: 3, activation: none, step: unit, decay: linear, rate: 0.05, pool: pairs,
+                    pair_epsilon: 0.1, rule: {name: hpca, activity: linear}}
+  softhebb-three:
+    reference: softhebb-narrow
+    layers: [*soft1, *soft2, {<<: *soft3, channels: 1536, pool: none}, {<<: *narrowing, kernel: 1}]
+  better-192-fifth: {reference: better-192, data.train_images: 10000, readout: {epochs: 6, rate: 1e-4}}
