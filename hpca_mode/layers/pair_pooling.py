@@ -11,6 +11,7 @@ They usually far outnumber the values of the map u, so a readout keeps the map a
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -109,12 +110,19 @@ def _sum_pair_products(positions: Tensor) -> Tensor:
         remaining = positions[:, :, first_row:]
         band = remaining[:, :, :_BAND_ROWS].mT @ remaining
         _, height, width = band.shape
-        rows, columns = torch.triu_indices(height, width, device=band.device)
-        indices = (rows * width + columns).expand(count, -1)
-        end = start + len(rows)
+        indices = _find_upper_triangle(height, width, band.device).expand(count, -1)
+        end = start + indices.shape[1]
         if band.requires_grad:
             pairs[:, start:end] = band.flatten(1).gather(1, indices)
         else:  # `out` saves a copy, but has no gradient.
             torch.gather(band.flatten(1), 1, indices, out=pairs[:, start:end])
         start = end
     return pairs
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)  # A tensor that was made in inference mode could not serve a later gradient.
+def _find_upper_triangle(height: int, width: int, device: torch.device) -> Tensor:
+    """Return the indices, in a flattened matrix of this size, of the entries on and above the diagonal."""
+    rows, columns = torch.triu_indices(height, width, device=device)
+    return rows * width + columns

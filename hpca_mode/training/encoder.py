@@ -25,6 +25,9 @@ from hpca_mode.training.runtime import DEFAULT_MEMORY_BUDGET
 #: A function from N×C×H×W images to an N×F matrix of features for each of several pooled layers.
 MultiExtractor = Callable[[Tensor], list[Tensor]]
 
+#: A CPU expands about this many features at a time, so that they stay in its cache until they are finished.
+_CPU_EXPANSION_VALUES = 2**20
+
 
 def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> dict[str, Tensor]:
     """Return the `mean` of each feature, and one `scale` for all of them: twice their pooled standard deviation.
@@ -150,8 +153,14 @@ class Encoder:
 
     def expand(self, compact_features: Tensor) -> Tensor:
         """Return the N×F default features, as `make_extractor` gives them, from their compact form."""
+        count = len(compact_features)
+        group_size = max(1, _CPU_EXPANSION_VALUES // self.num_features) if compact_features.is_cpu else count
+        features = compact_features.new_empty(count, self.num_features)
         with self.use_precision():
-            return self._scale_and_round(None, self._expand_unscaled(compact_features))
+            for start in range(0, count, group_size):
+                group = slice(start, start + group_size)
+                features[group] = self._scale_and_round(None, self._expand_unscaled(compact_features[group]))
+        return features
 
     def make_differentiable_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from raw float images to their N×F features, with a gradient if the network passes one."""
