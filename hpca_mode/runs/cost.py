@@ -21,6 +21,8 @@ from hpca_mode.training.runtime import Runtime
 STARTUP_SECONDS = 1.5
 #: The time that any training step takes, however small it is.
 _STEP_OVERHEAD_SECONDS = 1e-3
+#: The passes that the verdict's ridge usually makes over the features of pair pooling.
+_PAIR_RIDGE_PASSES = 12
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,14 @@ def _readout_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary
     return _augmented_copies(settings.augmentation) * sizes.labelled * readout.epochs * seconds_per_image
 
 
+def _pair_seconds(settings: Settings, sizes: DataSizes, summary: ModelSummary, throughput: Throughput) -> float:
+    """Return the time in which the readout and the ridge compute the features of pair pooling again, in every pass."""
+    if summary.pair_map is None:
+        return 0
+    passes = _augmented_copies(settings.augmentation) * settings.readout.epochs + _PAIR_RIDGE_PASSES
+    return passes * sizes.labelled * summary.feature_count() / throughput.values
+
+
 def estimate_trial_seconds(
     settings: Settings, sizes: DataSizes, runtime: Runtime, throughput: Throughput | None = None
 ) -> float:
@@ -132,6 +142,7 @@ def estimate_trial_seconds(
         _learning_seconds(settings, sizes, summary, runtime, throughput)
         + _feature_seconds(settings, sizes, summary, throughput)
         + _readout_seconds(settings, sizes, summary, throughput)
+        + _pair_seconds(settings, sizes, summary, throughput)
     )
 
 

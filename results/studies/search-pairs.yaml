@@ -85,3 +85,27 @@ conditions:
     reference: softhebb-narrow
     layers: [*soft1, *soft2, {<<: *soft3, channels: 1536, pool: none}, {<<: *narrowing, kernel: 1}]
   better-192-fifth: {reference: better-192, data.train_images: 10000, readout: {epochs: 6, rate: 1e-4}}
+
+  middle-cropped: {reference: middle, augmentation: crop, hebbian.augment: false, readout: {epochs: 5, rate: 6e-5}}
+  middle-cropped-fast: {reference: middle-cropped, readout.rate: 1.2e-4}
+  better-dropout: {reference: better, readout: {dropout: 0.5, rate: 1.5e-4}}
+  better-dropout-long: {reference: better, readout: {dropout: 0.5, rate: 1.5e-4, epochs: 10}}
+  better-long: {reference: better, readout: {rate: 5e-5, epochs: 10}}
+  better-first-root: {reference: better, layers.1.power: 0.45}
+  better-first-contrast: {reference: better, layers.1.contrast: 0.35}
+  better-first-max2: {reference: better, layers.1.pool: max2}
+  better-small-windows: {reference: better, pairs.span: 0.5}
+  better-pair-epsilon: {reference: better, pairs.epsilon: 0.01}
+  better-deeper:
+    reference: better
+    layers:
+      - *first
+      - *subspace
+      - &rooted {<<: *second, power: 0.7}
+      - {<<: *subspace, channels: 128}
+      - {<<: *rooted, channels: 384, pool: none}
+      - {<<: *subspace, channels: 128, pool: pairs, pair_epsilon: 0.1}
+  large: {reference: better, network.channels: [128, 128, 512, 384], readout.rate: 3e-5}
+  large-fast: {reference: large, readout.rate: 5e-5}
+  large-dropout: {reference: large, readout: {rate: 6e-5, dropout: 0.5}}
+  better-epsilons: {reference: better, layers.1.epsilon: 0.0007, layers.3.epsilon: 80}

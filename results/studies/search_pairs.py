@@ -3,7 +3,7 @@
     python results/studies/search_pairs.py DATA CONDITION…
 
 It gives what `hpca run` gives, in less time. It fits no ridge for a verdict, and conditions that differ only in
-their readout's epochs, learning rate or smoothing train side by side, so that each batch is expanded once for all.
+their readout train side by side, so that each batch is expanded once for all.
 """
 
 import sys
@@ -34,18 +34,20 @@ SEED = 0
 
 
 class Candidate:
-    """One readout with its optimiser. It has no dropout."""
+    """One readout with its optimiser. Its dropout must be 0 or 0.5, since any other would overwrite the features."""
 
     def __init__(self, settings: ReadoutSettings, evaluator: Evaluator) -> None:
         self.settings = settings
         self.head = ReadoutHead(settings, evaluator.encoder.num_features, evaluator.num_classes, SEED)
+        self.generator = make_generator(SEED, "candidate")
         self.optimizer = torch.optim.Adam(self.head.parameters(), settings.rate, fused=True)
 
     def train_step(self, features: LazyRows, labels: torch.Tensor, epoch: float) -> None:
         """Take one step on a batch of features, at the learning rate of this fractional epoch."""
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, epoch)
         logits = torch.empty(len(labels), self.head.output.out_features)
-        train_batch(self.head, self.optimizer, lambda items: features, labels, labels, logits, len(labels))
+        rows = self.head.output_layer_input(features, self.generator)
+        train_batch(self.head, self.optimizer, lambda items: rows, labels, labels, logits, len(labels))
 
     @torch.no_grad()
     def score(self, evaluator: Evaluator) -> float:

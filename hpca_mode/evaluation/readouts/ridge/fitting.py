@@ -23,6 +23,11 @@ MAX_EXACT_IMAGES = 1024
 _MAX_DIRECT_SIZE_PER_CLASS = 16
 #: The penalty when every class has just one image, so that none can be held out.
 _UNVALIDATED_PENALTY = 1.0
+#: One in this many images is held out to choose the penalty, and the classifier is then fitted again on all of them.
+_HOLD_OUT_ONE_IN = 5
+#: With at least this many images whose features are costly to read, fewer are held out, and there is no second fit.
+MIN_IMAGES_FOR_ONE_FIT = 20_000
+_ONE_FIT_HOLD_OUT_ONE_IN = 20
 
 
 def fit_ridge(
@@ -48,8 +53,14 @@ def fit_ridge(
         penalty_classes = find_penalty_classes(data.labels)
         if penalty_classes is not None:
             penalty = fit_ridge(data, balanced, classes=penalty_classes).penalty
-    regression = Regression(data, data.distinct_items, balanced)
-    coefficients, penalty = _solve(regression, balanced, penalty)
+    if penalty is None and _fits_once(data):
+        regression, validation = _hold_out(data, balanced, _ONE_FIT_HOLD_OUT_ONE_IN)
+        solver = _make_large_solver(regression)
+        penalty = solver.select_penalty(validation)
+        coefficients = solver.solve(penalty)
+    else:
+        regression = Regression(data, data.distinct_items, balanced)
+        coefficients, penalty = _solve(regression, balanced, penalty)
 
     def scores(features: Tensor) -> Tensor:
         fitted_scores = regression.project(data.standardise_(features), coefficients) + regression.label_mean
@@ -124,12 +135,26 @@ def _solve(regression: Regression, balanced: bool, penalty: float | None) -> tup
 
 def _select_penalty_by_holdout(data: ProbeData, balanced: bool) -> float:
     """Fit four fifths of the training images, and return the penalty that is best on the rest."""
-    is_held_out = choose_validation_images(data).to(data.labels.device)
+    regression, validation = _hold_out(data, balanced, _HOLD_OUT_ONE_IN)
+    return _make_large_solver(regression).select_penalty(validation)
+
+
+def _fits_once(data: ProbeData) -> bool:
+    """Return whether the fit that chooses the penalty is kept as the classifier, which halves the passes.
+
+    Subjects rule that out, because there may be so few that one of them is a large share of the images.
+    """
+    has_many_images = len(data.distinct_items) >= MIN_IMAGES_FOR_ONE_FIT
+    return data.is_costly_to_read and has_many_images and data.can_validate and data.validation_subjects is None
+
+
+def _hold_out(data: ProbeData, balanced: bool, one_in: int) -> tuple[Regression, ValidationSet]:
+    """Hold out one in so many training images. Return the regression on the others, and the held-out ones."""
+    is_held_out = choose_validation_images(data, one_in).to(data.labels.device)
     items = data.distinct_items[is_held_out]
     labels = data.labels[items]
     validation = ValidationSet(data.lazy_train_features, items, labels, compute_sample_weights(labels, balanced))
-    regression = Regression(data, data.distinct_items[~is_held_out], balanced)
-    return _make_large_solver(regression).select_penalty(validation)
+    return Regression(data, data.distinct_items[~is_held_out], balanced), validation
 
 
 def _make_large_solver(regression: Regression) -> DirectSolver | LanczosSolver:

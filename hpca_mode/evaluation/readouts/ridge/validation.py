@@ -41,28 +41,28 @@ class ValidationSet(NamedTuple):
         return float(self.sample_weights.cpu() @ scores.square_().sum(1))
 
 
-def choose_validation_images(data: ProbeData) -> Tensor:
-    """Return a mask over `data.distinct_items` that holds out a fifth of each class.
+def choose_validation_images(data: ProbeData, one_in: int) -> Tensor:
+    """Return a mask over `data.distinct_items` that holds out one in so many images of each class.
 
-    If the data has subjects, it holds out a fifth of each class's subjects, with all their images. A subject belongs
+    If the data has subjects, it holds out that share of each class's subjects, with all their images. A subject belongs
     to the class of its first image.
     """
     labels = data.labels[data.distinct_items].cpu()
     subjects = data.validation_subjects
     if subjects is None:
-        return _hold_out_a_fifth(labels, data.seed)
+        return _hold_out(labels, one_in, data.seed)
     _, first_images = np.unique(subjects.numpy(), return_index=True)
-    is_subject_held_out = _hold_out_a_fifth(labels[first_images], data.seed)
+    is_subject_held_out = _hold_out(labels[first_images], one_in, data.seed)
     return is_subject_held_out[subjects]
 
 
-def _hold_out_a_fifth(labels: Tensor, seed: int) -> Tensor:
-    """Return a mask of a random fifth of each class. It takes at least one member, but never a class's only one."""
+def _hold_out(labels: Tensor, one_in: int, seed: int) -> Tensor:
+    """Return a mask of a random share of each class. It takes at least one member, but never a class's only one."""
     order = stratified_order(labels, make_generator(seed, "ridge"))
     is_held_out = torch.zeros(len(labels), dtype=torch.bool)
     for label in labels.unique():
         members = order[labels[order] == label]
-        count = min(len(members) - 1, max(1, len(members) // 5))
+        count = min(len(members) - 1, max(1, len(members) // one_in))
         is_held_out[members[:count]] = True
     return is_held_out
 
