@@ -102,8 +102,10 @@ class ReadoutSettings(SettingsModel):
         0.0, "The dropout probability on the input pixels; above 0, the features are recomputed in every epoch."
     )
     smoothing: Dropout | None = setting(None, "The fraction of each label that is spread over all the classes.")
-    start: Literal["default", "modular", "glorot"] = setting(
-        "default", "The initial weights: uniform in ±1/√inputs, uniform in (0, 0.110485), or Glorot's with zero biases."
+    start: Literal["default", "modular", "glorot", "zero"] = setting(
+        "default",
+        "The initial weights: uniform in ±1/√inputs, uniform in (0, 0.110485), Glorot's with zero biases, "
+        "or zero in the last linear layer.",
     )
     drop_last: bool = setting(False, _DROP_LAST_DESCRIPTION)
     patience: PositiveInt = setting(10, "The schedule `switch` waits this many epochs for the loss to fall by 1%.")

@@ -109,3 +109,23 @@ conditions:
   large-fast: {reference: large, readout.rate: 5e-5}
   large-dropout: {reference: large, readout: {rate: 6e-5, dropout: 0.5}}
   better-epsilons: {reference: better, layers.1.epsilon: 0.0007, layers.3.epsilon: 80}
+  large-nine: {reference: large, layers.4.channels: 320, pairs: {windows: 3, span: 0.5}, readout.rate: 2.5e-5}
+  large-nine-fast: {reference: large-nine, readout.rate: 4e-5}
+  softhebb-two-slow: {reference: softhebb-two, readout.rate: 5e-5}
+  softhebb-two-fast: {reference: softhebb-two, readout.rate: 2e-4}
+  softhebb-two-steps: {reference: softhebb-two, layers.3.rate: 0.015}
+  softhebb-two-epsilon: {reference: softhebb-two, pairs.epsilon: 3}
+  softhebb-plain:
+    reference: softhebb-narrow
+    readout.rate: 3e-4
+    layers: [*soft1, *soft2, {<<: *soft3, channels: 1536, pool: avg2}]
+  softhebb-plain-fast: {reference: softhebb-plain, readout.rate: 1e-3}
+  softhebb-plain-slow: {reference: softhebb-plain, readout.rate: 1e-4}
+  online-wider: {reference: online, layers.4.channels: 224, layers.4.rate: 0.003, readout.rate: 5e-5}
+  online-wider-short: {reference: online-wider, readout: {epochs: 2, rate: 8e-5}}
+  online-wider-three: {reference: online-wider, readout: {epochs: 3, rate: 6e-5}}
+  middle-zero: {reference: middle, readout.start: zero}
+  middle-zero-slow: {reference: middle-zero, readout.rate: 2.5e-5}
+  middle-zero-long: {reference: middle-zero, readout: {rate: 1.5e-5, epochs: 6}}
+  middle-zero-smooth: {reference: middle-zero, readout: {rate: 1.5e-5, smoothing: 0.5}}
+  middle-zero-sharp: {reference: middle-zero, readout.smoothing: 0.02}

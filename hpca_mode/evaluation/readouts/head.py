@@ -62,6 +62,10 @@ class ReadoutHead(nn.Module):
                 if layer is not None:
                     nn.init.xavier_uniform_(layer.weight, generator=generator)
                     nn.init.zeros_(layer.bias)
+        elif settings.start == "zero":
+            # With more features than images, training never corrects most of a random start, which stays as noise.
+            nn.init.zeros_(self.output.weight)
+            nn.init.zeros_(self.output.bias)
 
     def output_layer_input(self, features: LazyRows, generator: torch.Generator | None = None) -> LazyRows:
         """Apply the hidden layer, if there is one, and then dropout, if a generator is given.
