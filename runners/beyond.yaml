@@ -36,55 +36,72 @@ conditions:
     readout.rate: 3e-4
     quick: {network.channels: [48, 192, 768], patches.epsilon: [0.003, 30, 30], readout.rate: 5e-4}
 
-  # In these three, a linear layer learns the patches' principal subspace, and a sparse 1×1 layer a dictionary in it.
+  # In these three, sparse layers learn dictionaries and linear layers learn principal subspaces. The last subspace ends in
+  # pair pooling. docs/records.md says how the values were chosen.
   hpca-fast:
     title: Sparse HPCA, fast
     network.standardise: true
     network.mirror: true
     hebbian: {schedule: patches, batch_size: 1024}
     patches: {images: 1000, count: 30000, steps: 80}
-    readout: &readout {schedule: linear, epochs: 6, rate: 3.96e-4, dropout: 0, smoothing: 0.194}
+    readout: &readout {schedule: smooth, epochs: 4, rate: 1.6e-4, dropout: 0, smoothing: 0.1, start: zero}
     layers:
       - &first {channels: 64, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, epsilon: 0.003, rate: 0.3,
                 rule: {name: hpca, activity: sparse, sparsity: 0.03}}
       - &subspace {channels: 48, kernel: 3, activation: none, whitening: none, rate: 0.3,
                    rule: &linear {name: hpca, activity: linear}}
-      - &second {channels: 128, kernel: 1, norm: none, pool: max4, epsilon: 20, rate: 0.3,
+      - &second {channels: 128, kernel: 1, norm: none, power: 0.7, pool: max4, epsilon: 20, rate: 0.3,
                  rule: {name: hpca, activity: sparse, sparsity: 0.05}}
-      - {<<: *subspace, channels: 128}
-      - &third {channels: 1024, kernel: 1, norm: none, power: 1.2, pool: max4, contrast: 0.7, epsilon: 20, rate: 0.3,
-                rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+      - {<<: *subspace, channels: 120, pool: pairs, pair_epsilon: 0.1}
   hpca-record:
     title: Sparse HPCA, record
-    network.standardise: true
-    network.mirror: true
-    augmentation: crop-flip
-    hebbian: {schedule: patches, batch_size: 2048, augment: false}
-    readout: {schedule: smooth, epochs: 9, batch_size: 64, rate: 7.5e-5, dropout: 0, smoothing: 0.1}
-    layers:
-      - {<<: *first, channels: 192, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
-      - {<<: *subspace, channels: 192}
-      - {<<: *second, channels: 768, epsilon: 60}
-      - {<<: *subspace, channels: 256, kernel: 1}
-      - {<<: *subspace, channels: 512, norm: none}
-      - {<<: *third, channels: 6144, epsilon: 50}
-    quick: {network.channels: [64, 64, 256, 96, 128, 768], readout.rate: 5e-4}
+    reference: hpca-fast
+    network.channels: [192, 192, 768, 384]
+    pairs: {windows: 3, span: 0.5}
+    readout: {epochs: 3, rate: 2.2e-5}
+    quick: {network.channels: [64, 64, 256, 96], readout.rate: 3e-4}
   hpca-online:
     title: Sparse HPCA, online
     network.standardise: true
     network.mirror: true
     hebbian: {schedule: successive, batch_size: 4, count: 4000}
-    readout: {<<: *readout, epochs: 8, rate: 3e-4}
+    readout: {<<: *readout, epochs: 2, rate: 1e-4}
     layers:
       - &stream {channels: 96, kernel: 5, power: 0.7, pool: max4, contrast: 0.7, step: plain, decay: linear, rate: 0.0242,
                  rule: {name: hpca-online, sparsity: 0.03, lateral_rate: 0.03, decay: 0.06}}
-      - &oja {channels: 96, kernel: 3, activation: none, step: plain, decay: linear, rate: 0.0015, rule: *linear}
-      - {<<: *stream, channels: 384, kernel: 1, norm: none, power: 1, contrast: 0, rate: 0.0619,
+      - &oja {channels: 64, kernel: 3, activation: none, step: plain, decay: linear, rate: 0.0015, rule: *linear}
+      - {<<: *stream, channels: 192, kernel: 1, norm: none, contrast: 0, rate: 0.0619,
          rule: {name: hpca-online, sparsity: 0.05, lateral_rate: 0.01, decay: 3}}
-      - {<<: *oja, channels: 128, kernel: 1, rate: 0.003}
-      - {<<: *oja, channels: 192, norm: none, rate: 0.0007}
-      - {<<: *stream, channels: 1536, kernel: 1, norm: none, power: 1.2, rate: 0.0338,
-         rule: {name: hpca-online, sparsity: 0.02, lateral_rate: 0.01, decay: 3}}
+      - {<<: *oja, channels: 192, rate: 0.003, pool: pairs, pair_whitening: online, pair_epsilon: 0.1}
+
+  # These three separate the gain of pair pooling from that of the layers below it. All have the mirror and hpca-fast's readout.
+  hpca-fast-no-pairs:
+    title: Sparse HPCA, fast, no pairs
+    reference: hpca-fast
+    readout.rate: 3e-4
+    layers:
+      - *first
+      - *subspace
+      - *second
+      - {<<: *subspace, channels: 120}
+      - {<<: *second, channels: 1024, power: 1.2, contrast: 0.7, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  softhebb-no-pairs:
+    title: SoftHebb, mirror, no pairs
+    reference: softhebb
+    network.standardise: true
+    network.mirror: true
+    readout: {<<: *readout, rate: 3e-4}
+  softhebb-pairs:
+    title: SoftHebb, mirror, pairs
+    network.standardise: true
+    network.mirror: true
+    readout: *readout
+    layers:
+      - &soft {channels: 96, kernel: 5, power: 0.7, pool: max4, start: normal, step: adaptive, rate: 0.08,
+               rule: {name: softhebb, temperature: 1}}
+      - {<<: *soft, channels: 384, kernel: 3, power: 1.4, rate: 0.005, rule: {name: softhebb, temperature: 0.65}}
+      - {channels: 120, kernel: 3, activation: none, step: unit, decay: linear, rate: 0.05, pool: pairs, pair_epsilon: 0.1,
+         rule: *linear}
 
   # No weight is shared between places. On images of 32×32, the layer has 14 × 14 × 102 = 19,992 units.
   lc-sparse:
@@ -120,6 +137,10 @@ compare:
     - [hpca-sparse-learned-whitening, hpca-sparse]
     - [hpca-sparse, softhebb-whitened]
     - [hpca-wide, hpca-sparse]
+  pairs:
+    - [hpca-fast, hpca-fast-no-pairs]
+    - [softhebb-pairs, softhebb-no-pairs]
+    - [hpca-fast, softhebb-pairs]
   local-sparse:
     - [lc-sparse-two-layers, lc-sparse]
     - [lc-sparse-coupled, lc-sparse]

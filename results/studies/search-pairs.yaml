@@ -129,3 +129,26 @@ conditions:
   middle-zero-long: {reference: middle-zero, readout: {rate: 1.5e-5, epochs: 6}}
   middle-zero-smooth: {reference: middle-zero, readout: {rate: 1.5e-5, smoothing: 0.5}}
   middle-zero-sharp: {reference: middle-zero, readout.smoothing: 0.02}
+  largest:
+    reference: large-nine
+    network.channels: [192, 192, 768, 384]
+    readout: {start: zero, epochs: 3, rate: 2.2e-5}
+  largest-slow: {reference: largest, readout.rate: 1.3e-5}
+  largest-short: {reference: largest, readout: {epochs: 2, rate: 2.2e-5}}
+  stored: {reference: better, layers.4.channels: 120, readout: {start: zero, rate: 1e-4}}
+  stored-fast: {reference: stored, readout.rate: 1.6e-4}
+  stored-short: {reference: stored-fast, readout.epochs: 2}
+  online-zero: {reference: online, layers.4.rate: 0.003, readout: {start: zero, epochs: 2, rate: 1e-4}}
+  online-zero-slow: {reference: online-zero, readout.rate: 7e-5}
+  online-zero-three: {reference: online-zero-slow, readout.epochs: 3}
+  dictionary:
+    reference: stored
+    readout.rate: 3e-4
+    layers:
+      - *first
+      - *subspace
+      - *rooted
+      - {<<: *subspace, channels: 120}
+      - {<<: *second, channels: 1024, power: 1.2, contrast: 0.7, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
+  dictionary-fast: {reference: dictionary, readout.rate: 6e-4}
+  dictionary-slow: {reference: dictionary, readout.rate: 1.6e-4}

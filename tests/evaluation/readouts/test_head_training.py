@@ -119,3 +119,13 @@ def test_a_readout_in_parts_resumes_exactly(tmp_path, monkeypatch):
     resumed = trained_weight(three_epochs, checkpoints=make_checkpoint)
     assert not torch.equal(resumed, interrupted)
     assert torch.equal(resumed, trained_weight(three_epochs))
+
+
+def test_a_readout_that_starts_from_zero_ignores_a_feature_that_training_never_showed():
+    features = randn(8, 5).float() * torch.tensor([1, 1, 1, 1, 0])
+    labels = torch.arange(8) % 2
+    head = ReadoutHead(ReadoutSettings(start="zero", dropout=0), num_features=5, num_classes=2, seed=0)
+    optimizer = torch.optim.Adam(head.parameters(), 0.1)
+    train_batch(head, optimizer, lambda items: LazyRows(features), torch.arange(8), labels, torch.empty(8, 2), 8)
+    assert head.output.weight[:, :4].all()
+    assert not head.output.weight[:, 4].any()
