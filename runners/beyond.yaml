@@ -78,7 +78,7 @@ conditions:
   hpca-fast-no-pairs:
     title: Sparse HPCA, fast, no pairs
     reference: hpca-fast
-    readout.rate: 3e-4
+    readout.rate: 6e-4
     layers:
       - *first
       - *subspace
@@ -90,7 +90,7 @@ conditions:
     reference: softhebb
     network.standardise: true
     network.mirror: true
-    readout: {<<: *readout, rate: 3e-4}
+    readout: {<<: *readout, rate: 5e-4}
   softhebb-pairs:
     title: SoftHebb, mirror, pairs
     network.standardise: true

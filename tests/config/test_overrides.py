@@ -68,7 +68,6 @@ def test_allowing_flips_changes_the_default_folder(npz):
     assert with_flips.path != without_flips.path
 
 
-@pytest.mark.parametrize(("study", "name"), [("beyond", "hpca-record"), ("modular", "modular-hpca")])
 @pytest.mark.parametrize(
     ("side", "options", "expected"),
     [
@@ -80,8 +79,9 @@ def test_allowing_flips_changes_the_default_folder(npz):
         (16, {"changes": ["augmentation=crop"]}, "crop"),
     ],
 )
-def test_small_images_are_cropped_only_if_the_user_asks(study, name, side, options, expected):
+def test_small_images_are_cropped_only_if_the_user_asks(side, options, expected):
     images = np.random.default_rng(0).integers(0, 256, (40, side, side, 3), dtype=np.uint8)
     np.savez("small.npz", x_train=images[:30], y_train=np.arange(30) % 2, x_test=images[30:], y_test=np.arange(10) % 2)
-    request = Request(study, "paper", data="small.npz", only=[name, f"{name}-matched"], backend="builtin", **options)
+    names = ["modular-hpca", "modular-hpca-matched"]
+    request = Request("modular", "paper", data="small.npz", only=names, backend="builtin", **options)
     assert [settings.augmentation for settings in make_plan(request).conditions.values()] == [expected, expected]

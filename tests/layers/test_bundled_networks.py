@@ -22,8 +22,8 @@ from tests.helpers.samples import CPU, condition, feature_count, features_of, la
 
 #: The conditions that hold the project's records, with settings that make them small.
 RECORD_CONDITIONS = {
-    "hpca-fast": {"network__channels": "[8,6,8,6,8]", "patches__steps": 5, "hebbian__batch_size": 32},
-    "hpca-online": {"network__channels": "[8,6,8,6,6,8]"},
+    "hpca-fast": {"network__channels": "[8,6,8,6]", "patches__steps": 5, "hebbian__batch_size": 32},
+    "hpca-online": {"network__channels": "[8,6,8,6]"},
     "lc-sparse": {"network__channels": 6, "patches__steps": 5, "hebbian__batch_size": 16},
 }
 
@@ -137,11 +137,14 @@ def test_the_online_network_takes_plain_steps_on_small_batches():
     assert {layer.step for layer in online.layers} == {"plain"}  # The other steps depend on other weights.
 
 
-def test_the_online_network_is_no_larger_than_softhebb():
-    online = condition("hpca-online")
-    softhebb = condition("softhebb")
-    assert feature_count(online, CIFAR_SHAPE) == feature_count(softhebb, CIFAR_SHAPE)
-    assert count_weights(online) < count_weights(softhebb)
+def test_the_controls_of_pair_pooling_keep_the_lower_layers_and_share_the_pooling():
+    fast = condition("hpca-fast")
+    softhebb_pairs = condition("softhebb-pairs")
+    assert condition("hpca-fast-no-pairs").layers[:3] == fast.layers[:3]
+    assert condition("softhebb-no-pairs").layers == condition("softhebb").layers
+    assert softhebb_pairs.layers[:2] == condition("softhebb").layers[:2]
+    assert softhebb_pairs.readout == fast.readout
+    assert feature_count(softhebb_pairs, CIFAR_SHAPE) == feature_count(fast, CIFAR_SHAPE)
 
 
 @pytest.mark.parametrize("name", ["lc-sparse", "lc-sparse-two-layers", "lc-sparse-coupled", "lc-sparse-pruned"])

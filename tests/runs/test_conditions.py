@@ -24,11 +24,11 @@ def test_a_list_for_three_layers_still_runs_the_conditions_that_it_fits():
     plan = make_plan(Request("beyond", "paper", changes=THREE_KERNELS))
     assert "hpca-wide" in plan.names
     assert "hpca-fast" not in plan.names
-    assert "hpca-fast is left out: --set: network.kernel has 3 values for 5 layers" in "".join(plan_notes(plan))
+    assert "hpca-fast is left out: --set: network.kernel has 3 values for 4 layers" in "".join(plan_notes(plan))
 
 
 def test_a_condition_that_is_asked_for_is_never_left_out():
-    with pytest.raises(HpcaError, match="3 values for 5 layers"):
+    with pytest.raises(HpcaError, match="3 values for 4 layers"):
         make_plan(Request("beyond", only=["hpca-fast"], changes=THREE_KERNELS))
 
 
