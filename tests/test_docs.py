@@ -19,7 +19,7 @@ from hpca_mode.model import Model
 from hpca_mode.rules.view import View
 from tests.helpers.paths import PROJECT
 from tests.helpers.samples import TINY, save_image, stripes
-from tools import league, picture, results, slots
+from tools import accuracy_and_time, league, picture, results, slots
 from tools.records import Records
 
 DOCS = PROJECT / "docs"
@@ -174,6 +174,8 @@ def test_the_pages_and_the_pictures_agree_with_the_records():
         assert image.text["Description"] == picture.description(records), "run `make results`"
     with Image.open(records.path / results.LEAGUE_CHART) as image:
         assert image.text["Description"] == league.description(records), "run `make results`"
+    with Image.open(records.path / results.TIME_CHART) as image:
+        assert image.text["Description"] == accuracy_and_time.description(records), "run `make results`"
 
 
 @pytest.mark.slow

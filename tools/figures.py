@@ -3,8 +3,6 @@
 A `folder` is a run folder's name, and `name`, `a` and `b` are conditions.
 """
 
-from statistics import fmean
-
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult, list_hardware
 from hpca_mode.report.paper import load_paper_accuracies
@@ -58,12 +56,6 @@ def score_change(records: Records, dataset: str, a: str, b: str) -> str:
     return _change(records.get_best(dataset, a), records.get_best(dataset, b))
 
 
-def training_accuracy(records: Records, folder: str, name: str) -> str:
-    """Return the training accuracy in the readout's last epoch."""
-    last = (trial.curves["train_accuracy"][-1] for trial in records.result(folder, name).finished_trials)
-    return f"{fmean(value for value in last if value is not None):.1f}"
-
-
 def accuracy_range(records: Records, folder: str, name: str, first_epoch: str) -> str:
     """Return the lowest and the highest accuracy that the readout scored, from this epoch on."""
     scores = []
@@ -85,27 +77,6 @@ def weight_change(records: Records, folder: str, name: str) -> str:
 def hardware(records: Records, folder: str, name: str) -> str:
     """Return the hardware on which a condition ran."""
     return "; ".join(list_hardware([records.result(folder, name)]))
-
-
-def _seconds(result: ConditionResult) -> float:
-    """Return the mean seconds of a seed, without the verdict's ridge."""
-    return fmean(sum(trial.seconds.values()) - trial.seconds.get("ridge", 0) for trial in result.finished_trials)
-
-
-def seconds(records: Records, folder: str, name: str) -> str:
-    """Return the mean seconds of a seed, without the verdict's ridge."""
-    return f"{_seconds(records.result(folder, name)):,.0f}"
-
-
-def whole_seed(records: Records, folder: str, name: str, seed: str) -> str:
-    """Return the time of one seed with its ridge, and its hardware."""
-    (trial,) = (trial for trial in records.result(folder, name).finished_trials if trial.seed == int(seed))
-    return f"{sum(trial.seconds.values()) / 60:.0f} minutes on {trial.environment['hardware']}"
-
-
-def times(records: Records, folder: str, a: str, b: str) -> str:
-    """Return how many times as long A takes as B."""
-    return f"{_seconds(records.result(folder, a)) / _seconds(records.result(folder, b)):.1f}"
 
 
 def hours(records: Records, folder: str) -> str:

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from hpca_mode.support.files import write_atomically
-from tools import findings, index, league, picture, slots
+from tools import accuracy_and_time, findings, index, league, picture, slots
 from tools.checkout import PROJECT
 from tools.records import Records
 
 PICTURE = "overview.png"
 LEAGUE_CHART = "league.png"
+TIME_CHART = "accuracy-and-time.png"
 
 
 def pages(root: Path, records: Records) -> dict[Path, str]:
@@ -31,6 +32,7 @@ def main() -> None:
         write_atomically(path, text)
     write_atomically(records.path / PICTURE, picture.png(records))
     write_atomically(records.path / LEAGUE_CHART, league.png(records))
+    write_atomically(records.path / TIME_CHART, accuracy_and_time.png(records))
     for path, content in findings.draw_pictures(records).items():
         write_atomically(path, content)
 

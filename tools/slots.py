@@ -9,13 +9,25 @@ from collections.abc import Callable
 
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.text_formats import render_markdown
-from tools import figures, findings, league, locality, paper_rows, published, settings_reference, speed, tables
+from tools import (
+    accuracy_and_time,
+    figures,
+    findings,
+    league,
+    locality,
+    paper_rows,
+    published,
+    settings_reference,
+    speed,
+    tables,
+)
 from tools.records import Records
 
 SLOT = re.compile(r"(<!-- results ([^>]*) -->)(.*?)(?=<!-- /results -->)", re.DOTALL)
 
 #: A kind is its function's name. It gets the records and the slot's arguments, and returns text or a table.
 _FUNCTIONS: list[Callable[..., str | TextRows]] = [
+    accuracy_and_time.seed_times,
     figures.accuracy,
     figures.accuracy_range,
     figures.against_paper,
@@ -25,12 +37,8 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     figures.published,
     figures.score,
     figures.score_change,
-    figures.seconds,
-    figures.times,
-    figures.training_accuracy,
     figures.weight_change,
     figures.weights,
-    figures.whole_seed,
     findings.by_class,
     findings.costs,
     findings.measured,

@@ -36,12 +36,9 @@ conditions:
   wider-second: {reference: base, layers.3.channels: 384}
   wider-subspace: {reference: base, layers.2.channels: 96}
   three-windows: {reference: base, pairs: {windows: 3, span: 0.5}, readout.rate: 5e-5}
-  first-three: {reference: base, layers.1.kernel: 3}
   second-abs: {reference: base, layers.3.activation: abs}
   better: {reference: base, layers.3.power: 0.7, pairs.epsilon: 0.1}
   better-cropped: {reference: better, augmentation: crop, hebbian.augment: false, readout: {epochs: 5, rate: 1.5e-4}}
-  better-unscaled: {reference: better, network.standardise: false, readout.rate: 0.02}
-  better-unscaled-slow: {reference: better-unscaled, readout.rate: 0.007}
   better-first-epsilon: {reference: better, layers.1.epsilon: 0.02}
   better-second-epsilon: {reference: better, layers.3.epsilon: 3}
   better-max2: {reference: better, layers.3.pool: max2}
@@ -152,3 +149,14 @@ conditions:
       - {<<: *second, channels: 1024, power: 1.2, contrast: 0.7, rule: {name: hpca, activity: sparse, sparsity: 0.02}}
   dictionary-fast: {reference: dictionary, readout.rate: 6e-4}
   dictionary-slow: {reference: dictionary, readout.rate: 1.6e-4}
+  dictionary-faster: {reference: dictionary, readout.rate: 1e-3}
+  dictionary-fastest: {reference: dictionary, readout.rate: 1.8e-3}
+  large-nine-zero: {reference: large-nine, readout: {start: zero, epochs: 3, rate: 3e-5}}
+  large-nine-zero-short: {reference: large-nine-zero, readout.epochs: 2}
+  large-nine-learned:
+    reference: large-nine-zero
+    hebbian.batch_size: 2048
+    patches: {images: 4000, count: 120000, steps: 200}
+    layers.1.rule.sparsity: 0.02
+    layers.3.epsilon: 60
+  large-nine-learned-short: {reference: large-nine-learned, readout.epochs: 2}

@@ -158,16 +158,28 @@ def test_a_folders_hours_include_its_tuning_and_count_a_shared_trial_once():
     assert slot("hours league") == f"{len(paths) - 1}.0"
 
 
-def test_a_seeds_time_leaves_out_the_ridge():
-    path = copy("paper/mnist-modular", "paper/run") / "trials/modular-bcm.seed0.json"
-    edit(path, seconds={"hebbian": 1000, "features": 600, "readout": 400, "ridge": 300})
-    assert slot("seconds run modular-bcm") == "2,000"
+def copy_timed_runs():
+    for name in ("fast", "online", "record"):
+        copy(f"beyond/cifar10-{name}", f"beyond/cifar10-{name}")
+    return Path("results/beyond/cifar10-fast/trials")
 
 
-def test_a_whole_seed_has_its_ridge_and_no_other_seeds_time():
-    folder = copy("beyond/cifar10-fast-seeds", "beyond/run")
-    edit(folder / "trials/hpca-fast.seed1.json", seconds={"hebbian": 60, "readout": 3000, "ridge": 900})
-    assert slot("whole_seed run hpca-fast 1") == "66 minutes on Intel Xeon (AVX512), 1 thread"
+@pytest.mark.medium
+def test_a_seeds_time_is_given_without_and_with_the_ridge():
+    trials = copy_timed_runs()
+    edit(trials / "softhebb.seed0.json", seconds={"hebbian": 1000, "features": 600, "readout": 400, "ridge": 300})
+    edit(trials / "hpca-fast.seed0.json", seconds={"hebbian": 100, "readout": 400, "ridge": 50})
+    table = slot("seed_times")
+    assert "| softhebb | 2,000 | 1.00 | 2,300 |" in table
+    assert "| hpca-fast | 500 | 0.25 | 550 |" in table
+
+
+@pytest.mark.medium
+def test_times_on_different_hardware_are_not_compared():
+    path = copy_timed_runs() / "hpca-fast.seed0.json"
+    edit(path, environment=json.loads(path.read_text())["environment"] | {"hardware": "an abacus"})
+    with pytest.raises(ValueError, match="different hardware"):
+        slot("seed_times")
 
 
 def test_the_range_of_a_curve_starts_at_the_given_epoch_and_skips_unscored_ones():
