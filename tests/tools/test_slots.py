@@ -82,8 +82,8 @@ def test_a_folder_says_when_it_lacks_the_first_seeds():
 
 
 def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure():
-    set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
-    changed = copy("beyond/cifar10-fast-seeds", "beyond/changed")
+    set_accuracies(copy("beyond/cifar10-fast", "beyond/plain"), "hpca-fast", {0: 80})
+    changed = copy("beyond/cifar10-fast", "beyond/changed")
     set_accuracies(changed, "hpca-fast", {0: 70, 1: 70})
     run_spec = json.loads((changed / "run.json").read_text())
     run_spec["conditions"]["hpca-fast"]["settings"]["readout"]["epochs"] = 1
@@ -95,7 +95,7 @@ def test_a_changed_run_gets_a_row_of_its_own_and_is_never_the_conditions_figure(
 
 
 def test_a_run_in_bfloat16_says_so_and_borrows_no_control_of_another_precision():
-    set_accuracies(copy("beyond/cifar10-fast-seeds", "beyond/plain"), "hpca-fast", {0: 80})
+    set_accuracies(copy("beyond/cifar10-fast", "beyond/plain"), "hpca-fast", {0: 80})
     halved = copy("beyond/cifar10-fast-no-mirror", "beyond/halved")
     set_accuracies(halved, "hpca-fast", {0: 70, 1: 70})
     run_spec = json.loads((halved / "run.json").read_text())
