@@ -56,9 +56,9 @@ conditions:
   hpca-record:
     title: Sparse HPCA, record
     reference: hpca-fast
-    network.channels: [192, 192, 768, 384]
+    network.channels: [128, 128, 512, 320]
     pairs: {windows: 3, span: 0.5}
-    readout: {epochs: 3, rate: 2.2e-5}
+    readout: {epochs: 2, rate: 3e-5}
     quick: {network.channels: [64, 64, 256, 96], readout.rate: 3e-4}
   hpca-online:
     title: Sparse HPCA, online
