@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpca_mode.api import run
     from hpca_mode.checks import check_rule
-    from hpca_mode.conv2d import HebbianConv2d
     from hpca_mode.errors import HpcaError
     from hpca_mode.learners.learner import Learner
     from hpca_mode.model import load_model
+    from hpca_mode.nn.conv2d import HebbianConv2d
+    from hpca_mode.nn.linear import HebbianLinear
     from hpca_mode.rules.base import Rule
     from hpca_mode.rules.hpca import hpca_update
     from hpca_mode.transformer import HebbianFeatures
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "HebbianConv2d",
     "HebbianFeatures",
+    "HebbianLinear",
     "HpcaError",
     "Learner",
     "Rule",
@@ -32,8 +34,9 @@ __all__ = [
 
 #: The module that defines each public name.
 _MODULES = {
-    "HebbianConv2d": "conv2d",
+    "HebbianConv2d": "nn.conv2d",
     "HebbianFeatures": "transformer",
+    "HebbianLinear": "nn.linear",
     "HpcaError": "errors",
     "Learner": "learners.learner",
     "Rule": "rules.base",

@@ -69,6 +69,8 @@ VIEWS = ("shift", "noise", "resized-crop", "jitter", "grey", "blur", "flip")
 
 #: The network that a report shows as the upper bound. The rule that selects it has the same name.
 UPPER_BOUND = "backprop"
+#: The rules that train a whole network by gradients, and are not local. Each selects the network of its name.
+END_TO_END = (UPPER_BOUND,)
 
 
 def choose_layer_network(rule_names: Sequence[str], schedule: object) -> str:

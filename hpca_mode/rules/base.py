@@ -1,7 +1,7 @@
 """The base class of every learning rule."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -32,6 +32,9 @@ class Rule(BaseModel):
         supervised: Whether the rule receives labels, in `View.labels`. Its results are then marked as supervised.
         batched: Whether the methods accept a leading dimension, so that one call serves all the positions of a `local`
             layer. Otherwise, each position gets its own call and its own state.
+        batch_reduction: `"mean"` or `"sum"` if the rule has no state, and its update is that of one term for each
+            patch. The copies of a layer in several processes then add up their updates. By default they exchange their
+            inputs instead, which is right for any rule but slower. A subclass does not inherit this.
         trained: The names of the entries of the state that are trained on `loss` along with the weights.
         reference: The publication that the rule comes from.
         shared_options: The options that a setting of their own also controls, such as `hebbian.temperature`. The
@@ -78,6 +81,7 @@ class Rule(BaseModel):
     views: ClassVar[int] = 1
     supervised: ClassVar[bool] = False
     batched: ClassVar[bool] = False
+    batch_reduction: ClassVar[Literal["mean", "sum"] | None] = None
     trained: ClassVar[tuple[str, ...]] = ()
     reference: ClassVar[str] = ""
     shared_options: ClassVar[tuple[str, ...]] = ()

@@ -90,6 +90,7 @@ class Hpca(ActivityRule):
 
     reference = "Inoue et al. (2026), Front. Comput. Neurosci., doi 10.3389/fncom.2026.1943064"
     batched = True
+    batch_reduction = "mean"
     shared_options = (*ActivityRule.shared_options, "ordered")
 
     ordered: bool = Field(False, description="Whether to use Sanger's form, which orders the units")

@@ -19,6 +19,7 @@ class Instar(Rule):
 
     reference = "Grossberg (1976), Biol. Cybern. 23, 121–134"
     batched = True
+    batch_reduction = "mean"
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         activity = one_hot_winner(views[0].response)

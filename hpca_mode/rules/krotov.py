@@ -22,6 +22,7 @@ class Krotov(Rule):
 
     reference = "Krotov and Hopfield (2019), Unsupervised learning by competing hidden units, PNAS 116, 7723–7731"
     batched = True
+    batch_reduction = "mean"
 
     delta: float = Field(0.4, ge=0, description="Δ, the strength of anti-Hebbian learning")
     rank: int = Field(2, ge=2, description="k, the rank of the unit that is pushed away")

@@ -23,6 +23,7 @@ class Oja(Rule):
 
     reference = "Oja (1982), Simplified neuron model as a principal component analyzer, J. Math. Biol. 15, 267–273"
     batched = True
+    batch_reduction = "mean"
 
     competition: Literal["none", "winner"] = Field(
         "none", description="With `winner`, only the unit that responds most learns from a patch"

@@ -20,6 +20,7 @@ class Sanger(Rule):
 
     reference = "Sanger (1989), Neural Networks 2, 459–473"
     batched = True
+    batch_reduction = "mean"
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         response = views[0].response

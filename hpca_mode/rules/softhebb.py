@@ -20,6 +20,7 @@ class SoftHebb(Rule):
 
     reference = "Journé, Rodriguez, Guo and Moraitis (2023), Hebbian deep learning without feedback, ICLR"
     batched = True
+    batch_reduction = "sum"
     shared_options = ("temperature",)
 
     temperature: float = Field(1.0, gt=0, description="The inverse temperature of the softmax")

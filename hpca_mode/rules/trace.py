@@ -25,6 +25,7 @@ class Trace(Rule):
     reference = "Földiák (1991), Learning invariance from transformation sequences, Neural Comput. 3, 194–200"
     views = 2
     batched = True
+    batch_reduction = "mean"
 
     delta: float = Field(0.5, gt=0, le=1, description="δ, the weight of the present view in the trace")
 

@@ -21,7 +21,7 @@ _NOT_COMPUTING = (
     # No trial runs them.
     "bench",
     "checks.py",
-    "conv2d.py",
+    "nn",
     "transformer.py",
     # A wheel's copy of files that a checkout keeps outside the package.
     "bundled",

@@ -2,10 +2,14 @@
 
 import torch
 
+from hpca_mode.config.builtin_names import END_TO_END, RULES
 from hpca_mode.layers.interface import StepInfo
 from tests.helpers.layers import build_layer
 from tests.helpers.samples import randn
 
+LOCAL_RULES = [name for name in RULES if name not in (*END_TO_END, "none")]
+#: The rules that `HebbianConv2d` and `HebbianLinear` take.
+LINEAR_LAYER_RULES = [name for name in LOCAL_RULES if name not in ("hpca-mean", "hpca-per-sample")]
 #: Six orthonormal directions, one per row.
 AXES = torch.linalg.qr(randn(6, 6, seed=3, dtype=torch.float32)).Q
 

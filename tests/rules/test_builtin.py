@@ -7,8 +7,8 @@ from hpca_mode import check_rule
 from hpca_mode.config.builtin_names import RULES
 from hpca_mode.layers.interface import StepInfo
 from tests.helpers.layers import build_layer, random_images
+from tests.helpers.rule_training import LOCAL_RULES
 
-LOCAL_RULES = [name for name in RULES if name not in ("backprop", "none")]
 # BCM is not batched, and forward-forward draws its random state for all positions at once.
 BATCHED_RULES = [name for name in LOCAL_RULES if name not in ("bcm", "forward-forward")]
 

@@ -10,7 +10,6 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 from hpca_mode import HebbianConv2d, HpcaError, hpca_update
-from hpca_mode.config.builtin_names import RULES
 from tests.helpers.layers import random_images
 from tests.helpers.loss_rules import (
     LossRule,
@@ -20,6 +19,7 @@ from tests.helpers.loss_rules import (
     two_views,
     written_out,
 )
+from tests.helpers.rule_training import LINEAR_LAYER_RULES
 from tests.helpers.samples import randn
 
 SHAPE = (2, 6, 7)
@@ -116,7 +116,7 @@ def test_activation_checkpointing_changes_neither_the_step_nor_the_gradient(use_
     assert_close(checkpointed_images.grad, plain_images.grad)
 
 
-@pytest.mark.parametrize("rule", [name for name in RULES if name not in ("backprop", "none")])
+@pytest.mark.parametrize("rule", LINEAR_LAYER_RULES)
 def test_the_state_dict_holds_everything_that_a_rule_needs_to_continue(rule):
     original = HebbianConv2d(2, 4, 3, stride=2, padding=1, rule=rule, classes=3)
     restored = HebbianConv2d(2, 4, 3, stride=2, padding=1, rule=rule, classes=3)
@@ -164,6 +164,7 @@ def test_a_call_without_an_argument_that_the_rule_needs_raises_an_error(rule, ar
     [
         ({"rule": "forward-forward"}, "`classes`"),
         ({"rule": "backprop"}, "not a local rule"),
+        ({"rule": "hpca-mean"}, "without an activation"),
         ({"step": "scale"}, "did you mean 'scaled'"),
         ({"activity": "spars"}, "did you mean 'sparse'"),
         ({"rate": -1}, "rate must be"),

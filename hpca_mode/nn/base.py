@@ -1,0 +1,360 @@
+"""`HebbianLayer`, the learning step that `HebbianConv2d` and `HebbianLinear` share.
+
+In this file's shapes, G is the number of groups, O the number of units in a group, D the number of inputs of a unit,
+and N the number of patches in a batch. A bias counts as the weight of one more input, which is always 1.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.module_tracker import ModuleTracker
+
+from hpca_mode.errors import DivergenceError, HpcaError
+from hpca_mode.layers.initialization import draw_initial_weight
+from hpca_mode.layers.interface import StepInfo
+from hpca_mode.layers.patches import PatchMatrix
+from hpca_mode.layers.rule_runner import RuleRunner
+from hpca_mode.nn.arguments import check_step
+from hpca_mode.nn.distributed import Processes
+from hpca_mode.rules.base import Rule, overrides
+from hpca_mode.rules.step import take_step
+from hpca_mode.rules.view import State, View, WeightShape
+from hpca_mode.support.seeding import make_generator
+
+
+class _RuleCall(NamedTuple):
+    """One call of the rule, and the groups that it serves."""
+
+    #: The key of the call's state in the `RuleRunner`.
+    group: int | None
+    #: Selects the call's part from a tensor whose first dimension is the groups.
+    index: int | slice
+
+
+class _Snapshot(NamedTuple):
+    """A copy of all that the response depends on."""
+
+    #: The weights, G×O×D.
+    matrix: Tensor
+    state: State
+
+
+class HebbianLayer(nn.Module):
+    """A base class that makes one of torch's layers learn by a local rule. It goes before that layer in the bases.
+
+    A subclass calls `_set_rule` before the `__init__` of torch's layer, and implements the last five methods.
+    """
+
+    weight: Tensor
+    bias: Tensor | None
+    threshold: Tensor
+    steps: Tensor
+    _rule_runner: RuleRunner
+
+    def _set_rule(self, rule: Rule, name: str, *, rate: float, step: str, classes: int, groups: int) -> None:
+        """Set the attributes that `reset_parameters` needs, which the `__init__` of torch's layer calls."""
+        check_step(step, rate)
+        layer_name = type(self).__name__
+        if rule.supervised and classes < 2:
+            raise HpcaError(f"the rule {name} is supervised, so pass the number of `classes` to {layer_name}")
+        self.rate = rate
+        self.learning = True
+        self.synchronized = True
+        self.process_group: torch.distributed.ProcessGroup | None = None
+        self._rule_name = name
+        self._step_method = step
+        self._classes = classes
+        self._group_count = groups
+        self._rule_calls = _plan_rule_calls(rule, groups)
+        self._before_update: _Snapshot | None = None
+        # Setting this through `vars` keeps the runner from becoming a submodule. The layer holds the state in buffers
+        # of its own, which follow its dtype, and loads them into the runner for each call.
+        vars(self)["_rule_runner"] = RuleRunner(rule, name, layer=layer_name)
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Draw new initial weights from torch's global generator, and reset the bias, the rule's state and `steps`."""
+        weight = self.weight
+        distribution = "normal" if self._step_method == "adaptive" else "uniform"
+        kernel_shape = (*weight.shape, 1, 1)[:4]
+        weight.copy_(draw_initial_weight(kernel_shape, distribution, generator=None).view(weight.shape))
+        if self.bias is not None:
+            self.bias.zero_()
+        self.requires_grad_(False)
+
+        matrix = self._copy_matrix()
+        shapes = {}
+        for group, index in self._rule_calls:
+            places = (self._group_count, 1) if isinstance(index, slice) else None
+            shapes[group] = WeightShape(matrix[index].shape, self._classes, places)
+        self._rule_runner.init_state(shapes, make_generator(torch.initial_seed(), *weight.shape))
+        # The `state_dict` always has a threshold, whether or not the rule uses one.
+        state = {"threshold": torch.ones(len(weight))} | dict(self._rule_runner.state_dict())
+        for name, value in state.items():
+            dtype = weight.dtype if value.is_floating_point() else value.dtype
+            self.register_buffer(_buffer_name(name), value.to(weight.device, dtype))
+        self._state_names = list(self._rule_runner.state_dict())
+        self.register_buffer("steps", torch.zeros((), dtype=torch.long, device=weight.device))
+        self._starts_like_other_copies = False
+
+    def forward(self, input: Tensor, labels: Tensor | None = None, second: Tensor | None = None) -> Tensor:
+        """Compute the response, and in training mode take one learning step.
+
+        Args:
+            input: A batch, or a single sample, in a shape that torch's layer takes.
+            labels: The class of each sample. In training mode, a supervised rule needs them.
+            second: A second view of the same samples. In training mode, a rule that compares two views needs it.
+
+        Returns:
+            The response to `input`, with the weights from before the update.
+
+        Raises:
+            HpcaError: If the rule needs `labels` or `second` and does not get it, or if the update would make a weight
+                infinite or NaN. The weights then stay as they were.
+        """
+        learns = self.training and self.learning and self._rule_name != "none" and self.rate > 0
+        processes = Processes.find(self.process_group) if learns and self.synchronized else None
+        # A process with an empty batch must still take part in the others' step.
+        if not (learns and (input.numel() or processes)):
+            return self._respond_frozen(input)
+        if _get_module_tracker().is_bw and self._before_update:
+            # `torch.utils.checkpoint` is repeating the last forward pass during the backward pass.
+            return self._respond(input, self._before_update)
+        if processes and not self._starts_like_other_copies:
+            processes.copy_from_first([*self.parameters(), *self.buffers()])
+            self._starts_like_other_copies = True
+
+        # The response uses copies, so that the update does not change tensors that the backward pass will read.
+        self._before_update = self._take_snapshot()
+        views = self._select_views(input, labels, second)
+        response = self._respond(input, self._before_update)
+        with torch.no_grad(), torch.autocast(input.device.type, enabled=False):
+            batches = [self._as_batch(view) for view in views]
+            if processes is None:
+                self._apply_update(self._compute_update(batches, labels, response))
+            else:
+                self._learn_with(processes, batches, labels, response)
+        return response
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, rule={self._rule_name}, rate={self.rate:g}"
+
+    # The weights and the rule's state.
+
+    @property
+    def _learning_dtype(self) -> torch.dtype:
+        return torch.promote_types(self.weight.dtype, torch.float32)
+
+    def _copy_matrix(self) -> Tensor:
+        """Return a copy of the weights as G×O×D, with any bias in the last column."""
+        columns = [self.weight.flatten(1)]
+        if self.bias is not None:
+            columns.append(self.bias.unsqueeze(1))
+        return torch.cat(columns, dim=1).unflatten(0, (self._group_count, -1))
+
+    def _split_matrix(self, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the weights and the bias of a G×O×D matrix, in the shapes of the layer's own."""
+        rows = matrix.flatten(0, 1)
+        if self.bias is None:
+            return rows.reshape(self.weight.shape), None
+        return rows[:, :-1].reshape(self.weight.shape), rows[:, -1]
+
+    def _get_state(self) -> State:
+        return {name: self.get_buffer(_buffer_name(name)) for name in self._state_names}
+
+    def _take_snapshot(self) -> _Snapshot:
+        return _Snapshot(self._copy_matrix(), {name: value.clone() for name, value in self._get_state().items()})
+
+    def _load_runner_state(self, state: State) -> None:
+        dtype = self._learning_dtype
+        cast_state = {name: value.to(dtype) if value.is_floating_point() else value for name, value in state.items()}
+        self._rule_runner.set_state(cast_state)
+
+    def _join(self, results: list[Tensor]) -> Tensor:
+        """Join the matrices that the rule's calls gave, along a first dimension of groups."""
+        if len(results) > 1:
+            return torch.stack(results)
+        return results[0] if self._group_count > 1 else results[0].unsqueeze(0)
+
+    # The response.
+
+    def _respond_frozen(self, input: Tensor) -> Tensor:
+        if self._rule_runner.is_linear and not self._rule_runner.has_own_kernels:
+            return self._apply_weights(input, self.weight, self.bias)
+        return self._respond(input, _Snapshot(self._copy_matrix(), self._get_state()))
+
+    def _respond(self, input: Tensor, snapshot: _Snapshot) -> Tensor:
+        runner = self._rule_runner
+        if runner.is_linear and not runner.has_own_kernels:
+            return self._apply_weights(input, *self._split_matrix(snapshot.matrix))
+
+        self._load_runner_state(snapshot.state)
+        matrix = snapshot.matrix.to(self._learning_dtype)
+        if runner.is_linear:
+            kernels = self._join([runner.compute_kernels(matrix[index], group) for group, index in self._rule_calls])
+            return self._apply_weights(input, *self._split_matrix(kernels.to(self.weight.dtype)))
+
+        if input.numel() == 0:
+            return self._apply_weights(input, *self._split_matrix(snapshot.matrix))
+        patches, map_size = self._extract_grouped_patches(self._as_batch(input))
+        responses = []
+        for group, index in self._rule_calls:
+            responses.append(runner.respond(PatchMatrix(patches[index]), matrix[index], group))
+        rows = self._join(responses).transpose(0, 1).flatten(1)
+        return self._rows_to_output(rows, input, map_size).to(input.dtype)
+
+    def _extract_grouped_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
+        """Return the patches as G×N×D, and the height and width of the map that one sample's patches form."""
+        rows, map_size = self._extract_patches(batch.to(self._learning_dtype))
+        patches = self._split_groups(rows)
+        if self.bias is not None:
+            patches = F.pad(patches, (0, 1), value=1)
+        return patches, map_size
+
+    def _split_groups(self, rows: Tensor) -> Tensor:
+        """Divide the columns of a matrix among the groups, which become the first dimension."""
+        return rows.unflatten(1, (self._group_count, -1)).transpose(0, 1)
+
+    # Learning.
+
+    def _select_views(self, first: Tensor, labels: Tensor | None, second: Tensor | None) -> list[Tensor]:
+        """Return the views that the rule takes. Raise HpcaError if the call lacks an argument that the rule needs."""
+        rule = self._rule_runner.rule
+        if rule.views > 2:
+            raise HpcaError(f"the rule {self._rule_name} compares {rule.views} views, and this layer takes at most two")
+        if rule.supervised and labels is None:
+            raise HpcaError(f"in training mode, the rule {self._rule_name} needs the argument `labels` in each call")
+        if rule.views == 1:
+            return [first]
+        if second is None:
+            raise HpcaError(f"in training mode, the rule {self._rule_name} needs the argument `second` in each call")
+        return [first, second]
+
+    def _compute_update(self, batches: list[Tensor], labels: Tensor | None, first_response: Tensor | None) -> Tensor:
+        """Return the rule's update (G×O×D) for the views of a batch, and leave its new state in the runner."""
+        snapshot = self._before_update
+        assert snapshot is not None
+        responses = [self._respond(batches[0], snapshot) if first_response is None else first_response]
+        responses += [self._respond(batch, snapshot) for batch in batches[1:]]
+        step = StepInfo(number=int(self.steps), labels=labels)
+        views_by_batch = []
+        for batch, response in zip(batches, responses, strict=True):
+            views_by_batch.append(self._make_views(batch, response, step))
+
+        self._load_runner_state(snapshot.state)
+        matrix = snapshot.matrix.to(self._learning_dtype)
+        updates = []
+        for (group, index), *views in zip(self._rule_calls, *views_by_batch, strict=True):
+            updates.append(self._rule_runner.compute_update(views, matrix[index], group))
+        return self._join(updates)
+
+    def _make_views(self, batch: Tensor, response: Tensor, step: StepInfo) -> list[View]:
+        """Build a view of the batch for each of the rule's calls. With no activation, the output is the response."""
+        runner = self._rule_runner
+        patches, map_size = self._extract_grouped_patches(batch)
+        rows = self._split_groups(self._output_to_rows(response.detach()).to(self._learning_dtype))
+        views = []
+        for group, index in self._rule_calls:
+            source = PatchMatrix(patches[index])
+            view = runner.make_view(
+                source,
+                response=rows[index].clone,
+                output=rows[index].clone,
+                equations=runner.make_equations(source, activate=lambda values: values, group=group),
+                step=step,
+                rate=self.rate,
+                images=len(batch),
+                device=rows.device,
+                group=group,
+            )
+            view.height, view.width = map_size
+            views.append(view)
+        return views
+
+    def _learn_with(self, processes: Processes, batches: list[Tensor], labels: Tensor | None, response: Tensor) -> None:
+        """Take the step that one process would take on the batches of all the processes together."""
+        rule = self._rule_runner.rule
+        # A subclass may have replaced the update that its base class made this promise for.
+        reduction = vars(type(rule)).get("batch_reduction")
+        if reduction is None:
+            joint_batches = [processes.concatenate(batch) for batch in batches]
+            joint_labels = processes.concatenate(labels.reshape(-1)) if rule.supervised and labels is not None else None
+            if joint_batches[0].numel():
+                update = self._compute_update(joint_batches, joint_labels, first_response=None)
+                # The rule may have drawn from a global generator, which differs between the processes.
+                processes.copy_from_first([update, *self._rule_runner.buffers()])
+                self._apply_update(update)
+            return
+
+        patch_count = response.numel() // len(self.weight)
+        if patch_count:
+            update = self._compute_update(batches, labels, response)
+        else:
+            update = torch.zeros_like(self._copy_matrix(), dtype=self._learning_dtype)
+        total_count = int(processes.sum(torch.tensor(patch_count, device=update.device)))
+        if total_count:
+            share = patch_count / total_count if reduction == "mean" else 1
+            self._apply_update(processes.sum(share * update))
+
+    def _apply_update(self, update: Tensor) -> None:
+        """Take one step on a copy of the weights. Store it, with the rule's new state, only if it is finite."""
+        if self._group_count > 1 and self._step_method in ("scaled", "adaptive"):
+            # These steps divide by the largest entry. Each group has its own, as a separate layer would.
+            update = update / (update.abs().amax((1, 2), keepdim=True) + 1e-30)
+        matrix = self._copy_matrix().to(self._learning_dtype)
+        take_step(self._step_method, self.rate, update.flatten(0, 1), matrix.flatten(0, 1))
+        if not matrix.to(self.weight.dtype).isfinite().all():
+            raise DivergenceError(
+                f"the weights of {self} would not be finite after step {int(self.steps) + 1}; lower the learning rate"
+            )
+        weight, bias = self._split_matrix(matrix)
+        self.weight.copy_(weight)
+        if self.bias is not None and bias is not None:
+            self.bias.copy_(bias)
+        for name, buffer in self._get_state().items():
+            buffer.copy_(self._rule_runner.get_buffer(name))
+        self.steps += 1
+
+    # What a subclass implements.
+
+    def _apply_weights(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Compute the output of torch's layer with these weights."""
+        raise NotImplementedError
+
+    def _as_batch(self, input: Tensor) -> Tensor:
+        """Return the input with a first dimension of samples, even if it is a single sample."""
+        raise NotImplementedError
+
+    def _extract_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
+        """Return a row of inputs for each position of each sample, and the height and width that the positions form."""
+        raise NotImplementedError
+
+    def _output_to_rows(self, output: Tensor) -> Tensor:
+        """Rearrange the layer's output so that it has a row for each position of each sample."""
+        raise NotImplementedError
+
+    def _rows_to_output(self, rows: Tensor, input: Tensor, map_size: tuple[int, int]) -> Tensor:
+        """Invert `_output_to_rows`, for the output that belongs to this input."""
+        raise NotImplementedError
+
+
+def _plan_rule_calls(rule: Rule, groups: int) -> list[_RuleCall]:
+    if groups == 1:
+        return [_RuleCall(group=None, index=0)]
+    # One loss for all the groups would be their mean, which would make each group's gradient depend on their number.
+    if rule.batched and not overrides(rule, "loss"):
+        return [_RuleCall(group=None, index=slice(None))]
+    return [_RuleCall(group, index=group) for group in range(groups)]
+
+
+@cache
+def _get_module_tracker() -> ModuleTracker:
+    """Return the object whose `is_bw` says whether a backward pass is running."""
+    return ModuleTracker()
+
+
+def _buffer_name(state_name: str) -> str:
+    return state_name if state_name == "threshold" else f"state_{state_name}"
