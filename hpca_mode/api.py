@@ -206,6 +206,7 @@ def run(
         - `supervised`: Whether the features learned from labels.
         - `saw_more_labels`: Whether they learned from more labels than `labels_per_class` states.
         - `format`: The stored format of the trial's record.
+        - `rate`: The relative learning rate that the readout `finetune` chose.
 
     Raises:
         HpcaError: If the study, the data or a keyword is invalid, if the run would not fit in memory or on disk, or if

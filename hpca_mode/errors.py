@@ -4,8 +4,10 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from traceback import extract_tb
+from typing import Any
 
 _MAX_LISTED_CHOICES = 8
 
@@ -80,6 +82,14 @@ def catch_user_errors(who: str, where: str = "") -> Iterator[None]:
         raise UserCodeError(
             f"{who} raised {type(error).__name__}{where}: {error}{describe_error_location(error)}"
         ) from error
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional package, or raise an HpcaError that names the extra which installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise HpcaError(f"{purpose} needs the package {module}: pip install '.[{extra}]' in the project") from error
 
 
 def check_format(path: Path, version: int, latest: int) -> None:

@@ -30,6 +30,7 @@ from hpca_mode.data.readers.python_objects import to_numpy
 from hpca_mode.data.scale import PixelScale
 from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.evaluation.readouts.head import ReadoutHead
+from hpca_mode.export import export_model
 from hpca_mode.learners.learner import Trial
 from hpca_mode.migrations import model_integrity
 from hpca_mode.migrations.runs import upgrade_model
@@ -67,7 +68,7 @@ def load_model(
             affect the features.
 
     Returns:
-        The model, with `classes`, `predict`, `predict_proba`, `embed` and `module`.
+        The model, with `classes`, `predict`, `predict_proba`, `embed`, `module` and `export`.
 
     Raises:
         HpcaError: If the file is missing or damaged, is not a model or has a newer format, or if the code that the
@@ -96,7 +97,7 @@ def load_model(
 class Model:
     """A trained image classifier, as `load_model` returns it.
 
-    Its public members are `classes`, `predict`, `predict_proba`, `embed` and `module`.
+    Its public members are `classes`, `predict`, `predict_proba`, `embed`, `module` and `export`.
 
     The methods take `images` as an array (N×H×W, N×H×W×C or N×C×H×W, or a single image), as a path, or as a list of
     paths. A path may be an image file, a folder of images, an .npy or an .npz. The images are converted to the model's
@@ -225,11 +226,15 @@ class Model:
 
     @cached_property
     def module(self) -> nn.Module:
-        """The whole model as a `torch.nn.Module`, through which gradients flow back to the images.
+        """The whole model as a `torch.nn.Module`, through which gradients flow back to its weights and the images.
 
         It maps N×C×H×W float pixels from 0 to 1 to N×K class scores before the softmax, and includes the
-        preprocessing. It neither learns nor applies dropout in training mode. It is a copy, so moving or changing it
-        does not affect the model's methods. It raises `HpcaError` for images of another shape, or of an integer dtype.
+        preprocessing. Every layer's weights are parameters, so an ordinary training loop fine-tunes them all. To train
+        the readout alone, call `module.network.requires_grad_(False)`.
+
+        Even in training mode, no rule learns, there is no dropout, and BatchNorm keeps its statistics. It is a copy, so
+        moving or changing it does not affect the model's methods. It raises `HpcaError` for images of another shape, or
+        of an integer dtype.
 
         Example:
             >>> import numpy as np
@@ -250,7 +255,27 @@ class Model:
             >>> pixels.grad.shape
             torch.Size([5, 1, 8, 8])
         """
-        return ClassScores(deepcopy(self.encoder), deepcopy(self.head))
+        encoder = replace(
+            self.encoder.trainable_copy(),
+            preprocessing=deepcopy(self.encoder.preprocessing),
+            scaling=deepcopy(self.encoder.scaling),
+        )
+        return ClassScores(encoder, deepcopy(self.head))
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that maps N×C×H×W float32 pixels from 0 to 1 to N×K class scores, without this package.
+
+        The file takes any batch size, and holds the names of the classes as JSON, under the key `classes`. It has the
+        saved model's weights, and not any that you have trained in `module`.
+
+        Args:
+            path: The file to write or replace. A .pt2 file is for `torch.export.load`. An .onnx file is for ONNX
+                Runtime, and writing it needs the `onnx` extra.
+
+        Raises:
+            HpcaError: If the path has another suffix, or if the model's code cannot be traced.
+        """
+        export_model(self.encoder, self.head, self.classes, Path(path).expanduser())
 
     # The remaining members are internal. `pixels` are N×C×H×W images that already have the model's `input_format`.
 

@@ -47,6 +47,27 @@ def test_the_module_gives_the_models_scores_and_their_true_gradient(study, name,
         difference = model.module(pixels + step)[:, 0].sum() - model.module(pixels - step)[:, 0].sum()
     assert float(difference) / (2 * step_size) == pytest.approx(float(gradient.norm()), rel=0.2)
 
+    model.module(pixels).square().sum().backward()
+    weights = [weight for key, weight in model.module.named_parameters() if key.startswith("network.")]
+    assert len(weights) == model.encoder.summary.depth
+    assert all(weight.grad.any() for weight in weights)
+
+
+def test_an_ordinary_loop_trains_every_layer_of_the_module_and_leaves_the_model_as_it_was(model):
+    pixels = torch.from_numpy(IMAGES).permute(0, 3, 1, 2) / 255
+    wrong_labels = torch.from_numpy(model.predict_proba(IMAGES).argmin(1))
+    before = model.predict_proba(IMAGES)
+    module = model.module.requires_grad_(True)
+    module.readout.requires_grad_(False)
+    optimizer = torch.optim.Adam(module.parameters(), lr=0.05)
+    for _ in range(60):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(module(pixels), wrong_labels).backward()
+        optimizer.step()
+    with torch.no_grad():
+        assert torch.equal(module(pixels).argmax(1), wrong_labels)
+    assert np.array_equal(model.predict_proba(IMAGES), before)
+
 
 def test_the_module_rejects_images_with_their_channels_last(model):
     with pytest.raises(hpca_mode.HpcaError, match="N×3×12×12"):

@@ -292,6 +292,20 @@ def embed(
 
 
 @app.command()
+def export(
+    model: ModelArgument,
+    out: Annotated[Path, Option(metavar="FILE", help="A .pt2 file for PyTorch, or an .onnx file for ONNX Runtime.")],
+    force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    rules: RulesOption = None,
+    same_code: ModelSameCodeOption = False,
+) -> None:
+    """Write a saved model as a file that runs without hpca-mode, from pixels to class scores at any batch size."""
+    from hpca_mode.cli import models
+
+    models.export(model, out, force, rules, same_code)
+
+
+@app.command()
 def bench(
     only: Annotated[
         list[str] | None,

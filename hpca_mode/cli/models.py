@@ -1,4 +1,4 @@
-"""The commands that apply a saved model to images: `hpca predict` and `hpca embed`."""
+"""The commands that take a saved model: `hpca predict`, `hpca embed` and `hpca export`."""
 
 import io
 from pathlib import Path
@@ -58,8 +58,7 @@ def embed(
     """
     if out.suffix not in (".npz", ".npy"):
         raise HpcaError(f"--out {out} must end in .npz (features and image names) or .npy (features only)")
-    if out.exists() and not force:
-        raise HpcaError(f"{out} already exists; choose another --out, or add --force to replace it")
+    _check_can_write(out, force)
     model = Model.load(model_path, choose_device(device), rules, same_code)
     inputs = _read_images(paths, model)
 
@@ -72,6 +71,20 @@ def embed(
     write_atomically(out, content.getbuffer())
     console.note(f"Wrote {features.shape[0]} × {features.shape[1]} features to {out}")
     return 1 if inputs.failed else 0
+
+
+def export(model_path: Path, out: Path, force: bool, rules: Path | None, same_code: bool) -> None:
+    """Write the model to `out`, as a file that runs without this package."""
+    _check_can_write(out, force)
+    model = Model.load(model_path, choose_device("cpu"), rules, same_code)
+    model.export(out)
+    shape = "×".join(map(str, model.encoder.shape))
+    console.note(f"Wrote {out}. It maps N×{shape} pixels from 0 to 1 to the scores of {len(model.classes)} classes.")
+
+
+def _check_can_write(out: Path, force: bool) -> None:
+    if out.exists() and not force:
+        raise HpcaError(f"{out} already exists; choose another --out, or add --force to replace it")
 
 
 def _read_images(paths: list[Path], model: Model) -> PredictionImages:

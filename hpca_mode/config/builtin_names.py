@@ -54,6 +54,7 @@ READOUTS = {
     "ridge": "readouts.ridge_readout:fit",
     "knn": "readouts.knn:fit",
     "perturbation": "readouts.perturbation:fit",
+    "finetune": "readouts.finetune:fit",
 }
 
 #: The functions that measure a layer and return named numbers, in `hpca_mode.evaluation`.

@@ -18,6 +18,9 @@ PROTOCOL = "protocol"
 ACCURACY = "accuracy"
 #: The name of the evaluation, and of the readout, for a learner that classifies images itself with `predict`.
 OWN: Final = "own"
+#: The readout that trains a copy of the network too.
+FINETUNE = "finetune"
+FINETUNE_BATCH_SIZE = 32
 #: The name of the evaluation that every trial gets. Its space keeps any study from using it.
 BY_DEFAULT = "by default"
 
@@ -29,7 +32,7 @@ _DEFAULT_IMAGES = 4000
 _DEFAULT_IMAGES_BY_MEASURE = {ACCURACY: None, "tsne": 1000}
 #: The strength at which each corruption and attack leaves an image unchanged.
 NEUTRAL_STRENGTHS = {"noise": 0.0, "blur": 0.0, "contrast": 1.0, "occlusion": 0.0, "pgd": 0.0}
-_CLASSIFIER_KEYS = ("readout", "labels_per_class", "neighbours", "corruption", "attack")
+_CLASSIFIER_KEYS = ("readout", "labels_per_class", "neighbours", "epochs", "corruption", "attack")
 
 
 def _check_readout_name(name: str) -> str:
@@ -62,6 +65,7 @@ class EvalSpec(SettingsModel):
     data: str | None = setting(None, "The name of other data that the classifier is trained and scored on.")
     digest: str | None = setting(None, "The fingerprint of that other data.")
     neighbours: int = setting(20, "The k of the readout `knn`.")
+    epochs: int | None = setting(None, "The epochs of the readout `finetune`.")
     grid: int = setting(DEFAULT_GRID, "The largest side that a layer before the last is averaged to.")
     images: int | None = setting(None, "The number of scored images to read, or None for all.")
     to: str | None = setting(None, "The condition that the features are compared with.")
@@ -111,6 +115,7 @@ class Evaluation(SettingsModel):
     at: Fractions | None = setting(None, "The fractions of the Hebbian stage at which to measure; by default its end.")
     data: str | None = setting(None, "Other data to train and score the classifier on, which is resized as needed.")
     neighbours: PositiveInt = setting(20, "The number of neighbours that vote in the readout `knn`.")
+    epochs: Annotated[int, Field(gt=0, le=10_000)] = setting(20, "The number of epochs of the readout `finetune`.")
     grid: PositiveInt = setting(
         DEFAULT_GRID, "A layer before the last is averaged to at most this many positions per side."
     )
@@ -125,6 +130,8 @@ class Evaluation(SettingsModel):
             for key in _CLASSIFIER_KEYS:
                 if key in self.model_fields_set:
                     raise ValueError(f"{key} belongs to an accuracy, and has no effect on the measure {self.measure}")
+        if "epochs" in self.model_fields_set and self.readout != FINETUNE:
+            raise ValueError(f"epochs belongs to the readout finetune, and has no effect on the readout {self.readout}")
         if self.measure == "similarity" and not self.to:
             raise ValueError("the measure similarity needs `to`, the condition to compare with")
         if self.to and self.measure != "similarity" and not builtin_names.is_user_code(self.measure):
@@ -154,6 +161,8 @@ class Evaluation(SettingsModel):
     def eval_specs(self, name: str) -> list[EvalSpec]:
         """Return one spec for each combination of the listed values. `name` is this evaluation's name in the study."""
         shared = self.model_dump(include={"measure", "readout", "data", "neighbours", "grid", "to", "code"})
+        if self.readout == FINETUNE:
+            shared["epochs"] = self.epochs
         images = self.images or _DEFAULT_IMAGES_BY_MEASURE.get(self.measure, _DEFAULT_IMAGES)
         combinations = product(
             _distinct_or_none(self.at),

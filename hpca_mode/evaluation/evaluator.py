@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.builtin_names import READOUTS
-from hpca_mode.config.evaluations import EvalSpec
+from hpca_mode.config.evaluations import FINETUNE, EvalSpec
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.loader import ImageLoader
@@ -24,6 +24,7 @@ from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place
 from hpca_mode.evaluation.readouts.head import ReadoutHead, is_memory_bound
 from hpca_mode.evaluation.readouts.head_training import FeatureSource, ReadoutHistory, train_head
 from hpca_mode.evaluation.readouts.probe_data import ProbeData
+from hpca_mode.evaluation.robustness.gradients import UnusableGradient
 from hpca_mode.evaluation.robustness.scorer import RobustnessScorer
 from hpca_mode.evaluation.scored_images import ScoredImages
 from hpca_mode.fastpaths.rows import LazyRows
@@ -53,6 +54,7 @@ class _FitKey(NamedTuple):
     pooled_layer: PooledLayer | None
     labels_per_class: int | None
     neighbours: int
+    epochs: int | None
     settings: ReadoutSettings
 
 
@@ -94,7 +96,7 @@ class Evaluator:
         self.train_loader = encoder.make_loader(data.train, "labelled", seed, augment=True)
         self.test_loader = encoder.make_loader(data.test, "labelled", seed, augment=False)
         allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)
-        expected_layers = [self.pooled_layer(spec) for spec in specs]
+        expected_layers = [self.pooled_layer(spec) for spec in specs if spec.readout != FINETUNE]
         self.features = FeatureCache(encoder, self.train_loader, self.test_loader, allocator, expected_layers)
         #: It holds only the latest classifier, which serves all the corruptions and attacks that follow it.
         self._fitted: dict[_FitKey, _FittedClassifier] = {}
@@ -133,22 +135,30 @@ class Evaluator:
         """
         images = ScoredImages(self.test_loader.split, spec.images)
         with use_precision("float32", self.encoder.device):
-            classifier, predictions = self._fit_classifier(spec, settings)
+            try:
+                classifier, predictions = self._fit_classifier(spec, settings)
+            except UnusableGradient as error:
+                return {"refused": str(error)}
             is_correct = predictions[images.indices] == images.labels
             clean_accuracy = percent_correct(is_correct)
+            chosen = {"penalty": classifier.penalty, "rate": classifier.rate}
             if spec.strength is None:
-                return {"penalty": classifier.penalty, "accuracy": clean_accuracy}
-            scorer = RobustnessScorer(self.encoder, self.pooled_layer(spec), classifier, images, self.seed)
-            return {"penalty": classifier.penalty, "clean": clean_accuracy, **scorer.measure(spec, is_correct)}
+                return chosen | {"accuracy": clean_accuracy}
+            encoder = classifier.encoder or self.encoder
+            scorer = RobustnessScorer(encoder, self.pooled_layer(spec), classifier, images, self.seed)
+            return chosen | {"clean": clean_accuracy} | scorer.measure(spec, is_correct)
 
     def _fit_classifier(self, spec: EvalSpec, settings: ReadoutSettings) -> _FittedClassifier:
         pooled_layer = self.pooled_layer(spec)
-        key = _FitKey(spec.readout, pooled_layer, spec.labels_per_class, spec.neighbours, settings)
+        key = _FitKey(spec.readout, pooled_layer, spec.labels_per_class, spec.neighbours, spec.epochs, settings)
         if key not in self._fitted:
             self._fitted.clear()  # Free the previous classifier before the next one is fitted.
             fit = import_builtin("evaluation", READOUTS[spec.readout])
             classifier = fit(self, spec, settings)
-            predictions = classifier.predict(self.features.test.store(pooled_layer), self._test_items)
+            if classifier.encoder is None:
+                predictions = classifier.predict(self.features.test.store(pooled_layer), self._test_items)
+            else:
+                predictions = classifier.score_images(self.test_loader, pooled_layer).argmax(1)
             self._fitted[key] = _FittedClassifier(classifier, predictions.cpu())
         return self._fitted[key]
 

@@ -273,6 +273,10 @@ class Block(nn.Module):
         """Return the block's output, without learning. `training` applies to the batch normalization."""
         return self.response_to_output(self.respond(images, training=training))
 
+    def forward_before_pairs(self, images: Tensor, training: bool = False) -> Tensor:
+        """Return `forward` without the block's pair pooling, if it has one."""
+        return self._response_to_maps(self.respond(images, training=training))
+
     def response_to_output(self, response: Tensor) -> Tensor:
         """Activate and pool a B×H×W×O response, and return the block's output."""
         maps = self._response_to_maps(response)
@@ -297,7 +301,7 @@ class Block(nn.Module):
     def frozen_forward_before_pairs(self) -> Forward:
         """Return `frozen_forward` without the block's pair pooling, if it has one."""
         if not self.rule_runner.is_linear:
-            return chain([self.respond, self._response_to_maps])
+            return self.forward_before_pairs
         kernels, bias = self._compute_folded_kernels()
         if self.settings.activation == "triangle":
             # The response is linear in the kernels, so the triangle's mean over channels can be subtracted from them.

@@ -7,12 +7,13 @@ traces or counts those calls does so on a copy that is then thrown away.
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hpca_mode.config.base import Shape
 from hpca_mode.errors import HpcaError, catch_user_errors
@@ -110,6 +111,21 @@ class LearnerAdapter(Network):
 
     def fresh_copy(self) -> Self:
         return type(self)(self.context, self.properties, is_copy=True)
+
+    def trainable_copy(self) -> Self:
+        copy = self.copy_for_inspection()
+        copy.module = deepcopy(copy.module)  # `build` may have wrapped a frozen model that the user's code shares.
+        storages = {tensor.untyped_storage().data_ptr() for tensor in copy.synapses().values()}
+        for name, tensor in [*copy.module.named_parameters(), *copy.module.named_buffers()]:
+            # Autograd forbids a forward pass to overwrite a tensor that takes a gradient.
+            if not tensor.is_floating_point() or name in self.properties.changed_by_forward:
+                continue
+            if isinstance(tensor, nn.Parameter):
+                tensor.requires_grad_()
+            elif tensor.untyped_storage().data_ptr() in storages:
+                owner, _, attribute = name.rpartition(".")
+                setattr(copy.module.get_submodule(owner), attribute, nn.Parameter(tensor))
+        return copy
 
     @classmethod
     def _inspected_copy(cls, context: BuildContext) -> Self:
@@ -258,8 +274,9 @@ class LearnerAdapter(Network):
                 f"the learner {self.name} must return from `features` a list of tensors, "
                 "one for each layer, with a row for each image"
             )
-        outputs = [_as_float_rows(output, len(images)) for output in outputs]
-        return [output if output.ndim == 4 else output.reshape(len(images), -1, 1, 1) for output in outputs]
+        count = images.shape[0]  # Under `torch.export`, `len` would fix the batch size.
+        outputs = [_as_float_rows(output, count) for output in outputs]
+        return [output if output.ndim == 4 else output.reshape(count, -1, 1, 1) for output in outputs]
 
     def _class_scores(self, images: Tensor) -> Tensor:
         """Return the checked result of the learner's `predict`."""
@@ -274,7 +291,7 @@ class LearnerAdapter(Network):
     def _call_in_eval_mode(self, method: str, images: Tensor) -> Any:
         """Call `features` or `predict`. A single image is passed twice, so the result has at least two rows."""
         self._enter_eval_mode()
-        if len(images) == 1:  # Much published code squeezes away a batch dimension of size 1.
+        if images.shape[0] == 1:  # Much published code squeezes away a batch dimension of size 1.
             images = torch.cat([images, images])
         with (
             torch.set_grad_enabled(self.properties.needs_gradients or torch.is_grad_enabled()),
@@ -359,7 +376,7 @@ def _contiguous_copy(images: Tensor) -> Tensor:
 
 
 def _has_row_per_image(output: object, images: Tensor) -> bool:
-    rows = max(2, len(images))  # A single image is passed twice.
+    rows = 2 if images.shape[0] == 1 else images.shape[0]  # A single image is passed twice.
     return isinstance(output, Tensor) and output.shape[:1] == (rows,)
 
 

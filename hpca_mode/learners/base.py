@@ -102,6 +102,8 @@ class Network(Trainable):
     unused_keys: ClassVar[tuple[str, ...]] = ()
     #: True if every response is linear in the kernels and has no bias, so that the kernels hold all that was learned.
     is_linear: bool = False
+    #: While this is True, our own layers in a `trainable_copy` normalise by each batch's statistics, and track them.
+    uses_batch_statistics: bool = False
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -136,6 +138,10 @@ class Network(Trainable):
     def fresh_copy(self) -> Self:
         """Build the network again, with the weights that it started from."""
         return self.from_context(self.context)
+
+    def trainable_copy(self) -> "Network":
+        """Return a copy for backpropagation. Its weights are parameters, and its features always follow them."""
+        raise NotImplementedError
 
     # Learning.
 

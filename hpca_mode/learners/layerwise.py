@@ -19,6 +19,7 @@ from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.layer_list import LayerList, iterate_outputs
 from hpca_mode.learners.pair_whitening import fit_pair_whitening
+from hpca_mode.learners.trainable_layers import TrainableLayers
 from hpca_mode.learners.visualization import render_layers
 from hpca_mode.support.seeding import make_generator
 from hpca_mode.support.tensors import select_by_prefix
@@ -64,6 +65,11 @@ class Layerwise(LayerList):
             layers.append(layer)
         self.layers = cast(Sequence[Block | Population], nn.ModuleList(layers))
         self.is_linear = all(layer.rule_runner.is_linear and not layer.settings.bias for layer in self.layers)
+
+    def trainable_copy(self) -> TrainableLayers:
+        copy = self.fresh_copy()
+        copy.load_model_state(self.model_state())
+        return TrainableLayers(self.context, copy.layers)
 
     def frozen_layers(self, count: int) -> list[Forward]:
         return [layer.frozen_forward() for layer in self.layers[:count]]

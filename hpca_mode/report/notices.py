@@ -19,7 +19,7 @@ def list_warnings(section: ReportSection) -> list[str]:
         *_warn_of_search_limits(section),
         *_warn_of_earlier_trials(section),
         *describe_collapses(section),
-        *_warn_of_skipped_attacks(section),
+        *_warn_of_skipped_steps(section),
         *_warn_of_mixed_revisions(section),
         *_compare_with_bundled_hardware(section),
     ]
@@ -91,13 +91,13 @@ def _warn_of_earlier_trials(section: ReportSection) -> list[str]:
     return lines
 
 
-def _warn_of_skipped_attacks(section: ReportSection) -> list[str]:
+def _warn_of_skipped_steps(section: ReportSection) -> list[str]:
     lines = []
     for result in section.results.values():
         measurements = [measurement for by_seed in result.measurements.values() for measurement in by_seed.values()]
-        reasons = [measurement.refused for measurement in measurements if measurement.refused]
-        if reasons:
-            lines.append(f"The attack was skipped for {result.name}: {reasons[0]}.")
+        reasons = {each.skipped_step: each.refused for each in reversed(measurements) if each.refused}
+        for step, reason in reasons.items():
+            lines.append(f"{step.capitalize()} was skipped for {result.name}: {reason}.")
     return lines
 
 

@@ -10,7 +10,7 @@ NEW_FOLDER_REMEDY = "Give --out a new folder, or delete that one."
 SAME_CODE_REMEDY = "If the edit does not affect the results, add --same-code (in Python, same_code=True)."
 _RUN_FIELDS = ("study", "base_scale", "scale", "backend", "precision")
 #: The fields that say what an evaluation's name stands for. Its other fields only list more measurements.
-_EVALUATION_FIELDS = ("measure", "readout", "data", "digest", "neighbours", "grid", "images", "to")
+_EVALUATION_FIELDS = ("measure", "readout", "data", "digest", "neighbours", "epochs", "grid", "images", "to")
 
 
 def find_edited_conditions(stored: RunSpec, new: RunSpec) -> list[str]:

@@ -50,7 +50,8 @@ class Recorder:
     def add_measurement(self, name: str, measurement: Measurement) -> None:
         """Add a measurement to the trial's record, or keep it until `save_result` if the trial is not finished."""
         if measurement.refused:
-            console.note(f"warning: the attack was skipped for {name}, seed {self._seed}: {measurement.refused}")
+            trial = f"{name}, seed {self._seed}"
+            console.note(f"warning: {measurement.skipped_step} was skipped for {trial}: {measurement.refused}")
         self._unsaved.setdefault(name, []).append(measurement)
         record = self._folder.read_record(name, self._seed)
         if record is not None and record.status == "done":

@@ -164,14 +164,21 @@ class Measurement(BaseModel):
     accuracy: float | None = None
     #: The ridge penalty, per labelled image.
     penalty: float | None = None
+    #: The relative learning rate that fine-tuning chose.
+    rate: float | None = None
     #: With a corruption or an attack, the accuracy on the same images without it.
     clean: float | None = None
-    #: The reason why an attack was not made.
+    #: The reason why an attack or fine-tuning was skipped.
     refused: str | None = None
     #: The named numbers that a measure of a layer returned. An undefined one is None.
     values: dict[str, float | None] = {}
     #: The named lists that a measure of a layer returned, which are for plots.
     lists: dict[str, list[float | None]] = {}
+
+    @property
+    def skipped_step(self) -> str:
+        """What a message calls the step that was `refused`. An attack is skipped after the clean score is known."""
+        return "fine-tuning" if self.clean is None else "the attack"
 
     @property
     def rows(self) -> dict[str, float | None]:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 MEASUREMENT_COLUMNS = (
     "condition", "seed", "evaluation", "layer", "labels_per_class", "split", "accuracy", "readout", "at", "dataset",
     "penalty", "supervised", "measure", "value", "corruption", "attack", "strength", "to", "saw_more_labels", "format",
+    "rate",
 )  # fmt: skip
-_FLOAT_COLUMNS = ("labels_per_class", "accuracy", "penalty", "value", "strength")
+_FLOAT_COLUMNS = ("labels_per_class", "accuracy", "penalty", "value", "strength", "rate")
 
 
 def feature_labels_per_class(settings: Settings, record: Record) -> int | None:
@@ -116,6 +117,7 @@ def _measurement_rows(condition: Condition, record: Record, measurement: Measure
     cells["saw_more_labels"] = saw_more_labels(condition.settings, record, eval_spec)
     cells["accuracy"] = measurement.accuracy
     cells["penalty"] = measurement.penalty
+    cells["rate"] = measurement.rate
     if eval_spec.readout == OWN:
         cells["labels_per_class"] = feature_labels_per_class(condition.settings, record)
     if eval_spec.measure != ACCURACY:

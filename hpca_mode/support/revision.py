@@ -21,6 +21,7 @@ _NOT_COMPUTING = (
     # No trial runs them.
     "bench",
     "checks.py",
+    "export.py",
     "nn",
     "transformer.py",
     # A wheel's copy of files that a checkout keeps outside the package.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -164,13 +164,27 @@ class Encoder:
 
     def make_differentiable_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from raw float images to their N×F features, with a gradient if the network passes one."""
+        extract = self.make_trainable_extractor(pooled_layer)
+
+        def extract_from_raw(images: Tensor) -> Tensor:
+            with self.use_precision():
+                return extract(self.preprocess(images))
+
+        return extract_from_raw
+
+    def make_trainable_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
+        """Return the same function for preprocessed images. In a `trainable_copy`, the weights get a gradient too."""
         read = self._make_unscaled_reader([pooled_layer])
 
         def extract(images: Tensor) -> Tensor:
             with self.use_precision():
-                return self._scale_and_round(pooled_layer, read(self.preprocess(images))[0])
+                return self._scale_and_round(pooled_layer, read(images)[0])
 
         return extract
+
+    def trainable_copy(self) -> "Encoder":
+        """Return an encoder whose network is a copy, with weights that an optimizer can train."""
+        return replace(self, learner=self.learner.trainable_copy())
 
     def embed(self, images: np.ndarray, pooled_layers: Sequence[PooledLayer | None] = (None,)) -> Tensor:
         """Return the N×F features of raw images on the CPU, with those of each pooled layer side by side."""

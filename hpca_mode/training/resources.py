@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from hpca_mode.config.evaluations import ACCURACY, EvalSpec
+from hpca_mode.config.evaluations import ACCURACY, FINETUNE, FINETUNE_BATCH_SIZE, EvalSpec
 from hpca_mode.config.settings import ReadoutSettings, Settings
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.loader import FIXED_VIEW_COUNTS, MAX_RESIDENT_BYTES
@@ -182,6 +182,10 @@ def _estimate_evaluation_bytes(
         max_steps=_MAX_RIDGE_STEPS if summary.pair_map is None else _MAX_PAIR_RIDGE_STEPS,
     )
     largest = max(ridge, _estimate_measure_bytes(summary, len(data.test), eval_specs))
+    if any(spec.readout == FINETUNE for spec in eval_specs):
+        # The copy's weights have a gradient and Adam's two moments. The factor 2 allows for a mirror image.
+        weights = 5 * _FLOAT32_BYTES * (sum(summary.matrix_sizes) + summary.feature_count() * len(data.classes))
+        largest = max(largest, weights + 2 * FINETUNE_BATCH_SIZE * summary.depth * summary.bytes_per_image)
     if any(spec.attack for spec in eval_specs):
         largest += summary.depth * forward_pass  # A backward pass keeps the values of every layer.
     return largest
@@ -189,7 +193,8 @@ def _estimate_evaluation_bytes(
 
 def _list_readout_layers(summary: ModelSummary, eval_specs: Sequence[EvalSpec]) -> list[PooledLayer | None]:
     """Return the distinct pooled layers that readouts are fitted on, with the default features first."""
-    pooled_layers = [summary.pooled_layer(spec.layer, spec.grid) for spec in eval_specs if spec.measure == ACCURACY]
+    specs = [spec for spec in eval_specs if spec.measure == ACCURACY and spec.readout != FINETUNE]
+    pooled_layers = [summary.pooled_layer(spec.layer, spec.grid) for spec in specs]
     return list(dict.fromkeys([None, *pooled_layers]))
 
 

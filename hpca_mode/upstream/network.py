@@ -12,7 +12,7 @@ from hpca_mode.config.layers import BlockSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
 from hpca_mode.layers.interface import Forward, StepInfo, chain
-from hpca_mode.learners.base import BuildContext
+from hpca_mode.learners.base import BuildContext, Network
 from hpca_mode.learners.layer_list import LayerList
 from hpca_mode.learners.layerwise import Layerwise
 
@@ -128,10 +128,16 @@ class UpstreamNetwork(LayerList):
         return [convolution.weight.detach().movedim(1, -1) for convolution in self.convolutions]
 
     def render_units(self) -> list[bytes]:
-        """Draw the units by loading the weights into our own layers."""
+        return self._copy_to_builtin().render_units()
+
+    def trainable_copy(self) -> Network:
+        return self._copy_to_builtin().trainable_copy()
+
+    def _copy_to_builtin(self) -> Layerwise:
+        """Return our own layers, with the upstream's weights."""
         builtin_network = Layerwise.from_context(replace(self.context, settings=self.settings.without_learning()))
         builtin_network.load_model_state(self.model_state())
-        return builtin_network.render_units()
+        return builtin_network
 
     def model_state(self) -> dict[str, Tensor]:
         """Return views of the upstream's tensors, under the names that our own layers use."""

@@ -21,7 +21,7 @@ _UNSETTLED_TOLERANCE = 1.5
 
 
 class UnusableGradient(HpcaError):
-    """The model's gradient is missing or wrong, so an attack would say nothing about its robustness."""
+    """The model's gradient is missing or wrong, so an attack or fine-tuning would give a misleading result."""
 
 
 def pixel_gradient(values: Tensor, pixels: Tensor) -> Tensor:
