@@ -207,6 +207,7 @@ def run(
         - `saw_more_labels`: Whether they learned from more labels than `labels_per_class` states.
         - `format`: The stored format of the trial's record.
         - `rate`: The relative learning rate that the readout `finetune` chose.
+        - Each key of a sweep, such as `hebbian.rate`: Its value in the sweep's cells. It is empty in other rows.
 
     Raises:
         HpcaError: If the study, the data or a keyword is invalid, if the run would not fit in memory or on disk, or if

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND, is_user_code
+from hpca_mode.config.builtin_names import BASELINES, END_TO_END, LEARNERS, RULES, is_user_code
 from hpca_mode.data.load_options import parse_load_options
 from hpca_mode.errors import HpcaError
 from hpca_mode.evaluation.checks import (
@@ -93,6 +93,8 @@ def check_learner(choice: dict[str, Any], registry: Registry) -> None:
         choice: The learner's `name` and its options, as a study would write them.
         registry: Finds the learner by that name.
     """
+    if choice["name"] in BASELINES:
+        raise HpcaError(f"{choice['name']} is a baseline, which has no learning to check")
     runtime = Runtime(registry=registry)
     settings, shape = resolve_small_trial(choice, runtime)
     _run_with_controls(small_learner_condition(choice), shape, registry)
@@ -102,7 +104,7 @@ def check_learner(choice: dict[str, Any], registry: Registry) -> None:
 def is_learner(name: str, registry: Registry) -> bool:
     """Return whether the name is a learner's. A name that a builtin rule and a builtin learner share means the rule."""
     if not is_user_code(name):
-        return name == UPPER_BOUND or (name in LEARNERS and name not in RULES)
+        return name in END_TO_END or (name in LEARNERS | BASELINES and name not in RULES)
     user_object = registry.find(name)
     return isinstance(user_object, type) and issubclass(user_object, Learner)
 

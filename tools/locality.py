@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import cache
 
-from hpca_mode.config.builtin_names import LEARNERS, RULES, UPPER_BOUND
+from hpca_mode.config.builtin_names import END_TO_END, LEARNERS, RULES
 from hpca_mode.evaluation.locality.analysis import analyze_locality
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.tables.table import TextRows
@@ -24,6 +24,6 @@ def _describe_method(name: str, is_learner: bool) -> dict[str, str]:
 
 def locality_table(records: Records) -> TextRows:
     """Return a row for each builtin rule and learner."""
-    rules = [_describe_method(name, is_learner=False) for name in RULES if name not in ("none", UPPER_BOUND)]
-    learners = [_describe_method(name, is_learner=True) for name in (*LEARNERS, UPPER_BOUND)]
+    rules = [_describe_method(name, is_learner=False) for name in RULES if name not in ("none", *END_TO_END)]
+    learners = [_describe_method(name, is_learner=True) for name in (*LEARNERS, *END_TO_END)]
     return rules + learners

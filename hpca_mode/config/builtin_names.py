@@ -23,6 +23,7 @@ RULES = {
     "trace": "trace:Trace",
     "forward-forward": "forward_forward:ForwardForwardRule",
     "backprop": "backprop:BackpropRule",
+    "simclr": "simclr:SimClrRule",
     "none": "no_learning:NoLearning",
 }
 
@@ -35,11 +36,18 @@ LEARNERS = {
     "lpl": "published.lpl:LatentPredictive",
 }
 
+#: The learners whose features are fixed, in `hpca_mode.learners`. They get no controls and no verdict.
+BASELINES = {
+    "pixels": "baselines.pixels:Pixels",
+    "pretrained": "baselines.pretrained:Pretrained",
+}
+
 #: The networks that train a condition's `layers`, in `hpca_mode.learners`.
 LAYER_NETWORKS = {
     "layerwise": "layerwise:Layerwise",
     "patches": "patch_schedule:SampledPatchLayerwise",
     "backprop": "backprop:Backprop",
+    "simclr": "simclr:SimClr",
 }
 
 #: For each benchmark, the network that replaces `layerwise` under `--backend vendor`, in `hpca_mode.upstream`.
@@ -71,13 +79,14 @@ VIEWS = ("shift", "noise", "resized-crop", "jitter", "grey", "blur", "flip")
 #: The network that a report shows as the upper bound. The rule that selects it has the same name.
 UPPER_BOUND = "backprop"
 #: The rules that train a whole network by gradients, and are not local. Each selects the network of its name.
-END_TO_END = (UPPER_BOUND,)
+END_TO_END = (UPPER_BOUND, "simclr")
 
 
 def choose_layer_network(rule_names: Sequence[str], schedule: object) -> str:
     """Return the key in `LAYER_NETWORKS` of the network that trains layers with these rules on this schedule."""
-    if "backprop" in rule_names:
-        return "backprop"
+    for name in END_TO_END:
+        if name in rule_names:
+            return name
     if schedule == "patches":
         return "patches"
     return "layerwise"

@@ -74,6 +74,9 @@ def parse_changes(values: dict[str, Any], origin: str, other_keys: tuple[str, ..
                 raise HpcaError(f"{origin}: the key {key!r} is given twice")
             _check_key(key, origin, other_keys)
             flat[key] = value
+    if flat.get("learner") == "simclr" and "rule" not in flat:
+        # It trains the condition's own layers, as a rule does, so its two spellings become one.
+        flat = {re.sub(r"^learner\b", "rule", key): value for key, value in flat.items()}
     return ChangeSet(flat, origin)
 
 

@@ -130,6 +130,9 @@ def _remove_flips(overrides: Overrides) -> None:
         override = overrides.get(key)
         if override and override.source not in ("user", "protocol"):
             overrides[key] = override._replace(value=replacements.get(override.value, override.value))
+    views = overrides.get("hebbian.views")
+    if views and views.is_recipe_default:
+        overrides["hebbian.views"] = views._replace(value=[name for name in views.value if name != "flip"])
 
 
 def without_crops(overrides: Overrides) -> Overrides:

@@ -34,3 +34,15 @@ backprop:
     hebbian.batch_size: 64
     hebbian.rate: 2e-3
     hebbian.decay: linear
+simclr:
+  needs:
+    rule: simclr
+    hebbian.schedule: together
+  defaults:
+    network.start: uniform
+    network.standardise: true
+    hebbian.views: [resized-crop, flip, jitter, grey]
+    hebbian.epochs: 10
+    hebbian.batch_size: 128
+    hebbian.rate: 2e-3
+    hebbian.decay: linear

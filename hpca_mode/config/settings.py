@@ -171,8 +171,13 @@ class Settings(SettingsModel):
             names.update(self.hebbian.views)
         return sorted(name for name in names if builtin_names.is_user_code(name))
 
+    @property
+    def has_fixed_features(self) -> bool:
+        """Whether the learner is one of the builtin baselines, which learn nothing from the run's images."""
+        return self.learner_name in builtin_names.BASELINES
+
     def _choices_that_learn(self) -> list[RuleChoice]:
-        if self.learner and not self.learner.frozen:
+        if self.learner and not self.learner.frozen and not self.has_fixed_features:
             return [self.learner]
         return [layer.rule for layer in self.layers if layer.learns]
 

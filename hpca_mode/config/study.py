@@ -52,6 +52,12 @@ class ConditionEntry(NamedTuple):
     title: str | None = None
     #: Changes to the benchmark's preset itself, which everything else overrides.
     defaults: ChangeSet | None = None
+    #: Whether the study marks it as a baseline, which gets no controls and no verdict.
+    baseline: bool = False
+    #: The evaluations that it and its controls leave out.
+    skip: tuple[str, ...] = ()
+    #: If it is a cell of a sweep over its reference, the swept keys with their values.
+    swept: dict[str, Any] | None = None
 
 
 class QuickScale(NamedTuple):
@@ -136,6 +142,20 @@ class Study:
         entry = self.entries.get(name)
         return entry.title if entry else None
 
+    def is_baseline(self, name: str, settings: Settings) -> bool:
+        """Return whether the condition with this name and these settings is a baseline."""
+        entry = self.entries.get(name)
+        return settings.has_fixed_features or (entry is not None and entry.baseline)
+
+    def owner(self, name: str) -> ConditionEntry:
+        """Return the condition's entry, or for a control the entry of the condition that it belongs to."""
+        return self._lineage_entries(name)[0]
+
+    def is_cell(self, name: str) -> bool:
+        """Return whether the condition is a cell of a sweep."""
+        entry = self.entries.get(name)
+        return entry is not None and entry.swept is not None
+
     def lineage(self, name: str) -> list[str]:
         """Return the condition, its reference, that one's reference, and so on."""
         lineage = [name]
@@ -159,7 +179,7 @@ class Study:
         """Return the values that tuning may try for this condition, or None if it is not tuned itself."""
         if name in self.search_spaces:
             return self.search_spaces[name]
-        return self.default_search_space if self.entries.get(name) else None
+        return self.default_search_space if self.entries.get(name) and not self.is_cell(name) else None
 
     def tuned_as(self, name: str) -> str | None:
         """Return the nearest tuned condition in the lineage. This condition takes the values chosen for that one."""
@@ -215,7 +235,7 @@ class Study:
             kind = self.control_kind(ancestor)
             if not kind:
                 continue
-            if kind != "none" and not settings.has_rule:
+            if kind != "none" and (settings.has_fixed_features or not settings.has_rule):
                 raise HpcaError(f"{name}: a condition without a rule has no {kind} control")
             is_shuffled_already = kind == "shuffled" and not settings.by_class
             if not is_shuffled_already:

@@ -5,13 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from hpca_mode.config.base import setting
-from hpca_mode.config.changes import ChangeSet, parse_changes
+from hpca_mode.config.base import OneOrMore, setting
+from hpca_mode.config.changes import NO_CHANGES, ChangeSet, parse_changes
 from hpca_mode.config.evaluations import MAX_MEASUREMENTS, PROTOCOL, Evaluation
 from hpca_mode.config.keys import CONDITION_KEYS
 from hpca_mode.config.study import LISTABLE_CONTROLS, USEFUL_GAIN, ConditionEntry, QuickScale, Study
+from hpca_mode.config.sweeps import check_sweep_size, list_cells, name_cell, to_typed_value
 from hpca_mode.config.tuning import TuningSettings, parse_search_space
 from hpca_mode.config.validation import explain_validation_error
 from hpca_mode.config.yaml_reader import read_yaml
@@ -29,6 +30,8 @@ ENTRY_KEYS = {
     "quick": "Further settings that apply at the quick scale only.",
     "defaults": "Changes to the benchmark's preset, which every other source of settings overrides.",
     "title": "The condition's name in plots and LaTeX tables.",
+    "baseline": "With `true`, the condition is only a row to compare with, and gets no controls and no verdict.",
+    "skip": "The names of evaluations that this condition and its controls leave out.",
 }
 
 
@@ -65,6 +68,9 @@ class StudyFile(BaseModel):
     )
     compare: dict[str, list[tuple[str, str]]] = setting(
         {}, "Named families of pairs of conditions to compare, with Holm's correction within each family."
+    )
+    sweep: dict[str, dict[str, Any]] = setting(
+        {}, "For each condition, some keys with a list of values for each, every combination of which also runs."
     )
     evaluate: dict[str, dict[str, Any] | None] = setting({}, "Further measurements of every trial, by name.")
     tune: dict[str, Any] = setting({}, "The settings to tune on validation data, and how to tune them.")
@@ -143,6 +149,7 @@ def _build_study(path: Path, file: StudyFile) -> Study:
     _add_evaluations(study, path, file)
     _add_tuning(study, path, file)
     _add_quick_scale(study, path, file)
+    _add_sweeps(study, path, file)
     study.compare = study.compare | file.compare
     study.seeds = file.seeds or study.seeds
     study.data = file.data or study.data
@@ -202,12 +209,19 @@ def _parse_entry(path: Path, name: str, values: dict[str, Any]) -> ConditionEntr
     for key in defaults.values:
         if key not in CONDITION_KEYS or key == "benchmark":
             raise HpcaError(f"{origin}: `defaults` takes no {key}; write it beside the condition's other settings")
+    try:
+        baseline = TypeAdapter(bool).validate_python(values.get("baseline") or False)
+        skip = TypeAdapter(OneOrMore[str]).validate_python(values["skip"]) if values.get("skip") else ()
+    except ValidationError as error:
+        raise HpcaError(f"{origin}: `baseline` takes true or false, and `skip` the names of evaluations") from error
     return ConditionEntry(
         reference=reference,
         changes=changes,
         quick=parse_section("quick"),
         title=title,
         defaults=defaults if defaults.values else None,
+        baseline=baseline,
+        skip=skip,
     )
 
 
@@ -220,6 +234,11 @@ def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
             study.evaluate[name] = Evaluation.model_validate(values or {})
         except ValidationError as error:
             raise HpcaError(f"{path}, evaluation {name}: {explain_validation_error(error, Evaluation)}") from error
+    for condition, entry in study.entries.items():
+        for name in entry.skip if entry else ():
+            if name not in study.evaluate:
+                unknown = describe_unknown_name("evaluation", name, study.evaluate)
+                raise HpcaError(f"{path}, condition {condition}, skip: {unknown}")
     count = sum(evaluation.size for evaluation in study.evaluate.values())
     if count > MAX_MEASUREMENTS:
         raise HpcaError(f"{path} asks for {count} measurements of each trial, and the limit is {MAX_MEASUREMENTS}")
@@ -258,6 +277,33 @@ def _add_quick_scale(study: Study, path: Path, file: StudyFile) -> None:
         settings = {key: value for key, value in values.items() if key != "seeds"}
         changes = parse_changes(settings, origin, other_keys=("seeds",))._replace(bundled=_is_bundled(path))
         study.at_quick[data] = QuickScale(int(seeds) if seeds else None, changes)
+
+
+def _add_sweeps(study: Study, path: Path, file: StudyFile) -> None:
+    """Add a condition for each cell of each sweep."""
+    parents = {name: entry for name, entry in study.entries.items() if entry}
+    lower_case_names = {name.lower() for name in study.entries}
+    for parent_name, grid in file.sweep.items():
+        if parent_name not in parents:
+            raise HpcaError(f"{path}, sweep: {describe_unknown_name('condition', parent_name, parents)}")
+        parent = parents[parent_name]
+        origin = f"{path}, sweep of {parent_name}"
+        for values in list_cells(grid, origin):
+            name = name_cell(parent_name, values)
+            if name.lower() in lower_case_names:
+                raise HpcaError(f"{origin}: there is already a condition called {name!r}")
+            lower_case_names.add(name.lower())
+            study.entries[name] = ConditionEntry(
+                reference=parent_name,
+                changes=parse_changes(values, origin),
+                quick=NO_CHANGES,
+                baseline=parent.baseline,
+                skip=parent.skip,
+                swept={key: to_typed_value(value) for key, value in values.items()},
+            )
+            if not file.quick or parent_name in file.quick:
+                study.quick_conditions = [*study.quick_conditions, name]
+        check_sweep_size(sum(map(study.is_cell, study.entries)), seeds=1, origin=f"{path}, sweep")
 
 
 def _check_condition_names(path: Path, names: list[str], valid_names: list[str]) -> None:

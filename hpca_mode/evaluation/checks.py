@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.base import Shape
-from hpca_mode.config.builtin_names import UPPER_BOUND
+from hpca_mode.config.builtin_names import END_TO_END
 from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.settings import Settings
@@ -73,7 +73,7 @@ def small_rule_condition(choice: dict[str, Any], layer_type: str) -> dict[str, A
 def small_learner_condition(choice: dict[str, Any]) -> dict[str, Any]:
     """Return a study's condition that trains this learner for a few steps."""
     condition = {"hebbian.epochs": 2, "hebbian.batch_size": 10}
-    if choice["name"] == UPPER_BOUND:  # A study names backpropagation as a rule, and gives it layers to train.
+    if choice["name"] in END_TO_END:  # A study names these as rules, and gives them layers to train.
         return condition | {"rule": choice, "network.channels": [4, 4]}
     return condition | {"learner": choice}
 

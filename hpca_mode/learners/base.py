@@ -131,6 +131,11 @@ class Network(Trainable):
         raise NotImplementedError
 
     @classmethod
+    def fingerprint_given_weights(cls, context: BuildContext) -> str:
+        """Return a fingerprint of any weights that come from outside the run, or else an empty string."""
+        return ""
+
+    @classmethod
     def from_context(cls, context: BuildContext) -> Self:
         """Build the untrained network on the context's device. Its weights depend only on the settings and the seed."""
         raise NotImplementedError

@@ -99,6 +99,15 @@ def _check_learner_type(name: str, value: Any) -> None:
     raise HpcaError(message)
 
 
+def _choose_baseline(name: str, options: dict[str, Any]) -> LearnerChoice:
+    options_class = import_builtin("learners", builtin_names.BASELINES[name]).options_class
+    try:
+        return LearnerChoice(name=name, options=options_class.model_validate(options).model_dump(mode="json"))
+    except ValidationError as error:
+        reason = explain_validation_error(error, options_class, noun="option")
+        raise HpcaError(f"the learner {name}: {reason}") from error
+
+
 @dataclass(frozen=True, eq=False)
 class Registry:
     """Finds the code that a name stands for, and fingerprints the user's code. Each run has one, and workers a copy."""
@@ -219,13 +228,16 @@ class Registry:
         if name in builtin_names.LAYER_NETWORKS:
             raise HpcaError(f"the learner {name} trains a list of layers; choose it with `rule` or `hebbian.schedule`")
         if not builtin_names.is_user_code(name):
-            raise HpcaError(f"unknown learner {name!r}; name a class of your own, as in mine.py:Greedy")
+            unknown = describe_unknown_name("learner", name, builtin_names.LEARNERS | builtin_names.BASELINES)
+            raise HpcaError(f"{unknown}. A class of your own is named as in mine.py:Greedy")
         learner_class = self.find(name)
         _check_learner_type(name, learner_class)
         return learner_class
 
     def choose_learner(self, name: Any, options: dict[str, Any]) -> LearnerChoice:
         """Validate the learner's options, and return them with their defaults, in the form that the settings store."""
+        if str(name) in builtin_names.BASELINES:
+            return _choose_baseline(name, options)
         learner_class = self.learner_class(str(name))
         _check_view_count(f"the learner {learner_class.__name__}", learner_class.views)
         for method in ("build", "features", "learn"):
@@ -244,6 +256,8 @@ class Registry:
 
     def network_class(self, settings: Settings) -> type[Network]:
         """Return the network that runs the condition's learner or its list of layers."""
+        if settings.has_fixed_features:
+            return import_builtin("learners", builtin_names.BASELINES[settings.learner_name])
         if settings.learner:
             return import_builtin("learners", "adapter:LearnerAdapter")
         return self.layer_network_class(settings.learner_name)

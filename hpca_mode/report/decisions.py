@@ -82,10 +82,10 @@ class Decision:
 
 def decide_all(section: ReportSection) -> list[Decision]:
     """Return a decision for each rule. The rules that have a control share the probability of a false positive."""
-    comparisons_per_rule = [_compare_with_controls(section, result) for result in section.rules]
+    comparisons_per_rule = [_compare_with_controls(section, result) for result in section.judged_rules]
     n_verdicts = max(1, sum(1 for comparisons in comparisons_per_rule if comparisons))
     decisions = []
-    for result, comparisons in zip(section.rules, comparisons_per_rule, strict=True):
+    for result, comparisons in zip(section.judged_rules, comparisons_per_rule, strict=True):
         decision = Decision(result, comparisons, n_verdicts)
         if comparisons:
             _set_outcome(decision, section.useful_gain)

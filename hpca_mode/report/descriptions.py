@@ -41,6 +41,10 @@ def describe_networks(section: ReportSection) -> dict[str, list[tuple[str, str]]
 def describe_network(result: ConditionResult) -> str:
     """Describe the architecture in a sentence."""
     settings = result.settings
+    if settings.learner_name == "pixels":
+        return "No network: the features are the pixels."
+    if settings.learner and settings.has_fixed_features:
+        return f"The model {settings.learner.options['model']} of the library timm, with its own preprocessing."
     if settings.learner:
         return f"The model {settings.learner.name}, with {format_count(result.condition.depth, 'layer')}."
 
@@ -80,6 +84,10 @@ def describe_training(result: ConditionResult) -> str:
     """Describe how the features are learned, and from which labels."""
     settings = result.settings
     inputs = _INPUTS[settings.preprocessing]
+    if settings.learner and settings.has_fixed_features:
+        if not settings.learner.options:
+            return f"The readout takes {inputs}."
+        return "It has its published weights." if settings.learner.options["weights"] else "It has random weights."
     whitens_patches = settings.model_copy(update={"preprocessing": "none"}).whitens
     if whitens_patches:
         inputs = f"whitened patches of {inputs}"

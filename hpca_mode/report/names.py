@@ -35,7 +35,7 @@ def format_title(section: ReportSection, result: ConditionResult, eval_specs: Sh
 def _append_caveats(name: str, result: ConditionResult, eval_specs: ShownSpecs) -> str:
     if result.settings.is_control:
         return name
-    caveats = []
+    caveats = ["baseline"] if result.condition.baseline else []
     if result.settings.supervised:
         caveats.append("supervised")
         if any(result.saw_more_labels(spec) for spec in eval_specs):

@@ -21,7 +21,7 @@ from hpca_mode.report.verdicts import compute_verdicts
 #: With more classes than this, the page shows only the recalls. confusion.csv always has the whole matrix.
 _MAX_MATRIX_CLASSES = 30
 #: The groups of plots that the template shows.
-_PLOT_GROUPS = "sharing", "evaluations", "measures", "order", "tuning", "curves"
+_PLOT_GROUPS = "sweeps", "sharing", "evaluations", "measures", "order", "tuning", "curves"
 
 
 class SectionContent(NamedTuple):
@@ -48,6 +48,7 @@ def render_page(contents: list[SectionContent]) -> str:
 def _collect_template_values(content: SectionContent) -> dict[str, Any]:
     section = content.section
     verdicts = compute_verdicts(section)
+    unswept = section.without_sweeps()
     return {
         "studies": section.studies,
         "title": section.title,
@@ -55,7 +56,7 @@ def _collect_template_values(content: SectionContent) -> dict[str, Any]:
         "verdicts": verdicts,
         "warnings": notices.list_warnings(section),
         "failures": notices.list_failures(section),
-        "networks": descriptions.describe_networks(section),
+        "networks": descriptions.describe_networks(unswept if unswept.results else section),
         "scoring": descriptions.describe_scoring(section),
         "accuracy_definitions": descriptions.define_accuracies(section),
         "control_definitions": descriptions.define_controls(section, verdicts),
@@ -66,13 +67,13 @@ def _collect_template_values(content: SectionContent) -> dict[str, Any]:
         "majority_rate": captions.describe_majority_rate(section),
         "tables": {name: table.to_text() for name, table in content.tables.items()},
         "plots": _embed_plots(content.plots),
-        "seed_chart": _lay_out_seed_chart(section),
+        "seed_chart": _lay_out_seed_chart(unswept),
         "has_paper_accuracy": any(find_paper_accuracy(section, result) for result in section.results.values()),
-        "confusion_matrices": _lay_out_confusion_matrices(section),
+        "confusion_matrices": _lay_out_confusion_matrices(unswept),
         "contact_sheet": _embed_contact_sheet(section),
         "receptive_fields": _embed_unit_pictures(section, of_populations=True),
         "preferred_inputs": _embed_unit_pictures(section, of_populations=False),
-        "changes_from_reference": _list_changes_from_reference(section),
+        "changes_from_reference": _list_changes_from_reference(unswept),
     }
 
 

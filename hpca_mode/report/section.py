@@ -1,14 +1,14 @@
 """A section of a report: the results that can be compared with each other."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hpca_mode.config.evaluations import BY_DEFAULT, EvalSpec
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.report import pooling
 from hpca_mode.report.condition_result import ConditionResult, list_hardware, versions_differ
-from hpca_mode.runs.records import ScoredLabels
+from hpca_mode.runs.records import ScoredLabels, list_swept_keys
 
 
 class SectionKey(NamedTuple):
@@ -44,6 +44,20 @@ class ReportSection:
     def rules(self) -> list[ConditionResult]:
         """The results that are not controls."""
         return [result for result in self.results.values() if not result.settings.is_control]
+
+    @property
+    def judged_rules(self) -> list[ConditionResult]:
+        """The rules that get a verdict. Baselines and the cells of sweeps get none."""
+        return [result for result in self.rules if not (result.condition.baseline or result.condition.sweep)]
+
+    @property
+    def swept_keys(self) -> list[str]:
+        """The keys that any sweep varies."""
+        return list_swept_keys(result.condition for result in self.results.values())
+
+    def without_sweeps(self) -> "ReportSection":
+        """Return the section without the cells of sweeps and their controls, which would crowd a page or a plot."""
+        return replace(self, results={name: each for name, each in self.results.items() if not each.condition.sweep})
 
     @property
     def finished_results(self) -> list[ConditionResult]:

@@ -16,6 +16,7 @@ def fraction_of_gap_closed(section: ReportSection, result: ConditionResult) -> f
     """
     if result.settings.is_control or result.summary is None:
         return None
+    section = section.without_sweeps()  # The best of a sweep's cells would be a choice made on the scored images.
     backprop = [other for other in section.rules if other.settings.learner_name == UPPER_BOUND]
     upper = _best_comparable_accuracy(result, backprop)
     if upper is None:

@@ -58,7 +58,7 @@ class Verdict:
 
 
 def compute_verdicts(section: ReportSection) -> list[Verdict]:
-    """Return a verdict for each condition that is not a control."""
+    """Return a verdict for each condition that is not a control, a baseline or a cell of a sweep."""
     return [_make_verdict(section, decision) for decision in decide_all(section)]
 
 

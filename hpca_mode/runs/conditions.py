@@ -35,13 +35,35 @@ def _as_control(resolved: ResolvedSettings, kind: str) -> ResolvedSettings:
     return resolved._replace(settings=resolved.settings.as_control(kind))
 
 
+def _sweep_controls(study: Study, conditions: dict[str, ResolvedSettings]) -> dict[str, ResolvedSettings]:
+    """Return one untrained control for all the cells of a sweep that have the same one.
+
+    It is named after the swept condition if it is that one's control too, and otherwise after its first cell.
+    """
+    owners: dict[tuple[str | None, Settings], str] = {}
+    needed = []
+    for name, resolved in conditions.items():
+        settings = resolved.settings
+        if settings.is_control or study.is_baseline(name, settings):
+            continue
+        sweep = study.reference(name) if study.is_cell(name) else name
+        owner = owners.setdefault((sweep, settings.without_learning()), name)
+        if study.is_cell(name):
+            needed.append(owner)
+    return {f"{owner}-none": _as_control(conditions[owner], "none") for owner in needed}
+
+
+def _gets_verdict(study: Study, name: str, settings: Settings) -> bool:
+    return not (settings.is_control or study.is_cell(name) or study.is_baseline(name, settings))
+
+
 def _shuffled_controls(study: Study, conditions: dict[str, ResolvedSettings]) -> dict[str, ResolvedSettings]:
     """Return a control for each rule that learns class by class, unless a condition differs from it only in order."""
     present = {(resolved.settings, study.tuned_as(name)) for name, resolved in conditions.items()}
     controls = {}
     for name, resolved in conditions.items():
         settings = resolved.settings
-        if not settings.by_class or settings.is_control:
+        if not settings.by_class or not _gets_verdict(study, name, settings):
             continue
         has_counterpart = (settings.in_shuffled_order(), study.tuned_as(name)) in present
         if not has_counterpart and study.control_kind(f"{name}-shuffled"):
@@ -96,12 +118,13 @@ def choose_conditions(
             left_out[name] = str(error)
             continue
         conditions[name] = resolved
-        if resolved.settings.is_control:
+        if not _gets_verdict(study, name, resolved.settings):
             continue
         for kind in _needed_controls(study, name, resolved.settings):
             if study.control_kind(f"{name}-{kind}"):  # The study may use this name for an ordinary condition.
                 conditions[f"{name}-{kind}"] = _as_control(resolved, kind)
-    return ConditionChoice(conditions | _shuffled_controls(study, conditions), left_out)
+    controls = _shuffled_controls(study, conditions) | _sweep_controls(study, conditions)
+    return ConditionChoice(conditions | controls, left_out)
 
 
 def list_tuned(study: Study, names: list[str]) -> list[str]:

@@ -33,6 +33,8 @@ def _find_condition_conflict(stored: RunSpec, new: RunSpec, name: str) -> str | 
         stored_value, new_value = changed[key]
         return _refusal(f"{name} with {key}={format_value(stored_value)}, not {format_value(new_value)}")
     if stored_condition.code != new_condition.code:
+        if new_condition.settings.has_fixed_features:
+            return _refusal(f"{name} with other pretrained weights")
         if not new_condition.settings.user_code_names:
             return _refusal(f"{name} from before the upstream code in vendor/ was edited")
         return _refusal(

@@ -164,7 +164,7 @@ def representation_is_cheap(settings: Settings, data: Dataset, runtime: Runtime,
     features = sum(summary.feature_count(layer) for layer in layers)
     # The multiplications for each layer's Gram matrix and its eigenvalues, and for comparing every pair of kernels.
     for_spectra = 4 * images**2 * features + 40 * summary.depth * images**3
-    for_kernel_pairs = max(summary.matrix_sizes) * sum(shape[0] for shape in summary.output_shapes)
+    for_kernel_pairs = max(summary.matrix_sizes, default=0) * sum(shape[0] for shape in summary.output_shapes)
 
     seconds = images * _forward_seconds(summary, ONE_CPU_THREAD, settings.network.mirror)
     seconds += (for_spectra + for_kernel_pairs) / ONE_CPU_THREAD.multiplications

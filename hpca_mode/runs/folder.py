@@ -19,6 +19,7 @@ from hpca_mode.runs.conflicts import find_conflict, find_edited_conditions, merg
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import FORMAT, Record, RunSpec, ScoredLabels
 from hpca_mode.support.files import ROOT, write_atomically
+from hpca_mode.support.spreadsheets import escape_formula
 
 StoredModel = TypeVar("StoredModel", bound=BaseModel)
 #: What a run would overwrite in a folder that is not a run folder.
@@ -266,8 +267,8 @@ class RunFolder:
             run_spec = self.read_spec()
             records = self.read_records()
             write_atomically(self.path / "runs.csv", tables.format_csv(tables.trial_rows(run_spec, records)))
-            if run_spec.evaluate or any(record.measurements for record in records):
-                table = tables.measurement_table(run_spec, records)
+            if run_spec.evaluate or run_spec.swept_keys or any(record.measurements for record in records):
+                table = tables.measurement_table(run_spec, records).map(escape_formula)
                 write_atomically(self.path / "measurements.csv", table.to_csv(index=False, lineterminator="\n"))
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hpca_mode.config.base import Shape
+from hpca_mode.config.changes import ChangeSet
 from hpca_mode.config.resolve import ResolvedSettings
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import ResolveContext, Study
 from hpca_mode.config.study_file import bundled_studies, load_study
+from hpca_mode.config.sweeps import check_sweep_size
 from hpca_mode.data import sources
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.errors import HpcaError
@@ -81,8 +83,7 @@ class Plan:
     @property
     def seeds(self) -> list[int]:
         """The seeds with which every condition runs."""
-        count = self.request.seeds or self.study.seeds or DEFAULT_SEEDS[self.request.scale]
-        return list(self.request.exact_seeds or range(count))
+        return _list_seeds(self.request, self.study)
 
     @property
     def tuned(self) -> list[str]:
@@ -98,6 +99,21 @@ class Plan:
     def code_history(self) -> CodeHistory:
         """The fingerprints of the user's code in the run folder."""
         return CodeHistory(self.folder, self.registry, self.request.same_code)
+
+
+def _list_seeds(request: Request, study: Study) -> list[int]:
+    count = request.seeds or study.seeds or DEFAULT_SEEDS[request.scale]
+    return list(request.exact_seeds or range(count))
+
+
+def _check_sweeps(request: Request, study: Study, flags: ChangeSet) -> None:
+    """Raise HpcaError if the sweeps have too many trials, or if a flag would give all their cells the same value."""
+    names = request.only or (study.quick_conditions if request.scale == "quick" else study.entries)
+    cells = [study.owner(name) for name in names if study.is_cell(name)]
+    check_sweep_size(len(cells), len(_list_seeds(request, study)), origin=f"study {study.name}, sweep")
+    for cell in cells:
+        for key in cell.changes.values.keys() & flags.values.keys():
+            raise HpcaError(f"--set {key}: the study sweeps this key for {cell.reference}; change it there instead")
 
 
 def _choose_data(request: Request, study: Study) -> RunData:
@@ -251,6 +267,7 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
     is_quick = request.scale == "quick"
     if is_quick:
         study = study.at_quick_scale(data.source)
+    _check_sweeps(request, study, flags)
     recorded_folder = _find_shipped_results(request, study)
 
     # These import torch, which takes seconds. A mistyped study, condition or key has been reported before now.

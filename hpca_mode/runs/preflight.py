@@ -60,7 +60,9 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
 
 def _check_evaluation(plan: Plan, eval_spec: EvalSpec, name: str, settings: Settings) -> None:
     asker = f"the evaluation {eval_spec.evaluation}"
-    if eval_spec.layer:
+    if eval_spec.evaluation in plan.study.owner(name).skip:
+        return
+    if eval_spec.layer and not plan.study.is_baseline(name, settings):
         depth = summarize_network(plan, settings).depth
         if eval_spec.layer > depth:
             raise HpcaError(f"{asker} asks for layer {eval_spec.layer}, and {name} has {depth}")

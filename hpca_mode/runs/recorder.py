@@ -98,6 +98,8 @@ class Recorder:
             record = self._folder.read_record(other_name, self._seed)
             if record is None or record.status != "done":
                 continue
+            if record.missing_measurements(self._context.select_eval_specs(name)):  # The other skips an evaluation.
+                continue
             if not self._context.unfinished_conditions(Job(key="", seed=self._seed, conditions=(other_name,))):
                 return record
         return None

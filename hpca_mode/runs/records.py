@@ -3,7 +3,7 @@
 The field names are the stored keys, so they cannot be renamed. A field that an earlier format lacks has a default.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer
@@ -37,7 +37,7 @@ class Condition(BaseModel):
     depth: int
     #: The number of the network's weight matrices.
     matrices: int
-    #: A fingerprint of the user's rules, learner and views, or of edits to an upstream, when the condition first ran.
+    #: A fingerprint of the user's rules, learner and views, of edits to an upstream, or of pretrained weights.
     code: str = ""
     #: A digest of the images that it trains and is scored on.
     images: str = ""
@@ -45,8 +45,17 @@ class Condition(BaseModel):
     majority_rate: float | None = None
     #: The number of scored images that are also training images.
     duplicates: int | None = None
-    #: The values that it tries, if it is a tuning trial.
+    #: The values that it tries, if it is a tuning trial or a cell of a sweep.
     values: dict[str, Any] = {}
+    #: The swept condition, if this is a cell of a sweep or the control of one.
+    sweep: str | None = None
+    baseline: bool = False
+    #: The names of the evaluations that it leaves out.
+    skip: list[str] = []
+
+    def select_eval_specs(self, eval_specs: Sequence[EvalSpec]) -> list[EvalSpec]:
+        """Return the measurements that apply to this condition. A baseline may lack some layers that others have."""
+        return [spec for spec in eval_specs if spec.evaluation not in self.skip and (spec.layer or 0) <= self.depth]
 
     @property
     def feature_key(self) -> str:
@@ -60,6 +69,11 @@ class Condition(BaseModel):
     def is_same_trial(self, other: "Condition") -> bool:
         """Return whether the two conditions give the same result from the same seed."""
         return self.settings == other.settings and self.code == other.code
+
+
+def list_swept_keys(conditions: Iterable[Condition]) -> list[str]:
+    """Return the keys that vary among these conditions' cells of sweeps, in the order of the study."""
+    return list(dict.fromkeys(key for condition in conditions if condition.sweep for key in condition.values))
 
 
 class DataInfo(BaseModel):
@@ -150,6 +164,11 @@ class RunSpec(BaseModel):
     def trials(self) -> list[tuple[str, int]]:
         """Return the condition's name and the seed of every trial."""
         return [(name, seed) for name, condition in self.conditions.items() for seed in condition.seeds]
+
+    @property
+    def swept_keys(self) -> list[str]:
+        """The keys that any sweep varies."""
+        return list_swept_keys(self.conditions.values())
 
     def to_json(self) -> str:
         """Return the text of run.json. The key `same_code` appears only in a folder that needs it."""

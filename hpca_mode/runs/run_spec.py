@@ -43,6 +43,9 @@ def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
 def _fingerprint_code(plan: Plan, name: str, settings: Settings) -> str:
     if settings.user_code_names:
         return plan.code_history.match_condition(settings, related=(name, plan.study.reference(name)))
+    if settings.has_fixed_features:
+        shape = plan.data.select(settings.data).train.shape
+        return Runtime(registry=plan.registry).fingerprint_given_weights(settings, shape)
     if plan.backend != "vendor":
         return ""
     if settings.benchmark not in plan.upstream_fingerprints:
@@ -106,6 +109,12 @@ def _build_conditions(plan: Plan, names: list[str], chosen: dict[str, dict[str, 
         condition.title = study.title(name)
         condition.tuned_as = study.tuned_as(name)
         condition.asked = fingerprint_user_settings(study, name, plan.context, chosen)
+        condition.baseline = study.is_baseline(name, condition.settings)
+        owner = study.owner(name)
+        condition.skip = list(owner.skip)
+        if owner.swept:
+            condition.sweep = owner.reference
+            condition.values = owner.swept if study.is_cell(name) else {}
         conditions[name] = condition
     return conditions
 

@@ -9,6 +9,7 @@ from hpca_mode.config.evaluations import ACCURACY, OWN, PROTOCOL, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.migrations.resuming import features_saw_all_labels
 from hpca_mode.runs.records import Condition, Measurement, Record, RunSpec
+from hpca_mode.support.spreadsheets import escape_formula
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +46,7 @@ def saw_more_labels(settings: Settings, record: Record, eval_spec: EvalSpec | No
 def format_csv(rows: Iterable[Iterable[Any]]) -> str:
     """Return the rows as CSV text with Unix line endings."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    csv.writer(text, lineterminator="\n").writerows(map(escape_formula, row) for row in rows)
     return text.getvalue()
 
 
@@ -59,7 +60,7 @@ def trial_rows(run_spec: RunSpec, records: list[Record]) -> list[list[Any]]:
     header = ["condition", "seed", "dataset", "scale", "split", "backend", "precision", "status", "accuracy"]
     header += [f"{stage}_seconds" for stage in stages]
     header += [f"weight_change_{number}" for number in range(1, max_matrices + 1)]
-    header += ["ridge_balanced_accuracy", "ridge_seconds"]
+    header += ["ridge_balanced_accuracy", "ridge_seconds", *run_spec.swept_keys]
 
     rows: list[list[Any]] = [header]
     for record in records:
@@ -76,12 +77,17 @@ def trial_rows(run_spec: RunSpec, records: list[Record]) -> list[list[Any]]:
             "accuracy": record.accuracy,
             "ridge_balanced_accuracy": record.ridge.balanced_accuracy if record.ridge else None,
         }
+        cells |= _swept_cells(condition)
         for stage, seconds in record.seconds.items():
             cells[f"{stage}_seconds"] = seconds
         for number, change in enumerate(record.weight_change, start=1):
             cells[f"weight_change_{number}"] = change
         rows.append([cells.get(column) for column in header])
     return rows
+
+
+def _swept_cells(condition: Condition) -> dict[str, Any]:
+    return condition.values if condition.sweep else {}
 
 
 def _default_cells(condition: Condition, record: Record) -> dict[str, Any]:
@@ -95,6 +101,7 @@ def _default_cells(condition: Condition, record: Record) -> dict[str, Any]:
         "dataset": condition.dataset,
         "supervised": condition.settings.supervised,
         "format": record.format,
+        **_swept_cells(condition),
     }
 
 
@@ -137,4 +144,5 @@ def measurement_table(run_spec: RunSpec, records: list[Record]) -> "pd.DataFrame
         rows.append(_protocol_row(condition, record))
         for measurement in record.measurements:
             rows.extend(_measurement_rows(condition, record, measurement))
-    return pd.DataFrame(rows, columns=list(MEASUREMENT_COLUMNS)).astype(dict.fromkeys(_FLOAT_COLUMNS, float))
+    columns = [*MEASUREMENT_COLUMNS, *run_spec.swept_keys]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_FLOAT_COLUMNS, float))

@@ -1,6 +1,6 @@
 """What a worker needs in order to run jobs, apart from the files in the run folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpca_mode.config.evaluations import EvalSpec
 from hpca_mode.plugins.registry import Registry
@@ -29,6 +29,8 @@ class WorkerContext:
     workers: int = 1
     #: The measurements that the study asks of every trial.
     eval_specs: tuple[EvalSpec, ...] = ()
+    #: The conditions that the command runs, by name. `dispatch` sets them.
+    conditions: dict[str, Condition] = field(default_factory=dict)
     #: Tuning trials only choose values, so they draw no pictures and count no operations.
     is_tuning: bool = False
 
@@ -49,16 +51,22 @@ class WorkerContext:
             return True
         return record.status == "done" and self.keep_models and not self.folder.model_path(name, seed).exists()
 
+    def select_eval_specs(self, name: str) -> list[EvalSpec]:
+        """Return the measurements that the study asks of the named condition."""
+        condition = self.conditions.get(name) or self.folder.read_spec().conditions[name]
+        return condition.select_eval_specs(self.eval_specs)
+
     def missing_measurements(self, name: str, seed: int) -> list[EvalSpec]:
         """Return the measurements that are still to be taken of a trial. A failed trial has none."""
         if not self.eval_specs:
             return []
         record = self.folder.read_record(name, seed)
+        eval_specs = self.select_eval_specs(name)
         if record is None:
-            return list(self.eval_specs)
+            return eval_specs
         if record.status == "failed":
             return []
-        return record.missing_measurements(self.eval_specs)
+        return record.missing_measurements(eval_specs)
 
     def unfinished_conditions(self, job: Job) -> list[str]:
         """Return the conditions of a job that still need their readout or a measurement."""

@@ -61,6 +61,11 @@ class Runtime:
         context = self._build_context(settings, shape, classes=0)
         return self._network_class(settings).estimate_cost(context, summary, images)
 
+    def fingerprint_given_weights(self, settings: Settings, shape: Shape) -> str:
+        """Return a fingerprint of the network's pretrained weights, or an empty string if it has none."""
+        context = self._build_context(settings, shape, classes=0)
+        return self._network_class(settings).fingerprint_given_weights(context)
+
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":
             return import_builtin("upstream", builtin_names.UPSTREAMS[settings.benchmark])

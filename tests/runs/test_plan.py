@@ -27,7 +27,7 @@ def league_rules(league):
 @pytest.mark.medium
 def test_the_league_has_every_rule(league):
     rule_names = {settings.rules[0].name for settings in league_rules(league).values()}
-    assert rule_names == set(builtin_names.RULES) - {"none", "hpca-mean", "hpca-per-sample"}
+    assert rule_names == set(builtin_names.RULES) - {"none", "hpca-mean", "hpca-per-sample", "simclr"}
 
 
 def test_the_league_has_every_learner(league):

@@ -1,14 +1,14 @@
 """Draw a section's plots, and render each as SVG and PDF.
 
-Each `plot_…` function of `accuracy`, `evaluations` and `training` yields its figures, or nothing if the section has no
-data for them. `layout` holds what they share.
+Each `plot_…` function of `accuracy`, `evaluations`, `sweeps` and `training` yields its figures, or nothing if the
+section has no data for them. `layout` holds what they share.
 """
 
 import io
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from hpca_mode.report.plots import accuracy, evaluations, training
+from hpca_mode.report.plots import accuracy, evaluations, sweeps, training
 from hpca_mode.report.plots.layout import NamedFigure, report_style
 from hpca_mode.report.section import ReportSection
 
@@ -35,6 +35,8 @@ def draw(section: ReportSection) -> list[RenderedPlot]:
 
 def generate_figures(section: ReportSection) -> Iterator[NamedFigure]:
     """Yield every figure of a section. Call this inside `layout.report_style()`."""
+    yield from sweeps.plot_sweeps(section)
+    section = section.without_sweeps()
     yield from accuracy.plot_seed_accuracies(section)
     yield from accuracy.plot_weight_sharing(section)
     yield from evaluations.plot_evaluations(section)

@@ -80,6 +80,7 @@ def build_summary_table(section: ReportSection) -> ReportTable:
     rows = [_make_summary_row(section, result, outcomes.get(result.name)) for result in section.results.values()]
     columns = [
         fields.CONDITION_COLUMN,
+        *fields.make_sweep_columns(section),
         DisplayColumn("n", _format_trial_count),
         DisplayColumn("Accuracy (%)", fields.format_summary_fields),
         DisplayColumn("95% interval", _format_accuracy_interval),
@@ -118,6 +119,8 @@ def _make_summary_row(section: ReportSection, result: ConditionResult, outcome: 
         "majority_rate": result.condition.majority_rate,
         "labels_per_class": result.settings.readout.labels_per_class,
         "saw_more_labels": result.saw_more_labels(),
+        "baseline": result.condition.baseline,
+        **fields.sweep_fields(section, result),
         "_condition": fields.make_condition_cell(section, result),
         "_reference": fields.make_name_cell(section, result.condition.reference),
         "_is_control_of_reference": bool(result.settings.control),

@@ -45,6 +45,7 @@ def _make_evaluation_row(section: ReportSection, result: ConditionResult, eval_s
         **eval_spec.model_dump(exclude={"digest", "measure", "to", "code"}),
         **_score_fields(section, result, eval_spec, ACCURACY),
         "saw_more_labels": result.saw_more_labels(eval_spec),
+        **fields.sweep_fields(section, result),
         # The labels that the features saw have a column of their own here, so the name does not repeat them.
         "_condition": fields.make_condition_cell(section, result, eval_specs=()),
         "_labels_seen": names.describe_labels_seen(result),
@@ -118,6 +119,7 @@ def _make_measure_row(
         "layer": eval_spec.layer or result.condition.depth,
         "measure": metric,
         **_score_fields(section, result, eval_spec, metric),
+        **fields.sweep_fields(section, result),
         "_condition": fields.make_condition_cell(section, result),
         "_measured_on": names.describe_eval_options(eval_spec) or "last layer",
         "_control_summary": summarise(control_values),

@@ -1,8 +1,10 @@
 """The groups of DataFrame columns that several tables share, and the display columns that show them."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+from hpca_mode.config.flat_settings import format_value
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.names import OWN_READOUT, ShownSpecs, format_name, format_title
 from hpca_mode.report.number_formats import FormattedNumber, format_gain, format_summary
@@ -36,6 +38,21 @@ def section_fields(section: ReportSection) -> dict[str, str]:
         "changes": section.key.changes,
         "precision": section.key.precision,
     }
+
+
+def sweep_fields(section: ReportSection, result: ConditionResult) -> dict[str, Any]:
+    """Return a column for each swept key. It is empty unless the result is a cell of a sweep over that key."""
+    values = result.condition.values if result.condition.sweep else {}
+    return {key: values.get(key) for key in section.swept_keys}
+
+
+def make_sweep_columns(section: ReportSection) -> list[DisplayColumn]:
+    """Return the display columns of `sweep_fields`."""
+    return [DisplayColumn(key, partial(_format_swept_value, key)) for key in section.swept_keys]
+
+
+def _format_swept_value(key: str, row: Row) -> str:
+    return "" if row[key] is None else format_value(row[key])
 
 
 def summary_fields(summary: Summary | None) -> dict[str, Any]:

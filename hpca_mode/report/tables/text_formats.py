@@ -1,14 +1,12 @@
 """Render tables as CSV and as Markdown. Text from users is escaped, so that it is never read as a formula or markup."""
 
 import re
-from typing import Any
 
 import pandas as pd
 
 from hpca_mode.report.tables.table import TextRows
+from hpca_mode.support.spreadsheets import escape_formula
 
-#: A spreadsheet program evaluates a cell that starts with one of these.
-_FORMULA_PREFIXES = "=", "+", "-", "@", "\t", "\r"
 #: A character with a meaning in Markdown. A closing bracket has one only in a link, before a parenthesis.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_|<>&]|\](?=\()")
 
@@ -17,13 +15,7 @@ def render_csv(frame: pd.DataFrame) -> str:
     """Return the DataFrame as CSV, or an empty string if it has no rows."""
     if frame.empty:
         return ""
-    return str(frame.map(_escape_formula).to_csv(index=False, lineterminator="\n"))
-
-
-def _escape_formula(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(_FORMULA_PREFIXES):
-        return f"'{value}"
-    return value
+    return str(frame.map(escape_formula).to_csv(index=False, lineterminator="\n"))
 
 
 def escape_markdown(text: str) -> str:

@@ -24,7 +24,7 @@ def build_kernel_table(section: ReportSection) -> ReportTable:
     """Return a table of how each rule changed its kernels. Each cell holds a list with a value per layer."""
     rows = []
     for result in section.rules:
-        if result.finished_trials:
+        if result.finished_trials and not result.settings.has_fixed_features:
             row = {
                 "_condition": fields.make_condition_cell(section, result),
                 "weight_change": result.mean_per_layer("weight_change"),

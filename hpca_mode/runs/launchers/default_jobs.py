@@ -37,7 +37,8 @@ def choose_worker_count(request: Request, context: WorkerContext, run_spec: RunS
         if seconds > _MAX_SMALL_TRIAL_SECONDS:
             return 1
         total_seconds += seconds * len(condition.seeds)
-        estimate = resources.estimate_resources(condition.settings, data, runtime, context.eval_specs)
+        eval_specs = condition.select_eval_specs(context.eval_specs)
+        estimate = resources.estimate_resources(condition.settings, data, runtime, eval_specs)
         trial_bytes = estimate.memory_bytes + estimate.image_bytes + sum(estimate.store_bytes)
         peak_bytes = max(peak_bytes, _PROCESS_BYTES + trial_bytes)
     workers_worth_starting = int(total_seconds / _MIN_SECONDS_PER_WORKER)

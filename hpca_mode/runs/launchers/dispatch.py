@@ -70,7 +70,8 @@ def check_trials_fit(
     for name, condition in run_spec.conditions.items():
         if name in names:
             data = context.data.select(condition.settings.data)
-            estimates[name] = resources.estimate_resources(condition.settings, data, runtime, context.eval_specs)
+            eval_specs = condition.select_eval_specs(context.eval_specs)
+            estimates[name] = resources.estimate_resources(condition.settings, data, runtime, eval_specs)
             model_counts[name] = len(condition.seeds) if context.keep_models else 0
     resources.check_resources(
         estimates=estimates,
@@ -124,7 +125,7 @@ def _count_incomplete(context: WorkerContext, run_spec: RunSpec) -> int:
     count = 0
     for name, seed in run_spec.trials():
         record = context.folder.read_record(name, seed)
-        if record is None or record.status != "done" or record.missing_measurements(context.eval_specs):
+        if record is None or record.status != "done" or context.missing_measurements(name, seed):
             count += 1
     return count
 
@@ -144,7 +145,7 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
     folder = context.folder
     jobs = list_jobs_in_run_order(run_spec)
     workers = request.jobs or choose_worker_count(request, context, run_spec)
-    context = replace(context, workers=max(1, min(workers, len(jobs))))
+    context = replace(context, workers=max(1, min(workers, len(jobs))), conditions=run_spec.conditions)
 
     folder.clear_trials_to_retry(run_spec)
     trials = [(name, job.seed) for job in jobs for name in context.unfinished_conditions(job)]

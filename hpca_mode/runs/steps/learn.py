@@ -66,8 +66,9 @@ def learn_features(
 def save_unit_pictures(context: WorkerContext, seed: int, names: list[str], encoder: Encoder) -> None:
     """Save a picture of each layer's units for each of these conditions.
 
-    Only seed 0 is drawn, and neither a tuning trial nor a matched control is.
+    Only seed 0 is drawn. A tuning trial, a cell of a sweep and a matched control are not.
     """
+    names = [name for name in names if not context.folder.read_spec().conditions[name].sweep]
     if not names or seed != 0 or context.is_tuning or encoder.settings.control == "matched":
         return
     with encoder.use_precision():

@@ -42,9 +42,10 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
         memory_budget = files.pin_memory_budget(resources.choose_memory_budget(free_bytes))
         runtime = replace(runtime, memory_budget=memory_budget)
 
-    estimates = [
-        resources.estimate_resources(condition.settings, data, runtime, context.eval_specs) for condition in conditions
-    ]
+    estimates = []
+    for condition in conditions:
+        eval_specs = condition.select_eval_specs(context.eval_specs)
+        estimates.append(resources.estimate_resources(condition.settings, data, runtime, eval_specs))
     largest = max(estimates, key=lambda estimate: estimate.memory_bytes)
     # Several workers on a CPU were checked together before they started, and by now hold some of the memory.
     if context.workers == 1 or device.type != "cpu":
