@@ -70,6 +70,7 @@ MEASURES = {
     "representation": "metrics.representation:measure",
     "orientation": "metrics.orientation:measure",
     "similarity": "metrics.similarity:measure",
+    "rsa": "metrics.rsa:measure",
     "tsne": "metrics.tsne:measure",
 }
 

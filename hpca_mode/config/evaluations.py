@@ -23,6 +23,8 @@ FINETUNE = "finetune"
 FINETUNE_BATCH_SIZE = 32
 #: The name of the evaluation that every trial gets. Its space keeps any study from using it.
 BY_DEFAULT = "by default"
+#: The name of the list in which the measure `rsa` gives the lower and the upper bound of the noise ceiling.
+NOISE_CEILING = "noise_ceiling"
 
 #: The largest number of measurements that a study may ask of each trial.
 MAX_MEASUREMENTS = 500
@@ -69,6 +71,7 @@ class EvalSpec(SettingsModel):
     grid: int = setting(DEFAULT_GRID, "The largest side that a layer before the last is averaged to.")
     images: int | None = setting(None, "The number of scored images to read, or None for all.")
     to: str | None = setting(None, "The condition that the features are compared with.")
+    rdm: str | None = setting(None, "The name of the file of measured dissimilarities, if `data` holds stimuli.")
     code: str | None = setting(None, "The fingerprint of the measure's code, if it is the user's own.")
     corruption: str | None = setting(None, "The corruption that is applied to the scored images.")
     attack: str | None = setting(None, "The adversarial attack that is applied to the scored images.")
@@ -121,6 +124,9 @@ class Evaluation(SettingsModel):
     )
     images: Annotated[int, Field(ge=2)] | None = setting(None, "Read a stratified sample of this many scored images.")
     to: str | None = setting(None, "The condition that the features are compared with.")
+    rdm: str | None = setting(
+        None, "For `rsa`, an .npy or .csv file of the measured dissimilarities between the stimuli that `data` holds."
+    )
     corruption: Corruptions = setting(Corruptions(), "The corruptions that are applied to the scored images.")
     attack: Attacks = setting(Attacks(), "The adversarial attacks that are applied to the scored images.")
 
@@ -136,6 +142,12 @@ class Evaluation(SettingsModel):
             raise ValueError("the measure similarity needs `to`, the condition to compare with")
         if self.to and self.measure != "similarity" and not builtin_names.is_user_code(self.measure):
             raise ValueError(f"`to` has no effect on the measure {self.measure}")
+        if self.measure == "rsa" and not self.rdm:
+            raise ValueError("the measure rsa needs `data`, a folder of stimuli, and `rdm`, their dissimilarities")
+        if self.rdm and self.measure != "rsa" and not builtin_names.is_user_code(self.measure):
+            raise ValueError(f"`rdm` has no effect on the measure {self.measure}")
+        if self.rdm and (self.images or not self.data):
+            raise ValueError("`rdm` needs `data`, a folder of stimuli, and reads all of them, so it takes no `images`")
         if self.attack.pgd and self.readout == "knn":
             raise ValueError("an attack needs a gradient, and knn's choice of neighbours has none; use ridge")
         return self
@@ -160,10 +172,12 @@ class Evaluation(SettingsModel):
 
     def eval_specs(self, name: str) -> list[EvalSpec]:
         """Return one spec for each combination of the listed values. `name` is this evaluation's name in the study."""
-        shared = self.model_dump(include={"measure", "readout", "data", "neighbours", "grid", "to", "code"})
+        shared = self.model_dump(include={"measure", "readout", "data", "neighbours", "grid", "to", "rdm", "code"})
         if self.readout == FINETUNE:
             shared["epochs"] = self.epochs
         images = self.images or _DEFAULT_IMAGES_BY_MEASURE.get(self.measure, _DEFAULT_IMAGES)
+        if self.rdm:
+            images = None
         combinations = product(
             _distinct_or_none(self.at),
             _distinct_or_none(self.labels_per_class),

@@ -72,7 +72,7 @@ def load_dataset(source: str, image_size: int | None = None, options: LoadOption
     public_name = _recognise(data)
     if public_name:
         return replace(data, name=public_name, protocol=NAMED_DATASETS[public_name].protocol)
-    return replace(data, name=_make_safe_name(data.name))
+    return replace(data, name=make_safe_name(data.name))
 
 
 def depends_on_image_size(source: str) -> bool:
@@ -116,7 +116,8 @@ def _recognise(data: Dataset) -> str | None:
     return name if compute_signature(data) == signature else None
 
 
-def _make_safe_name(name: str) -> str:
+def make_safe_name(name: str) -> str:
+    """Return a name that is safe in a path and in a table."""
     """Return a name that is safe in tables and folder names, and cannot be mistaken for a reserved one."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:_MAX_NAME_LENGTH] or "data"
     return f"{name}-other" if name.lower() in RESERVED_NAMES else name

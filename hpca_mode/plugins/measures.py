@@ -11,7 +11,7 @@ from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.plugins.registry import Registry
 
 #: The parameter names that a measure may use. Each is an attribute of `evaluation.metrics.arguments.MeasureArguments`.
-MEASURE_ARGUMENTS = ("features", "labels", "images", "kernels", "responses", "shape", "other", "seed")
+MEASURE_ARGUMENTS = ("features", "labels", "images", "kernels", "responses", "shape", "other", "rdms", "seed")
 
 
 def find_measure(name: str, registry: Registry) -> tuple[Callable[..., Any], dict[str, str]]:
@@ -46,10 +46,11 @@ def with_fingerprint(name: str, evaluation: Evaluation, registry: Registry) -> E
     if not builtin_names.is_user_code(evaluation.measure):
         return evaluation
     _, arguments = find_measure(evaluation.measure, registry)
-    takes_other = "other" in arguments.values()
-    if takes_other != bool(evaluation.to):
-        raise HpcaError(
-            f"the evaluation {name}: a measure takes the argument `other` if its evaluation has `to`, and only then"
-        )
+    for argument, key in (("other", "to"), ("rdms", "rdm")):
+        if (argument in arguments.values()) != bool(getattr(evaluation, key)):
+            raise HpcaError(
+                f"the evaluation {name}: a measure takes the argument `{argument}` if its evaluation has `{key}`, "
+                "and only then"
+            )
     fingerprint = registry.fingerprint([evaluation.measure])
     return UserEvaluation(**evaluation.model_dump(exclude_unset=True), code=fingerprint)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from hpca_mode.config.evaluations import BY_DEFAULT, EvalSpec
+from hpca_mode.config.evaluations import BY_DEFAULT, NOISE_CEILING, EvalSpec
 from hpca_mode.config.study import USEFUL_GAIN
 from hpca_mode.report import pooling
 from hpca_mode.report.condition_result import ConditionResult, list_hardware, versions_differ
@@ -120,6 +120,17 @@ class ReportSection:
             for measurement in result.measurements_by_seed(eval_spec).values():
                 names.extend(measurement.rows)
         return list(dict.fromkeys(names))
+
+    def find_noise_ceiling(self, eval_spec: EvalSpec) -> tuple[float, float] | None:
+        """Return the bounds that several subjects set on the measure `rsa`. They are the same in every trial."""
+        if eval_spec.measure != "rsa":
+            return None
+        for result in self.results.values():
+            for measurement in result.measurements_by_seed(eval_spec).values():
+                low, high = measurement.lists.get(NOISE_CEILING, (None, None))
+                if low is not None and high is not None:
+                    return low, high
+        return None
 
     def find_reference(self, result: ConditionResult) -> ConditionResult | None:
         """Return the result of the condition's `reference`, if it was run. A control's reference is its rule."""

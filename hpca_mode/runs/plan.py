@@ -124,10 +124,13 @@ def _choose_data(request: Request, study: Study) -> RunData:
     else:
         source = DEFAULT_DATA[request.scale]
     other_sources = {}
+    rdm_sources = {}
     for name, evaluation in study.evaluate.items():
         if evaluation.data:
             other_sources[name] = locate_source(evaluation.data, study.folder)
-    return RunData(source, request.load_options, other_sources)
+        if evaluation.rdm:
+            rdm_sources[name] = locate_source(evaluation.rdm, study.folder)
+    return RunData(source, request.load_options, other_sources, rdm_sources)
 
 
 def _find_shipped_results(request: Request, study: Study) -> RunFolder | None:

@@ -67,7 +67,9 @@ def _check_evaluation(plan: Plan, eval_spec: EvalSpec, name: str, settings: Sett
         if eval_spec.layer > depth:
             raise HpcaError(f"{asker} asks for layer {eval_spec.layer}, and {name} has {depth}")
     data = plan.data.select(settings.data)
-    if eval_spec.data:
+    if eval_spec.rdm:
+        plan.data.load_stimuli(eval_spec.evaluation, data.train.shape)
+    elif eval_spec.data:
         data = plan.data.select_other(eval_spec.evaluation, settings.data, data.train.shape)
     _check_enough_labels(asker, eval_spec.labels_per_class, data)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from hpca_mode.config.base import Shape
@@ -9,6 +10,7 @@ from hpca_mode.config.settings import DataSettings
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.stimuli import Stimuli, load_stimuli
 
 #: A selection may hold a resized copy of its images, so only the most recent ones are kept.
 MAX_KEPT_SELECTIONS = 4
@@ -33,18 +35,23 @@ class RunData:
         source: The name of a built-in data set, or an absolute path.
         options: How to read `source`.
         other_sources: The source of each evaluation that has `data` of its own, by the evaluation's name.
+        rdm_sources: The file of each evaluation that has `rdm`, by the evaluation's name.
     """
 
-    def __init__(self, source: str, options: LoadOptions, other_sources: dict[str, str]) -> None:
+    def __init__(
+        self, source: str, options: LoadOptions, other_sources: dict[str, str], rdm_sources: dict[str, str] | None = None
+    ) -> None:
         self.source = source
         self.options = options
         self.other_sources = other_sources
+        self.rdm_sources = rdm_sources or {}
+        self._stimuli: dict[tuple[str, Shape], Stimuli] = {}
         self._datasets: dict[tuple[str, int | None, LoadOptions], Dataset] = {}
         # With this cache, consecutive trials neither resize nor hash their images again.
         self._select: Callable[..., Dataset] = lru_cache(maxsize=MAX_KEPT_SELECTIONS)(_select)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RunData, (self.source, self.options, self.other_sources)
+        return RunData, (self.source, self.options, self.other_sources, self.rdm_sources)
 
     def _load_once(self, source: str, image_size: int | None, options: LoadOptions) -> Dataset:
         if not sources.depends_on_image_size(source):
@@ -71,3 +78,25 @@ class RunData:
         _, height, width = shape
         dataset = self.load_other(evaluation, height if height == width else None)
         return self._select(dataset, settings.model_copy(update={"image_size": None}), shape)
+
+    def load_stimuli(self, evaluation: str, shape: Shape) -> Stimuli:
+        """Return the stimuli of an evaluation that has `rdm`, converted to the network's input `shape` (C×H×W)."""
+        if (evaluation, shape) not in self._stimuli:
+            source = Path(self.other_sources[evaluation])
+            self._stimuli[evaluation, shape] = load_stimuli(source, Path(self.rdm_sources[evaluation]), shape)
+        return self._stimuli[evaluation, shape]
+
+    def identify_other(self, evaluation: str, image_size: int | None) -> dict[str, str]:
+        """Return the fields of an `EvalSpec` that identify an evaluation's own data, which are never paths.
+
+        `image_size` is the size at which the run's own data is read for its digest.
+        """
+        shape = self.load(image_size).train.shape
+        if evaluation not in self.rdm_sources:
+            dataset = self.load_other(evaluation, shape[1])
+            return {"data": dataset.name, "digest": dataset.digest}
+        return {
+            "data": sources.make_safe_name(Path(self.other_sources[evaluation]).name),
+            "digest": self.load_stimuli(evaluation, shape).digest,
+            "rdm": sources.make_safe_name(Path(self.rdm_sources[evaluation]).name),
+        }

@@ -25,15 +25,10 @@ def build_eval_specs(plan: Plan) -> tuple[EvalSpec, ...]:
 
     An evaluation's own data is loaded here, since it is recorded under its name and digest and never under its path.
     """
-    image_height = plan.data.load(plan.image_size).train.shape[1]
     eval_specs = []
     for name, evaluation in plan.study.evaluate.items():
         unresolved_specs = evaluation.eval_specs(name)
-        update = {}
-        if evaluation.data:
-            other_data = plan.data.load_other(name, image_height)
-            update["data"] = other_data.name
-            update["digest"] = other_data.digest
+        update = plan.data.identify_other(name, plan.image_size) if evaluation.data else {}
         if unresolved_specs[0].code:
             update["code"] = plan.code_history.match_measure(name, evaluation.measure)
         eval_specs += [eval_spec.model_copy(update=update) for eval_spec in unresolved_specs]

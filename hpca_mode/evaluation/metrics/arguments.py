@@ -23,6 +23,7 @@ class MeasureArguments:
         spec: The measurement.
         seed: The trial's seed.
         other_cache: The features of the condition that the evaluation's `to` names, if it has that key.
+        rdms: The measured dissimilarities between the images, subjects × pairs, if the evaluation has `rdm`.
 
     Attributes:
         shape: An image's (C, H, W).
@@ -30,10 +31,11 @@ class MeasureArguments:
     """
 
     def __init__(
-        self, cache: LayerFeatureCache, spec: EvalSpec, seed: int, other_cache: LayerFeatureCache | None = None
+        self, cache: LayerFeatureCache, spec: EvalSpec, seed: int, other_cache: LayerFeatureCache | None = None, rdms: Tensor | None = None
     ) -> None:
         self.shape: Shape = cache.encoder.shape
         self.seed = seed
+        self.rdms = rdms
         self._cache = cache
         self._spec = spec
         self._other_cache = other_cache

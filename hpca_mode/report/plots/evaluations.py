@@ -22,6 +22,7 @@ _Curve = dict[float, dict[int, float]]
 #: The quartiles of the circular variance of 308 cells of macaque V1 (Ringach, Shapley and Hawken, 2002).
 _MACAQUE_QUARTILES = 0.335, 0.605, 0.785
 _MAX_CLASSES_IN_LEGEND = 20
+_CEILING_COLOUR = "0.85"
 #: The fields of an evaluation that can go on the horizontal axis, in order of preference, with the axis's label.
 _X_AXIS_LABELS = {"at": "fraction of the Hebbian stage", "layer": "layer", "labels_per_class": "labels per class"}
 _STRENGTH_LABELS = {
@@ -40,6 +41,7 @@ _METRIC_LABELS = {
     "circular_variance": "median circular variance",
     "cka": "linear CKA (biased)",
     "debiased_cka": "debiased linear CKA",
+    "rsa": "correlation with the measured RDM",
 }
 
 
@@ -151,8 +153,13 @@ def _plot_metrics(section: ReportSection, specs: list[EvalSpec]) -> Iterator[Nam
         if not metrics:
             continue
         handles = layout.make_legend_handles(section, section.finished_results, marker="o", eval_specs=figure_specs)
+        noise_ceiling = section.find_noise_ceiling(figure_specs[0])
+        if noise_ceiling:
+            handles.append(Line2D([], [], color=_CEILING_COLOUR, linewidth=7, label="noise ceiling"))
         figure, panels = layout.make_panels(len(metrics), handles)
         for axes, metric in zip(panels, metrics, strict=True):
+            if noise_ceiling:
+                axes.axhspan(*noise_ceiling, color=_CEILING_COLOUR, zorder=0)
             _draw_metric_panel(axes, section, figure_specs, x_field, metric)
         yield _name_figure(figure, shared_spec, list(specs_by_figure))
 

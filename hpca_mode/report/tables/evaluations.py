@@ -6,7 +6,7 @@ from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, OWN, EvalSpec
 from hpca_mode.report import names
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.number_formats import UNDEFINED, FormattedNumber, choose_format_spec, format_summary
+from hpca_mode.report.number_formats import UNDEFINED, FormattedNumber, choose_format_spec, format_interval, format_summary
 from hpca_mode.report.section import ReportSection
 from hpca_mode.report.statistics import summarise
 from hpca_mode.report.tables import fields
@@ -42,7 +42,7 @@ def _make_evaluation_row(section: ReportSection, result: ConditionResult, eval_s
     return {
         "condition": result.name,
         **fields.section_fields(section),
-        **eval_spec.model_dump(exclude={"digest", "measure", "to", "code"}),
+        **eval_spec.model_dump(exclude={"digest", "measure", "to", "rdm", "code"}),
         **_score_fields(section, result, eval_spec, ACCURACY),
         "saw_more_labels": result.saw_more_labels(eval_spec),
         **fields.sweep_fields(section, result),
@@ -102,6 +102,7 @@ def build_measure_table(section: ReportSection, include_defaults: bool = True) -
         DisplayColumn(CONTROL_VALUE_HEADING, _format_control_value),
         DisplayColumn("vs control", lambda row: _format_measure_difference(row, "vs_control")),
         DisplayColumn("vs blind", lambda row: _format_measure_difference(row, "vs_blind")),
+        DisplayColumn("Noise ceiling", _format_noise_ceiling),
     ]
     return ReportTable.from_rows(rows, columns)
 
@@ -119,6 +120,7 @@ def _make_measure_row(
         "layer": eval_spec.layer or result.condition.depth,
         "measure": metric,
         **_score_fields(section, result, eval_spec, metric),
+        **fields.interval_fields("noise_ceiling", section.find_noise_ceiling(eval_spec)),
         **fields.sweep_fields(section, result),
         "_condition": fields.make_condition_cell(section, result),
         "_measured_on": names.describe_eval_options(eval_spec) or "last layer",
@@ -134,6 +136,11 @@ def _format_measure_value(row: Row) -> Cell:
 def _format_control_value(row: Row) -> Cell:
     summary = row["_control_summary"]
     return format_summary(summary, row["_format_spec"]) if summary else ""
+
+
+def _format_noise_ceiling(row: Row) -> Cell:
+    bounds = fields.read_interval(row, "noise_ceiling")
+    return FormattedNumber(format_interval(bounds, ".2f")) if bounds else ""
 
 
 def _format_measure_difference(row: Row, prefix: str) -> Cell:

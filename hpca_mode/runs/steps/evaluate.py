@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import torch
+
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.dataset import Dataset
+from hpca_mode.data.split import Split
 from hpca_mode.evaluation.evaluator import Evaluator, PenaltySelector
 from hpca_mode.evaluation.metrics.arguments import MeasureArguments
 from hpca_mode.evaluation.metrics.layer_features import LayerFeatureCache
@@ -106,6 +109,10 @@ class TrialEvaluator:
     def _measure_data_set(self, encoder: Encoder, pending: PendingEvaluations, digest: str | None) -> None:
         """Pass over the images of one data set once for the accuracies, and once for the measures of layers."""
         pending = pending.select(lambda spec: spec.digest == digest)
+        if pending.specs[0].rdm:
+            stimuli = self.context.data.load_stimuli(pending.specs[0].evaluation, encoder.shape)
+            self._measure_layers(encoder, stimuli.split, pending, rdms=torch.from_numpy(stimuli.rdms))
+            return
         if digest:
             data = self.context.data.select_other(pending.specs[0].evaluation, encoder.settings.data, encoder.shape)
         else:
@@ -116,32 +123,26 @@ class TrialEvaluator:
             with Evaluator(encoder, data, self.seed, self.runtime, accuracies.specs, self.select_penalty) as evaluator:
                 self.measure_accuracies(evaluator, accuracies)
             del evaluator  # Its features must be freed before the measures extract theirs.
-        self._measure_layers(encoder, data, layer_measures)
+        self._measure_layers(encoder, data.test, layer_measures)
 
-    def _measure_layers(self, encoder: Encoder, data: Dataset, pending: PendingEvaluations) -> None:
+    def _measure_layers(self, encoder: Encoder, images: Split, pending: PendingEvaluations, rdms: torch.Tensor | None = None) -> None:
         # The user's measures come last, so that an error in one of them loses none of the built-in ones.
         specs = sorted(pending.specs, key=lambda spec: (bool(spec.code), spec.images or 0, spec.to or ""))
-        features = LayerFeatureCache(encoder, data.test, specs)
+        features = LayerFeatureCache(encoder, images, specs)
 
         for compared_name, group in groupby(specs, key=lambda spec: spec.to):
             group_specs = list(group)
             compared_features = None  # This frees the previous group's encoder before the next is loaded.
             if compared_name:
-                compared_features = self._load_compared_features(compared_name, data, group_specs)
+                compared_features = self._load_compared_features(compared_name, images, group_specs)
             for spec in group_specs:
-                measurement = self._measure_layer(spec, features, compared_features)
+                with console.task(f"Evaluation {spec.evaluation}", None):
+                    arguments = MeasureArguments(features, spec, self.seed, compared_features, rdms)
+                    values = run_measure(arguments, spec.measure, self.runtime.registry)
                 for name, missing_specs in pending.by_condition.items():
                     if spec in missing_specs:
-                        self.recorder.add_measurement(name, measurement)
+                        self.recorder.add_measurement(name, Measurement(point=spec, **values))
 
-    def _load_compared_features(self, name: str, data: Dataset, specs: list[EvalSpec]) -> LayerFeatureCache:
+    def _load_compared_features(self, name: str, images: Split, specs: list[EvalSpec]) -> LayerFeatureCache:
         encoder = load_compared_encoder(self.context, name, self.seed, self.runtime)
-        return LayerFeatureCache(encoder, data.test, specs)
-
-    def _measure_layer(
-        self, spec: EvalSpec, features: LayerFeatureCache, compared_features: LayerFeatureCache | None
-    ) -> Measurement:
-        with console.task(f"Evaluation {spec.evaluation}", None):
-            arguments = MeasureArguments(features, spec, self.seed, compared_features)
-            values = run_measure(arguments, spec.measure, self.runtime.registry)
-        return Measurement(point=spec, **values)
+        return LayerFeatureCache(encoder, images, specs)
