@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpca_mode.api import run
+    from hpca_mode.api import rerun, run
     from hpca_mode.checks import check_rule
     from hpca_mode.errors import HpcaError
     from hpca_mode.learners.learner import Learner
@@ -29,6 +29,7 @@ __all__ = [
     "check_rule",
     "hpca_update",
     "load_model",
+    "rerun",
     "run",
 ]
 
@@ -43,6 +44,7 @@ _MODULES = {
     "check_rule": "checks",
     "hpca_update": "rules.hpca",
     "load_model": "model",
+    "rerun": "api",
     "run": "api",
 }
 

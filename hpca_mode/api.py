@@ -1,4 +1,4 @@
-"""`hpca_mode.run`, and the part of it that the `hpca run` command shares.
+"""`hpca_mode.run` and `hpca_mode.rerun`, and the part of the first that the `hpca run` command shares.
 
 torch, pandas and the report are imported inside the functions, so that a mistake in a request is reported at once.
 """
@@ -32,6 +32,7 @@ _KEYWORD_TYPES: dict[str, Any] = {
     "scale": Literal["quick", "full", "paper"],
     "backend": Literal["auto", "vendor", "builtin"],
     "launcher": Literal["local", "slurm"],
+    "log": Literal["tensorboard"] | None,
     "seeds": Annotated[int, Field(ge=1, le=MAX_SEEDS)] | None,
     "image_size": Annotated[int, Field(ge=1, le=4096)] | None,
     "jobs": Annotated[int, Field(ge=1, le=256)],
@@ -122,6 +123,7 @@ def run(
     precision: str = "float32",
     out: str | os.PathLike[str] | None = None,
     keep_models: bool = False,
+    log: str | None = None,
     same_code: bool = False,
     jobs: int = 1,
     launcher: str = "local",
@@ -176,6 +178,8 @@ def run(
         out: The run folder. By default it is under `runs/`, and is named after the study, data, scale and backend.
         keep_models: Save each trial's model in the folder's `models/`, for `load_model`. Finished trials that have no
             model run again.
+        log: With `"tensorboard"`, each trial writes its losses and measures to the folder's `tensorboard/` as they
+            come. It needs the `tensorboard` extra.
         same_code: Say that the edits to your rules, learners, views and measures do not affect the results. The folder
             then keeps its trials, checkpoints, tuning and models, and accepts the edited code from then on. Otherwise a
             folder takes no more trials after an edit to such code, or to a global value that it reads. That includes a
@@ -241,6 +245,7 @@ def run(
     scale = _validate("scale", scale)
     backend = _validate("backend", backend)
     launcher = _validate("launcher", launcher)
+    log = _validate("log", log)
     seeds = _validate("seeds", seeds)
     image_size = _validate("image_size", image_size)
     jobs = _validate("jobs", jobs)
@@ -275,6 +280,7 @@ def run(
         precision=precision,
         out=None if out is None else Path(out),
         keep_models=keep_models,
+        log=log,
         same_code=same_code,
         jobs=jobs,
         launcher=launcher,
@@ -286,3 +292,76 @@ def run(
     if folder is None:
         return pd.DataFrame(columns=list(tables.MEASUREMENT_COLUMNS))
     return _collect_results(folder, incomplete_trials)
+
+
+def rerun(
+    folder: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    data: Any = None,
+    trust_code: bool = False,
+    code: Sequence[Any] = (),
+    device: Any = "auto",
+    jobs: int | None = 1,
+    launcher: str = "local",
+    slurm: RepeatedFlag = (),
+    feature_memory: float = 6.0,
+) -> "pd.DataFrame":
+    """Run every trial of a run folder again, as `hpca rerun` does, and return how the figures differ.
+
+    The trials take the settings and seeds that the folder stores, including the values that tuning chose. Calling it
+    again with the same `out` resumes it.
+
+    Args:
+        folder: The run folder to repeat. It is not changed.
+        out: The new run folder.
+        data: The data, in any form that `run` takes, if it is no longer where it was. It must hold the same images.
+        trust_code: Run the rules, learners, views and measures that the folder stores under `provenance/code`.
+        code: The classes and functions that the original run took from a script or a notebook, and so could not store.
+        device: As for `run`.
+        jobs: As for `run`. With None, small trials get one core each, as they do under `hpca run`.
+        launcher: As for `run`.
+        slurm: As for `run`.
+        feature_memory: As for `run`.
+
+    Returns:
+        A `pandas.DataFrame` with a row for each `figure` of each `condition`. `old` and `new` are its means over the
+        `seeds` that have it in both folders, and `largest_difference` is the largest in any one of them.
+        `missing_seeds` counts those that have it only in the original. `attrs["summary"]` is a list of sentences on the
+        figures, the verdicts and the versions, and `attrs["incomplete_trials"]` counts the trials that did not finish.
+
+    Raises:
+        HpcaError: If the data or the code is missing, if the data differs, or if stored code is not trusted.
+
+    Example:
+        >>> import numpy as np
+        >>> import hpca_mode
+        >>> images = np.random.default_rng(0).integers(256, size=(30, 8, 8), dtype=np.uint8)
+        >>> study = {"conditions": {"small": {"network.channels": [4], "readout.epochs": 1}}}
+        >>> table = hpca_mode.run(study, data=(images, np.arange(30) % 3), seeds=1, backend="builtin", out="first")
+        >>> hpca_mode.rerun("first", "second").attrs["summary"]
+        ["All 4 figures equal the original's in every seed that both have."]
+    """
+    from hpca_mode.report.loading import load_sections
+    from hpca_mode.report.rerun import compare_figures, describe_rerun
+    from hpca_mode.report.write import write_report
+    from hpca_mode.runs.rerun import rerun_folder
+
+    original = RunFolder(Path(folder).expanduser().resolve())
+    stored = original.read_spec()
+    request = Request(
+        study=stored.study,
+        data=_to_source(data, stored.data.side, stored.data.reading.channels, groups=None),
+        device=str(device),
+        out=Path(out).expanduser(),
+        jobs=None if jobs is None else _validate("jobs", jobs),
+        launcher=_validate("launcher", launcher),
+        slurm=_to_strings(slurm),
+        feature_memory=_validate("feature_memory", feature_memory),
+    )
+    with console.bars():
+        new_folder, incomplete_trials = rerun_folder(original, request, trust_code, code)
+    write_report(load_sections([new_folder]), new_folder.path / "report")
+    table = compare_figures(original, new_folder)
+    table.attrs = {"summary": describe_rerun(original, new_folder, table), "incomplete_trials": incomplete_trials}
+    return table

@@ -13,6 +13,7 @@ from hpca_mode.cli.options import (
     BackendOption,
     ChannelsOption,
     DeviceOption,
+    FeatureMemoryOption,
     GroupColumnOption,
     ImageColumnOption,
     ImagesArgument,
@@ -117,6 +118,10 @@ def run(
         Path | None, Option(metavar="DIR", help="The folder for the results. By default it is under runs/.")
     ] = None,
     keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
+    log: Annotated[
+        str | None,
+        choice_option("log", ["tensorboard"], help="Write each trial's losses and measures for TensorBoard as they come."),
+    ] = None,
     same_code: Annotated[
         bool,
         Option(
@@ -128,9 +133,7 @@ def run(
     jobs: JobsOption = None,
     launcher: LauncherOption = "local",
     slurm: SlurmOption = None,
-    feature_memory: Annotated[
-        float, Option(min=0, metavar="GIB", help="Keep up to this many GiB of features in memory, and more on disk.")
-    ] = 6.0,
+    feature_memory: FeatureMemoryOption = 6.0,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and run nothing.")] = False,
 ) -> None:
     """Run a study's conditions over several seeds, and compare them. Running it again skips the finished trials."""
@@ -153,6 +156,7 @@ def run(
         precision=precision,
         out=out,
         keep_models=keep_models,
+        log=log,
         same_code=same_code,
         jobs=jobs,
         launcher=launcher,
@@ -160,6 +164,37 @@ def run(
         feature_memory=feature_memory,
     )
     raise typer.Exit(run_study(request, dry_run))
+
+
+@app.command()
+def rerun(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The run folder to repeat.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")],
+    data: Annotated[str | None, Option(metavar="NAME|PATH", help="The data, if it is no longer where it was.")] = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Run the rules, learners and measures that the folder stores.")
+    ] = False,
+    device: DeviceOption = "auto",
+    jobs: JobsOption = None,
+    launcher: LauncherOption = "local",
+    slurm: SlurmOption = None,
+    feature_memory: FeatureMemoryOption = 6.0,
+) -> None:
+    """Run every trial of a run folder again, and say how the new figures differ from the old."""
+    from hpca_mode.cli.run import rerun_study
+
+    status = rerun_study(
+        folder,
+        out,
+        data=data,
+        trust_code=trust_code,
+        device=device,
+        jobs=jobs,
+        launcher=launcher,
+        slurm=slurm or [],
+        feature_memory=feature_memory,
+    )
+    raise typer.Exit(status)
 
 
 @app.command()

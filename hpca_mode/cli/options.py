@@ -75,6 +75,9 @@ LauncherOption = Annotated[
 SlurmOption = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, such as partition=gpu. Can be repeated.")
 ]
+FeatureMemoryOption = Annotated[
+    float, Option(min=0, metavar="GIB", help="Keep up to this many GiB of features in memory, and more on disk.")
+]
 
 # How to read data
 

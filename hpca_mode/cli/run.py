@@ -1,24 +1,15 @@
-"""What `hpca run` prints after its trials, and its exit status."""
+"""What `hpca run` and `hpca rerun` print after their trials, and their exit status."""
 
 import shlex
+from pathlib import Path
+from typing import Any
 
-from hpca_mode.api import run_request
-from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.api import rerun, run_request
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 
 #: The exit status with which shells report Ctrl-C.
 _INTERRUPTED = 130
-
-
-def _format_as_flags(options: LoadOptions) -> list[str]:
-    values = options.model_dump(exclude={"splits", "pixel_range"})
-    if options.pixel_range:
-        low, high = options.pixel_range
-        values["pixel_range"] = f"{low:.12g}:{high:.12g}"
-    flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items() if value]
-    flags += [f"--split={name}={role}" for name, role in options.splits]
-    return flags
 
 
 def _suggest_full_scale(request: Request) -> None:
@@ -27,7 +18,7 @@ def _suggest_full_scale(request: Request) -> None:
     words = ["hpca", "run", str(request.study), "--scale", "full"]
     if request.data:
         words += ["--data", request.data]
-    words += _format_as_flags(request.load_options)  # Without them, the command would read other labels or groups.
+    words += request.load_options.to_flags()  # Without them, the command would read other labels or groups.
     console.note(f"The quick scale is a reduced run. The full size is: {shlex.join(words)}")
 
 
@@ -47,6 +38,27 @@ def run_study(request: Request, dry_run: bool) -> int:
     sections = report([folder.path], None, as_json=False)
     _suggest_full_scale(request)
     print_sentences(sections)  # They are printed again, so that they are on the screen when the command ends.
+    return _exit_status(incomplete_trials)
+
+
+def rerun_study(folder: Path, out: Path, **options: Any) -> int:
+    """Repeat a run folder, print how its figures differ, and return the exit status. See `hpca_mode.rerun`."""
+    try:
+        table = rerun(folder, out, **options)
+    except KeyboardInterrupt:
+        console.note("Stopped. Run the same command to resume.")
+        return _INTERRUPTED
+
+    from hpca_mode.report.rerun import format_differences  # The statistics are slow to import.
+
+    rows = format_differences(table)
+    if rows:
+        console.print_table(rows)
+    print("", *table.attrs["summary"], f"Report: {out / 'report' / 'index.html'}", sep="\n", flush=True)
+    return _exit_status(table.attrs["incomplete_trials"])
+
+
+def _exit_status(incomplete_trials: int) -> int:
     if incomplete_trials:
         console.note(f"error: {incomplete_trials} trials failed or did not finish; run the same command to retry them")
         return 1

@@ -74,6 +74,8 @@ class Study:
     name: str
     #: The folder that the study's relative paths start from.
     folder: Path
+    #: The file's content when it was read. It is empty for a study that was given as a mapping.
+    text: bytes = b""
     #: The name of the bundled study that this is, or that it extends.
     bundled_name: str | None = None
     #: The listed conditions by name. A listed control has None.

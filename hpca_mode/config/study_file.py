@@ -1,6 +1,7 @@
 """The reading and checking of study files."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -91,16 +92,15 @@ def load_study(source: str | dict[str, Any]) -> Study:
     """
     if isinstance(source, dict):
         path = Path("study")
-        return _build_study(path, _validate_file(path, source))
+        return replace(_build_study(path, _validate_file(path, source)), text=b"")
     path = bundled_studies().get(source, Path(source).expanduser())
     if not path.is_file():
         looks_like_a_path = path.suffix or len(path.parts) > 1
         if looks_like_a_path:
             raise HpcaError(f"the study file {source} does not exist")
         raise HpcaError(describe_unknown_name("study", source, bundled_studies()))
-    if _is_bundled(path):
-        return _build_study(path, _read_bundled(path))
-    return _build_study(path, _validate_file(path, read_yaml(path)))
+    file = _read_bundled(path) if _is_bundled(path) else _validate_file(path, read_yaml(path))
+    return replace(_build_study(path, file), text=path.read_bytes())
 
 
 def _is_bundled(path: Path) -> bool:

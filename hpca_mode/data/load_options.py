@@ -33,6 +33,15 @@ class LoadOptions(SettingsModel):
         optional = ("image_column", "group_column", "labels")
         return {key: value for key, value in dump(self).items() if value or key not in optional}
 
+    def to_flags(self) -> list[str]:
+        """Return the flags of `hpca run` that give these options."""
+        values = self.model_dump(exclude={"splits", "pixel_range"})
+        if self.pixel_range:
+            low, high = self.pixel_range
+            values["pixel_range"] = f"{low:.12g}:{high:.12g}"
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items() if value]
+        return flags + [f"--split={name}={role}" for name, role in self.splits]
+
 
 def parse_load_options(
     pixel_range: str | tuple[float, float] | None = None,

@@ -181,7 +181,7 @@ class Evaluator:
         )
 
     def fit_head(
-        self, settings: ReadoutSettings, checkpoint: Checkpoint, pooled_layer: PooledLayer | None = None
+        self, settings: ReadoutSettings, checkpoint: Checkpoint, pooled_layer: PooledLayer | None = None, on_epoch: Callable[[ReadoutHistory], None] | None = None
     ) -> tuple[ReadoutHead, ReadoutHistory]:
         """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder
@@ -203,7 +203,7 @@ class Evaluator:
             return self.test_accuracy(predictions)
 
         with use_precision(readout_precision(encoder.precision), encoder.device), torch.enable_grad():
-            history = train_head(head, scaled_source, loader, score_on_test_images, settings, checkpoint)
+            history = train_head(head, scaled_source, loader, score_on_test_images, settings, checkpoint, on_epoch)
         return head, history
 
     def make_feature_scaler(

@@ -130,7 +130,19 @@ def _find_deferred_files(files: dict[str, Path]) -> dict[str, Path]:
     return find_source_files(names)
 
 
-def load_user_code(name: str, folder: Path, owner: object) -> LoadedCode:
+def lay_out_by_module(files: dict[str, Path]) -> dict[str, Path]:
+    """Return the user's own files, by the relative paths under which one folder gives them the same module names."""
+    layout = {}
+    for module_name, file in files.items():
+        if module_name.startswith(_PRIVATE_PREFIX):
+            layout[file.name] = file
+        elif _PRIVATE_PREFIX not in module_name:  # Otherwise it is the private copy of an installed module.
+            suffix = "/__init__.py" if file.name == "__init__.py" else ".py"
+            layout[module_name.replace(".", "/") + suffix] = file
+    return layout
+
+
+def load_user_code(name: str, folder: Path, owner: object, is_stored_copy: bool = False) -> LoadedCode:
     """Run a fresh copy of the named file and of the user's modules that it imports, and return the named member.
 
     So an edit takes effect without a restart, and no global variable carries over from one trial to the next.
@@ -139,6 +151,7 @@ def load_user_code(name: str, folder: Path, owner: object) -> LoadedCode:
         name: `file.py:NAME` or `package.module:NAME`.
         folder: The folder that a relative path starts from.
         owner: An object that lives for as long as the code is in use. See `reserve_deferred_imports`.
+        is_stored_copy: Whether `folder` has the layout of `lay_out_by_module`, and so holds the named module too.
 
     Raises:
         HpcaError: If the file or the member does not exist, or running the file raises an error.
@@ -146,6 +159,8 @@ def load_user_code(name: str, folder: Path, owner: object) -> LoadedCode:
     location, _, member = name.rpartition(":")
     is_path = location.endswith(".py")
     search_first = _locate(name, folder).parent if is_path else None
+    if is_stored_copy:
+        search_first = folder
     with fresh_imports(search_first) as deferred_files:
         file = _locate(name, folder)
         with _explain_errors(name):

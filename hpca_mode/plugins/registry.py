@@ -30,7 +30,7 @@ from hpca_mode.learners.options import validate_options
 from hpca_mode.migrations.fingerprints import earlier_fingerprints
 from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.plugins.file_fingerprint import fingerprint_files
-from hpca_mode.plugins.loading import find_named_file, load_user_code
+from hpca_mode.plugins.loading import LoadedCode, find_named_file, load_user_code
 from hpca_mode.plugins.object_fingerprint import fingerprint_object
 from hpca_mode.rules.base import Rule, overrides
 from hpca_mode.rules.function import FunctionRule
@@ -124,6 +124,8 @@ class Registry:
     _object_fingerprints: dict[str, str] = field(default_factory=dict)
     #: The files behind each name are listed only once, so that all workers fingerprint the same ones.
     _source_files: dict[str, dict[str, Path]] = field(default_factory=dict)
+    #: For a rerun, the name to load in place of each name, and the folder of stored files to load it from.
+    _stored_copies: dict[str, tuple[str, Path]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle with cloudpickle, since a worker process cannot import what a notebook has defined."""
@@ -162,7 +164,38 @@ class Registry:
         """Return the user's class or function of this name. One in a file is imported afresh on every call."""
         if name in self.objects:
             return self.objects[name]
-        return load_user_code(name, self.folder_for(name), owner=self).value
+        return self._load(name).value
+
+    def _load(self, name: str) -> LoadedCode:
+        if name in self._stored_copies:
+            return load_user_code(*self._stored_copies[name], owner=self, is_stored_copy=True)
+        return load_user_code(name, self.folder_for(name), owner=self)
+
+    def use_stored_copy(self, name: str, stored_name: str, folder: Path) -> None:
+        """Make a name stand for the code that a run folder has stored. `stored_name` is its name in that `folder`."""
+        self._stored_copies[name] = (stored_name, folder)
+
+    def list_source_files(self, name: str) -> dict[str, Path]:
+        """Return the named file and the user's files that it imports, by module name."""
+        if name not in self._source_files:
+            self._source_files[name] = self._load(name).files
+        return self._source_files[name]
+
+    def list_references(self, settings: Settings, include_user_code: bool = True) -> list[str]:
+        """Return the publications that a condition's rules or learner name in their attribute `reference`."""
+        references = []
+        for name in dict.fromkeys(choice.name for choice in settings.rules_or_learner):
+            if builtin_names.is_user_code(name) and not include_user_code:
+                continue
+            owner: type
+            if settings.has_fixed_features:
+                owner = self.network_class(settings)
+            else:
+                owner = self.learner_class(name) if settings.learner else self.rule_class(name)
+            reference = getattr(owner, "reference", "")
+            if reference and isinstance(reference, str):
+                references.append(reference)
+        return references
 
     # Rules.
 
@@ -265,14 +298,12 @@ class Registry:
     # Fingerprints.
 
     def _fingerprint_one(self, name: str) -> str:
-        if name in self.objects:
+        if name.startswith(OBJECT_PREFIX) or name in self.objects:
             if name not in self._object_fingerprints:
-                self._object_fingerprints[name] = fingerprint_object(self.objects[name])
+                self._object_fingerprints[name] = fingerprint_object(self.find(name))
             return self._object_fingerprints[name]
-        if name not in self._source_files:
-            self._source_files[name] = load_user_code(name, self.folder_for(name), owner=self).files
         member = name.rpartition(":")[2]
-        return fingerprint(member, fingerprint_files(self._source_files[name]))
+        return fingerprint(member, fingerprint_files(self.list_source_files(name)))
 
     def fingerprint(self, names: list[str]) -> str:
         """Return one fingerprint of the user's code with these names, or an empty string if there are no names.

@@ -55,7 +55,7 @@ def describe_network(result: ConditionResult) -> str:
     extras += [_ACTIVATIONS[block.activation] for block in blocks if block.activation != "none"]
     extras += ["pair pooling" if block.pool == "pairs" else "pooling" for block in blocks if block.pool != "none"]
     if extras:
-        text += f", with {_join_with_and(dict.fromkeys(extras))}"
+        text += f", with {join_with_and(dict.fromkeys(extras))}"
     return f"{text}."
 
 
@@ -69,7 +69,7 @@ def _describe_layers(layers: Sequence[LayerSettings]) -> str:
     """Describe consecutive layers of one kind."""
     kind = _name_layer_kind(layers[0])
     count = format_count(len(layers), f"{kind} layer")
-    widths = _join_with_and(f"{layer.channels:,}" for layer in layers)
+    widths = join_with_and(f"{layer.channels:,}" for layer in layers)
     unit = "channels" if layers[0].kind in ("conv", "local") else "units"
     text = f"{count} of {widths} {unit}"
     if kind == _LAYER_KINDS["dense"]:
@@ -77,7 +77,7 @@ def _describe_layers(layers: Sequence[LayerSettings]) -> str:
     kernel_sizes = [f"{layer.kernel}×{layer.kernel}" for layer in layers]
     if len(set(kernel_sizes)) == 1:
         kernel_sizes = kernel_sizes[:1]
-    return f"{text} ({_join_with_and(kernel_sizes)} kernels)"
+    return f"{text} ({join_with_and(kernel_sizes)} kernels)"
 
 
 def describe_training(result: ConditionResult) -> str:
@@ -111,7 +111,7 @@ def _describe_method(settings: Settings) -> str:
     if not rule_names:
         return "a learning rate of 0"
     noun = "rule" if len(rule_names) == 1 else "rules"
-    return f"the {noun} {_join_with_and(rule_names)}"
+    return f"the {noun} {join_with_and(rule_names)}"
 
 
 def describe_scoring(section: ReportSection) -> str:
@@ -166,6 +166,7 @@ def find_changes_from_reference(section: ReportSection, result: ConditionResult)
     return {"rule": ("none", reference_rule)} | diff_settings(result.settings, reference.settings.without_learning())
 
 
-def _join_with_and(words: Iterable[str]) -> str:
+def join_with_and(words: Iterable[str]) -> str:
+    """Join one or more words, as in `a, b and c`."""
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last

@@ -10,6 +10,7 @@ from hpca_mode.config.flat_settings import format_value
 from hpca_mode.report import captions, descriptions, notices
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.confusion import compute_confusion_matrix, compute_control_recalls
+from hpca_mode.report.methods import write_methods
 from hpca_mode.report.names import format_name
 from hpca_mode.report.number_formats import format_summary
 from hpca_mode.report.paper import find_paper_accuracy
@@ -60,6 +61,7 @@ def _collect_template_values(content: SectionContent) -> dict[str, Any]:
         "scoring": descriptions.describe_scoring(section),
         "accuracy_definitions": descriptions.define_accuracies(section),
         "control_definitions": descriptions.define_controls(section, verdicts),
+        "methods": write_methods(section),
         "backends": sorted({result.backend for result in section.results.values()}),
         "hardware": section.hardware,
         "verdict_explanation": captions.explain_verdicts(verdicts),

@@ -1,4 +1,4 @@
-"""Write all the files of a report: its tables, its plots and its page."""
+"""Write all the files of a report: its tables, its methods paragraph, its plots and its page."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from hpca_mode.report import captions, notices, plots
+from hpca_mode.report.methods import write_methods
 from hpca_mode.report.page import SectionContent, render_page
 from hpca_mode.report.section import ReportSection
 from hpca_mode.report.tables import build_tables
@@ -26,6 +27,7 @@ def write_report(sections: list[ReportSection], directory: Path) -> Path:
     """Write the report into a directory, and return the path of its page."""
     contents = [SectionContent(section, build_tables(section), plots.draw(section)) for section in sections]
     _write_tables(contents, directory)
+    _write_methods(sections, directory)
     _write_plots(contents, directory / "plots")
     page_path = directory / "index.html"
     write_atomically(page_path, render_page(contents))
@@ -77,6 +79,15 @@ def _render_markdown_part(part: _CaptionedTable) -> str:
 
 def _render_latex_part(part: _CaptionedTable) -> str:
     return f"% {escape_latex(part.caption)}\n{render_latex(part.table)}"
+
+
+def _write_methods(sections: list[ReportSection], directory: Path) -> None:
+    """Write each section's methods paragraph, followed by its numbered references, as Markdown and as LaTeX."""
+    paragraphs = []
+    for paragraph, references in map(write_methods, sections):
+        paragraphs += [paragraph, *(f"[{number}] {text}" for number, text in enumerate(references, start=1))]
+    for suffix, escape in (("md", escape_markdown), ("tex", escape_latex)):
+        write_atomically(directory / f"methods.{suffix}", "\n\n".join(map(escape, paragraphs)) + "\n")
 
 
 def _write_plots(contents: list[SectionContent], directory: Path) -> None:

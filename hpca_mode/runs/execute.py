@@ -1,6 +1,7 @@
 """Carrying out a plan: check it, tune the conditions that need it, and run the unfinished trials."""
 
 from dataclasses import replace
+from functools import partial
 
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.runs import cost, preflight
@@ -10,6 +11,8 @@ from hpca_mode.runs.describe import describe_dataset, plan_notes, run_heading
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.launchers.dispatch import check_trials_fit, dispatch
 from hpca_mode.runs.plan import Plan
+from hpca_mode.runs.provenance import save_provenance
+from hpca_mode.runs.trial_log import log_finished_trials
 from hpca_mode.runs.run_spec import build_eval_specs, build_run_spec
 from hpca_mode.runs.saved_models import update_saved_models
 from hpca_mode.runs.tuning import tune
@@ -76,6 +79,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
         device=request.device,
         feature_bytes=request.feature_memory * GIB,
         keep_models=request.keep_models,
+        log=request.log is not None,
         eval_specs=eval_specs,
     )
     tuning = {}
@@ -88,6 +92,9 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     if request.same_code:
         plan.folder.check_compatible(run_spec)  # A run that is refused must leave the models as they are.
         update_saved_models(plan)
-    incomplete_trials = dispatch(request, context, run_spec, run_heading(plan, data.name))
+    heading = run_heading(plan, data.name)
+    incomplete_trials = dispatch(request, context, run_spec, heading, on_start=partial(save_provenance, plan, run_spec))
+    if context.log:
+        log_finished_trials(plan.folder)
     _save_contact_sheet(plan)
     return plan.folder, incomplete_trials

@@ -1,6 +1,7 @@
 """Reading and writing a run folder. Every write is atomic, and locks let any number of commands share one folder."""
 
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,7 +24,7 @@ from hpca_mode.support.spreadsheets import escape_formula
 
 StoredModel = TypeVar("StoredModel", bound=BaseModel)
 #: What a run would overwrite in a folder that is not a run folder.
-_OUTPUT_NAMES = ("runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning", "scored")
+_OUTPUT_NAMES = ("runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning", "scored", "provenance")
 
 
 def _parse(
@@ -70,6 +71,15 @@ class RunFolder:
     def contact_sheet_path(self) -> Path:
         """The path of the picture that shows a few images of each class, as the first condition gets them."""
         return self.path / "figures" / "data.png"
+
+    @property
+    def provenance_dir(self) -> Path:
+        """The folder that keeps the commands, the study and the user's code. See provenance.py."""
+        return self.path / "provenance"
+
+    def log_path(self, condition: str, seed: int) -> Path:
+        """Return the folder of a trial's run for TensorBoard."""
+        return self.path / "tensorboard" / f"{condition}.seed{seed}"
 
     def record_path(self, condition: str, seed: int) -> Path:
         """Return the path of a trial's record."""
@@ -195,7 +205,7 @@ class RunFolder:
             self.write_tables()
 
     def clear_trials_to_retry(self, run_spec: RunSpec) -> None:
-        """Delete the records and models of the spec's failed trials and of a repaired rule's controls.
+        """Delete the records, models and logs of the spec's failed trials and of a repaired rule's controls.
 
         These trials then run again. Nothing is deleted if `run_spec` is not compatible with the folder.
         """
@@ -209,6 +219,7 @@ class RunFolder:
             if record and (record.status == "failed" or name in repaired):
                 self.record_path(name, seed).unlink(missing_ok=True)
                 self.model_path(name, seed).unlink(missing_ok=True)
+                shutil.rmtree(self.log_path(name, seed), ignore_errors=True)
 
     # The labels of the scored images
 

@@ -12,6 +12,7 @@ from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.launchers import slurm
 from hpca_mode.runs.plan import Plan
 from hpca_mode.runs.run_spec import summarize_network
+from hpca_mode.runs.trial_log import import_tensorboard
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_precision
 from hpca_mode.support.precision import has_bfloat16
@@ -19,7 +20,9 @@ from hpca_mode.training.runtime import Runtime
 
 
 def check_machine(plan: Plan) -> None:
-    """Raise HpcaError if the device, the precision or the Slurm options cannot be used."""
+    """Raise HpcaError if the device, the precision, the log or the Slurm options cannot be used."""
+    if plan.request.log:
+        import_tensorboard()
     device = choose_local_device(plan.request)
     is_local = plan.request.launcher == "local"
     if not is_local:

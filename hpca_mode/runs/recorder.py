@@ -11,6 +11,7 @@ from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import Measurement, Record
+from hpca_mode.runs.trial_log import TrialLog
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import write_atomically
@@ -20,7 +21,8 @@ from hpca_mode.support.revision import revision
 class Recorder:
     """Writes the records of one job. In its methods, `name` is the condition of the trial."""
 
-    def __init__(self, context: WorkerContext, job: Job, device: torch.device) -> None:
+    def __init__(self, context: WorkerContext, job: Job, device: torch.device, log: TrialLog) -> None:
+        self.log = log
         self._context = context
         self._folder = context.folder
         self._run_spec = context.folder.read_spec()
@@ -52,6 +54,7 @@ class Recorder:
         if measurement.refused:
             trial = f"{name}, seed {self._seed}"
             console.note(f"warning: {measurement.skipped_step} was skipped for {trial}: {measurement.refused}")
+        self.log.add_measurement(name, measurement)
         self._unsaved.setdefault(name, []).append(measurement)
         record = self._folder.read_record(name, self._seed)
         if record is not None and record.status == "done":
@@ -84,9 +87,9 @@ class Recorder:
         if self._context.keep_models:
             model_bytes = self._folder.model_path(record.condition, self._seed).read_bytes()
             write_atomically(self._folder.model_path(name, self._seed), model_bytes)
-        self._folder.save_record(
-            record.model_copy(update={"condition": name, "same_as": record.same_as or record.condition})
-        )
+        copy = record.model_copy(update={"condition": name, "same_as": record.same_as or record.condition})
+        self._folder.save_record(copy)
+        self.log.add_record(copy)
         return True
 
     def _find_identical_record(self, name: str) -> Record | None:
@@ -116,3 +119,4 @@ class Recorder:
             **fields,
         )
         self._folder.save_record(record)
+        self.log.add_record(record)

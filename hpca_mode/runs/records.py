@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer
 
+from hpca_mode.config.builtin_names import is_user_code
 from hpca_mode.config.evaluations import ACCURACY, EvalSpec
 from hpca_mode.config.settings import Settings
 from hpca_mode.config.study import USEFUL_GAIN
@@ -50,6 +51,8 @@ class Condition(BaseModel):
     #: The swept condition, if this is a cell of a sweep or the control of one.
     sweep: str | None = None
     baseline: bool = False
+    #: The publications of its rules or its learner. Formats 1 to 4 have none.
+    references: list[str] | None = None
     #: The names of the evaluations that it leaves out.
     skip: list[str] = []
 
@@ -169,6 +172,12 @@ class RunSpec(BaseModel):
     def swept_keys(self) -> list[str]:
         """The keys that any sweep varies."""
         return list_swept_keys(self.conditions.values())
+
+    @property
+    def user_code_names(self) -> list[str]:
+        """The sorted names of all the user's rules, learners, views and measures that the trials run."""
+        names = {name for condition in self.conditions.values() for name in condition.settings.user_code_names}
+        return sorted(names | {spec.measure for spec in self.evaluate if is_user_code(spec.measure)})
 
     def to_json(self) -> str:
         """Return the text of run.json. The key `same_code` appears only in a folder that needs it."""

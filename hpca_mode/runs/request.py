@@ -33,6 +33,8 @@ class Request:
     precision: str = "float32"
     out: Path | None = None
     keep_models: bool = False
+    #: "tensorboard", or None for no log.
+    log: str | None = None
     same_code: bool = False
     #: None lets the run choose. The default is 1, since workers would run a script without a main guard again.
     jobs: int | None = 1

@@ -105,6 +105,7 @@ def _build_conditions(plan: Plan, names: list[str], chosen: dict[str, dict[str, 
         condition.tuned_as = study.tuned_as(name)
         condition.asked = fingerprint_user_settings(study, name, plan.context, chosen)
         condition.baseline = study.is_baseline(name, condition.settings)
+        condition.references = plan.registry.list_references(condition.settings)
         owner = study.owner(name)
         condition.skip = list(owner.skip)
         if owner.swept:

@@ -5,6 +5,7 @@ with their matched controls. `_run_trials` shows the four steps of a trial, and 
 """
 
 import errno
+from functools import partial
 
 import torch
 
@@ -18,6 +19,7 @@ from hpca_mode.runs.steps.evaluate import PendingEvaluations, TrialEvaluator, ma
 from hpca_mode.runs.steps.learn import learn_features, save_unit_pictures
 from hpca_mode.runs.steps.read_out import ReadoutTrainer
 from hpca_mode.runs.steps.set_up import set_up_trials
+from hpca_mode.runs.trial_log import CurveWatcher, TrialLog
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.training.results import TrainingResult
@@ -31,8 +33,12 @@ def run_job(context: WorkerContext, job: Job, device: torch.device) -> None:
 
     An error in a trial is saved in its record and is not raised, unless it is an error of the disk.
     """
+    with TrialLog(context.folder, job.seed, enabled=context.log) as log:
+        _run_and_record(context, job, device, Recorder(context, job, device, log))
+
+
+def _run_and_record(context: WorkerContext, job: Job, device: torch.device, recorder: Recorder) -> None:
     files = JobFiles(context, job)
-    recorder = Recorder(context, job, device)
     last_error: Exception | None = None
     keep_checkpoints = False
 
@@ -91,8 +97,9 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
         encoder = JobFiles(context, job).load_saved_encoder(settings.control, device)
     if encoder is None:
         snapshots = trial_evaluator.make_snapshot_callback(during_learning)
-        encoder, result = learn_features(context, job, names[0], settings, data, runtime, snapshots)
-        del snapshots  # It refers to the trainer, which holds the training images on the device.
+        watcher = CurveWatcher(partial(recorder.log.add_learning_curves, names))
+        encoder, result = learn_features(context, job, names[0], settings, data, runtime, snapshots, [watcher])
+        del snapshots, watcher  # They refer to the trainer, which holds the training images on the device.
     save_unit_pictures(context, job.seed, needs_readout, encoder)
 
     # 3. Train each condition's readout, and save its record. The features are extracted once for all of them.

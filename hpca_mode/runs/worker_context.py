@@ -25,6 +25,8 @@ class WorkerContext:
     #: Features beyond this many bytes are stored on disk.
     feature_bytes: float
     keep_models: bool = False
+    #: Whether each trial writes a run for TensorBoard.
+    log: bool = False
     #: The number of workers that share this machine.
     workers: int = 1
     #: The measurements that the study asks of every trial.

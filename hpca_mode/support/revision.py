@@ -16,8 +16,10 @@ _NOT_COMPUTING = (
     "support/console.py",
     "runs/cost.py",
     "runs/describe.py",
+    "runs/provenance.py",
     "runs/status.py",
     "runs/tables.py",
+    "runs/trial_log.py",
     # No trial runs them.
     "bench",
     "checks.py",

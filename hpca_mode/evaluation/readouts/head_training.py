@@ -58,6 +58,7 @@ def train_head(
     score: Callable[[], float],
     settings: ReadoutSettings,
     checkpoint: Checkpoint,
+    on_epoch: Callable[[ReadoutHistory], None] | None = None,
 ) -> ReadoutHistory:
     """Train the head in place, and return its learning curves.
 
@@ -68,6 +69,7 @@ def train_head(
         score: Returns the head's current test accuracy.
         settings: The readout's settings.
         checkpoint: Training resumes from it if it holds a state, and offers it the state after every epoch.
+        on_epoch: A function that gets the curves so far after every epoch.
 
     Raises:
         DivergenceError: If the loss or the weights stop being finite.
@@ -93,6 +95,8 @@ def train_head(
             history.accuracy.append(score() if _is_scored(epoch, settings.epochs) else None)
             history.seconds += time.perf_counter() - start_time
             checkpoint.save_if_due(partial(training_state, head, optimizer), {"history": vars(history)})
+            if on_epoch:
+                on_epoch(history)
     return history
 
 

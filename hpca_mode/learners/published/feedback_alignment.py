@@ -40,6 +40,7 @@ class FeedbackAlignment(Learner):
     Adam then takes δ[l] h[l−1]ᵀ as the gradient of W[l].
     """
 
+    reference = "Lillicrap, Cownden, Tweed and Akerman (2016), Nat. Commun. 7, 13276; Nøkland (2016), NeurIPS"
     supervised = True
 
     widths: Widths = (256, 256, 256, 256, 256)

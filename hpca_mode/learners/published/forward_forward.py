@@ -30,6 +30,7 @@ class ForwardForward(Learner):
     their weight decay. The wrong labels are drawn from it.
     """
 
+    reference = "Hinton (2022), The forward-forward algorithm: some preliminary investigations, arXiv:2212.13345"
     supervised = True
 
     widths: Widths = (1000, 1000, 1000)

@@ -23,6 +23,7 @@ class LatentPredictive(Learner):
         decorrelation: cov(z[i], z[j])², for i ≠ j
     """
 
+    reference = "Halvagal and Zenke (2023), Nat. Neurosci. 26, 1906–1915"
     #: It compares two transformed views. The first view of a batch is never transformed, so it needs three.
     views = 3
 

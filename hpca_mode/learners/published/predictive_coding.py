@@ -30,6 +30,7 @@ class PredictiveCoding(Learner):
     The defaults are those of the PCX benchmark for MNIST (Pinchetti et al., 2025).
     """
 
+    reference = "Whittington and Bogacz (2017), Neural Comput. 29, 1229–1262; Salvatori et al. (2024), ICLR"
     supervised = True
 
     widths: Widths = (128, 128, 128)

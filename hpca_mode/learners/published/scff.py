@@ -58,6 +58,7 @@ class SelfContrastive(Learner):
     The defaults are the authors' for CIFAR-10, except that all layers learn at once unless `turns` is given.
     """
 
+    reference = "Chen, Liu, Laydevant and Grollier (2025), Self-contrastive forward-forward algorithm, Nat. Commun."
     #: With `positives="views"`, it pairs two transformed views. The first view of a batch is never transformed.
     views = 3
 

@@ -130,7 +130,7 @@ def _count_incomplete(context: WorkerContext, run_spec: RunSpec) -> int:
     return count
 
 
-def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, heading: str) -> int:
+def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, heading: str, on_start: Callable[[], None] = lambda: None) -> int:
     """Add `run_spec` to the context's folder, and run those of its trials that are unfinished.
 
     Args:
@@ -138,6 +138,7 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
         context: What the workers need.
         run_spec: The trials that the folder should hold afterwards.
         heading: The start of the line that announces the trials.
+        on_start: A function to call once the folder has accepted the spec, before any trial runs.
 
     Returns:
         The number of the spec's trials that are left without their result or one of their measurements.
@@ -151,6 +152,7 @@ def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, headin
     trials = [(name, job.seed) for job in jobs for name in context.unfinished_conditions(job)]
     estimates = check_trials_fit(request, context, run_spec, {name for name, _ in trials})
     folder.add_spec(run_spec)
+    on_start()
     if not context.is_tuning:
         for condition in run_spec.conditions.values():
             folder.save_scored(context.data.select(condition.settings.data))

@@ -1,5 +1,6 @@
 """Step 2 of a trial: train the network, and save what other trials and the report need of it."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -33,6 +34,7 @@ def learn_features(
     data: Dataset,
     runtime: Runtime,
     snapshots: Snapshots | None = None,
+    other_callbacks: Sequence[Callback] = (),
 ) -> tuple[Encoder, TrainingResult]:
     """Train the network of the condition `name`, resuming from the job's checkpoint if there is one.
 
@@ -43,7 +45,7 @@ def learn_features(
     if settings.control == "matched":
         matched_lengths = _load_or_learn_lengths(context, job, settings.as_control(None), data, runtime)
 
-    callbacks: list[Callback] = []
+    callbacks = list(other_callbacks)
     if not context.is_tuning:
         callbacks.append(CostCounter())
         if not settings.is_control:

@@ -90,7 +90,12 @@ class ReadoutTrainer:
         context = self.context
         settings = context.folder.read_spec().conditions[name].settings
 
-        head, head_history = self.evaluator.fit_head(settings.readout, self.files.readout_checkpoint(settings))
+        def log_epoch(history: ReadoutHistory) -> None:
+            recorder.log.add_readout_curves(name, _round_curves(history))
+
+        checkpoint = self.files.readout_checkpoint(settings)
+        on_epoch = log_epoch if context.log else None
+        head, head_history = self.evaluator.fit_head(settings.readout, checkpoint, on_epoch=on_epoch)
         if context.keep_models:
             model = Model(self.encoder, head, self.data.classes, settings, self.data.scale)
             model.save(context.folder.model_path(name, self.seed), context.registry)
