@@ -113,7 +113,9 @@ def test_every_kind_of_model_gives_the_same_scores_once_exported(npz, kind):
     model.export("model.pt2")
     model.export("model.onnx")
     expected = model.predict_proba(IMAGES)
-    assert torch.export.load("model.pt2").module()(PIXELS).softmax(1).detach().numpy() == pytest.approx(expected, abs=1e-4)
+    assert torch.export.load("model.pt2").module()(PIXELS).softmax(1).detach().numpy() == pytest.approx(
+        expected, abs=1e-4
+    )
     (scores,) = onnxruntime.InferenceSession("model.onnx").run(None, {"images": PIXELS.numpy()})
     assert torch.from_numpy(scores).softmax(1).numpy() == pytest.approx(expected, abs=1e-4)
 

@@ -120,7 +120,9 @@ def run(
     keep_models: Annotated[bool, Option("--keep-models", help="Save each trial's model.")] = False,
     log: Annotated[
         str | None,
-        choice_option("log", ["tensorboard"], help="Write each trial's losses and measures for TensorBoard as they come."),
+        choice_option(
+            "log", ["tensorboard"], help="Write each trial's losses and measures for TensorBoard as they come."
+        ),
     ] = None,
     same_code: Annotated[
         bool,

@@ -45,7 +45,9 @@ def check_sweep_size(cells: int, seeds: int, origin: str) -> None:
     """Raise HpcaError if this many cells, each with this many seeds, are over the limit on trials."""
     if cells * seeds > MAX_SWEEP_TRIALS:
         size = f"{cells:,} combinations" if seeds == 1 else f"{cells:,} combinations with {seeds} seeds each"
-        raise HpcaError(f"{origin}: {size} are over the limit of {MAX_SWEEP_TRIALS:,} trials; use fewer values or seeds")
+        raise HpcaError(
+            f"{origin}: {size} are over the limit of {MAX_SWEEP_TRIALS:,} trials; use fewer values or seeds"
+        )
 
 
 def to_typed_value(written: Any) -> Any:

@@ -181,7 +181,11 @@ class Evaluator:
         )
 
     def fit_head(
-        self, settings: ReadoutSettings, checkpoint: Checkpoint, pooled_layer: PooledLayer | None = None, on_epoch: Callable[[ReadoutHistory], None] | None = None
+        self,
+        settings: ReadoutSettings,
+        checkpoint: Checkpoint,
+        pooled_layer: PooledLayer | None = None,
+        on_epoch: Callable[[ReadoutHistory], None] | None = None,
     ) -> tuple[ReadoutHead, ReadoutHistory]:
         """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder

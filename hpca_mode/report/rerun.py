@@ -110,7 +110,9 @@ def _describe_changed_code(original: RunFolder, rerun: RunFolder) -> list[str]:
     new_measures = {spec.evaluation: spec.code for spec in new.evaluate}
     old_measures = {spec.evaluation: spec.code for spec in old.evaluate}
     names += [name for name, code in old_measures.items() if not is_same(code, new_measures[name])]
-    return [f"These did not run with the original's own code or pretrained weights: {', '.join(names)}."] if names else []
+    return (
+        [f"These did not run with the original's own code or pretrained weights: {', '.join(names)}."] if names else []
+    )
 
 
 def _describe_changed_versions(original: RunFolder, rerun: RunFolder) -> list[str]:

@@ -12,9 +12,9 @@ from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.launchers.dispatch import check_trials_fit, dispatch
 from hpca_mode.runs.plan import Plan
 from hpca_mode.runs.provenance import save_provenance
-from hpca_mode.runs.trial_log import log_finished_trials
 from hpca_mode.runs.run_spec import build_eval_specs, build_run_spec
 from hpca_mode.runs.saved_models import update_saved_models
+from hpca_mode.runs.trial_log import log_finished_trials
 from hpca_mode.runs.tuning import tune
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console

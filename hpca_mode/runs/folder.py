@@ -24,7 +24,17 @@ from hpca_mode.support.spreadsheets import escape_formula
 
 StoredModel = TypeVar("StoredModel", bound=BaseModel)
 #: What a run would overwrite in a folder that is not a run folder.
-_OUTPUT_NAMES = ("runs.csv", "measurements.csv", "trials", "models", "figures", "report", "tuning", "scored", "provenance")
+_OUTPUT_NAMES = (
+    "runs.csv",
+    "measurements.csv",
+    "trials",
+    "models",
+    "figures",
+    "report",
+    "tuning",
+    "scored",
+    "provenance",
+)
 
 
 def _parse(

@@ -96,7 +96,9 @@ def _load_code(
                 f"{name.removeprefix(OBJECT_PREFIX)} was defined in a script or a notebook, so {original.path} does "
                 "not hold it; define it again, and pass it to hpca_mode.rerun in `code`"
             )
-        raise HpcaError(f"{original.path} does not hold the code of {name}; its study's command stores it, if run again")
+        raise HpcaError(
+            f"{original.path} does not hold the code of {name}; its study's command stores it, if run again"
+        )
     if names and not trust_code:
         raise HpcaError(
             f"this would run {format_list(names)}. Read the files in {original.provenance_dir / 'code'}, and if you "

@@ -39,7 +39,11 @@ class RunData:
     """
 
     def __init__(
-        self, source: str, options: LoadOptions, other_sources: dict[str, str], rdm_sources: dict[str, str] | None = None
+        self,
+        source: str,
+        options: LoadOptions,
+        other_sources: dict[str, str],
+        rdm_sources: dict[str, str] | None = None,
     ) -> None:
         self.source = source
         self.options = options

@@ -61,7 +61,7 @@ def import_tensorboard() -> Any:
 
 
 class TrialLog:
-    """The logs of some trials with one seed. Use it in a `with` statement. Unless it is `enabled`, it writes nothing."""
+    """The logs of some trials with one seed. Use it in a `with` statement. It writes only if `enabled`."""
 
     def __init__(self, folder: RunFolder, seed: int, enabled: bool) -> None:
         self._folder = folder

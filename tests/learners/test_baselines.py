@@ -79,7 +79,9 @@ def test_a_pretrained_models_features_are_timms_own_after_its_own_preprocessing(
 
     Path("small/model.safetensors").unlink()  # The saved model holds the weights.
     features = hpca_mode.load_model("out/models/b.seed0.safetensors").embed(IMAGES)
-    assert np.abs(features - expected).max() < 0.02 * np.abs(expected).max()  # Pillow rounds the pixels that it resizes.
+    assert (
+        np.abs(features - expected).max() < 0.02 * np.abs(expected).max()
+    )  # Pillow rounds the pixels that it resizes.
 
 
 def test_a_folder_refuses_other_weights_under_the_same_name(npz, timm):

@@ -10,9 +10,9 @@ import pytest
 import hpca_mode
 from tests.helpers.evaluation_studies import run_study
 from tests.helpers.imports import temporary_imports
-from tests.helpers.own_learners import Greedy
 from tests.helpers.runs import results, snapshot
 from tests.helpers.samples import save_npz, stripes, written
+from tests.helpers.small_learner import SmallLearner
 
 pytestmark = pytest.mark.medium
 
@@ -134,7 +134,7 @@ def test_a_class_from_a_module_is_stored_and_a_local_function_must_be_passed(npz
     def local(patches, activity, weight):
         return activity.T @ patches
 
-    run_study(npz, {}, {"a": {"rule": local}, "b": {"learner": Greedy}}, only=["a", "b"])
+    run_study(npz, {}, {"a": {"rule": local}, "b": {"learner": SmallLearner}}, only=["a", "b"])
     with pytest.raises(hpca_mode.HpcaError, match="local was defined in a script or a notebook"):
         hpca_mode.rerun("out", "again", trust_code=True)
     table = hpca_mode.rerun("out", "again", trust_code=True, code=[local])

@@ -15,8 +15,8 @@ from hpca_mode.report.loading import find_run_folders, load_sections
 from hpca_mode.report.plots.sweeps import plot_sweeps
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.evaluation_studies import TINY_RUN_OPTIONS
-from tests.helpers.own_learners import Greedy
 from tests.helpers.samples import written
+from tests.helpers.small_learner import SmallLearner
 
 GRID = {"hebbian.rate": [0.003, 0.03, 0.3], "hebbian.batch_size": [10, 30]}
 
@@ -67,7 +67,7 @@ def test_a_control_that_cells_share_runs_once_and_a_longer_grid_adds_only_its_ne
 
 @pytest.mark.medium
 def test_a_learners_option_is_swept_and_drawn_as_a_line(npz):
-    table = run_sweep(npz, {"learner.width": [4, 2]}, {"learner": Greedy}, set={"readout.epochs": 1})
+    table = run_sweep(npz, {"learner.width": [4, 2]}, {"learner": SmallLearner}, set={"readout.epochs": 1})
     cells = table.dropna(subset="learner.width").sort_values("learner.width")
     (axes,) = draw_sweep().axes
     assert axes.get_xlabel() == "learner.width"

@@ -31,7 +31,12 @@ class MeasureArguments:
     """
 
     def __init__(
-        self, cache: LayerFeatureCache, spec: EvalSpec, seed: int, other_cache: LayerFeatureCache | None = None, rdms: Tensor | None = None
+        self,
+        cache: LayerFeatureCache,
+        spec: EvalSpec,
+        seed: int,
+        other_cache: LayerFeatureCache | None = None,
+        rdms: Tensor | None = None,
     ) -> None:
         self.shape: Shape = cache.encoder.shape
         self.seed = seed

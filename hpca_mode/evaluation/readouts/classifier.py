@@ -9,8 +9,8 @@ from torch import Tensor
 from hpca_mode.data.loader import ImageLoader
 from hpca_mode.evaluation.feature_stores import FeatureStore
 from hpca_mode.learners.summary import PooledLayer
-from hpca_mode.training.encoder import Encoder
 from hpca_mode.support.memory import limit_batch_size
+from hpca_mode.training.encoder import Encoder
 
 _BATCH_SIZE = 1024
 

@@ -6,7 +6,13 @@ from hpca_mode.config.evaluations import ACCURACY, BY_DEFAULT, OWN, EvalSpec
 from hpca_mode.report import names
 from hpca_mode.report.comparisons import compare_conditions
 from hpca_mode.report.condition_result import ConditionResult
-from hpca_mode.report.number_formats import UNDEFINED, FormattedNumber, choose_format_spec, format_interval, format_summary
+from hpca_mode.report.number_formats import (
+    UNDEFINED,
+    FormattedNumber,
+    choose_format_spec,
+    format_interval,
+    format_summary,
+)
 from hpca_mode.report.section import ReportSection
 from hpca_mode.report.statistics import summarise
 from hpca_mode.report.tables import fields

@@ -130,7 +130,13 @@ def _count_incomplete(context: WorkerContext, run_spec: RunSpec) -> int:
     return count
 
 
-def dispatch(request: Request, context: WorkerContext, run_spec: RunSpec, heading: str, on_start: Callable[[], None] = lambda: None) -> int:
+def dispatch(
+    request: Request,
+    context: WorkerContext,
+    run_spec: RunSpec,
+    heading: str,
+    on_start: Callable[[], None] = lambda: None,
+) -> int:
     """Add `run_spec` to the context's folder, and run those of its trials that are unfinished.
 
     Args:

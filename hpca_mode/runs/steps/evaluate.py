@@ -125,7 +125,9 @@ class TrialEvaluator:
             del evaluator  # Its features must be freed before the measures extract theirs.
         self._measure_layers(encoder, data.test, layer_measures)
 
-    def _measure_layers(self, encoder: Encoder, images: Split, pending: PendingEvaluations, rdms: torch.Tensor | None = None) -> None:
+    def _measure_layers(
+        self, encoder: Encoder, images: Split, pending: PendingEvaluations, rdms: torch.Tensor | None = None
+    ) -> None:
         # The user's measures come last, so that an error in one of them loses none of the built-in ones.
         specs = sorted(pending.specs, key=lambda spec: (bool(spec.code), spec.images or 0, spec.to or ""))
         features = LayerFeatureCache(encoder, images, specs)

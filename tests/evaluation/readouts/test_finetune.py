@@ -52,7 +52,7 @@ def class_in_first_pixel():
 
 
 def run_learner(learner):
-    evaluate = {"tuned": {"readout": "finetune", "epochs": 6}, "frozen": {"readout": "ridge"}}
+    evaluate = {"tuned": {"readout": "finetune", "epochs": 15}, "frozen": {"readout": "ridge"}}
     return run_study(class_in_first_pixel(), evaluate, {"a": {"learner": learner}}, only="a", set={"readout.epochs": 1})
 
 
@@ -126,7 +126,7 @@ def test_one_label_per_class_leaves_nothing_to_hold_out_and_takes_the_default_ra
 
 
 def test_a_corruption_is_scored_through_the_fine_tuned_network():
-    evaluate = {"tuned": {"readout": "finetune", "epochs": 6, "corruption": {"noise": 0}}}
+    evaluate = {"tuned": {"readout": "finetune", "epochs": 15, "corruption": {"noise": 0}}}
     run_study(class_in_first_pixel(), evaluate, {"a": {"learner": OneUnit}}, only="a", set={"readout.epochs": 1})
     (measurement,) = read_record("a").measurements
     assert measurement.accuracy == measurement.clean == 100
