@@ -5,7 +5,7 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -118,7 +118,9 @@ def _serialize_onnx(program: torch.export.ExportedProgram, classes: str) -> _Exp
     for node in converted.model.graph.all_nodes():
         node.metadata_props.clear()  # They hold the paths of this machine.
     content = converted.model_proto.SerializeToString()
-    session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    options = runtime.SessionOptions()
+    options.log_severity_level = 3  # Errors only.
+    session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
     def run(images: Tensor) -> Tensor:
         (scores,) = session.run(None, {"images": images.numpy()})
@@ -133,7 +135,7 @@ def _quietly() -> Iterator[None]:
     disabled_level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(disabled_level)
@@ -149,8 +151,8 @@ def _explaining_failure(path: Path) -> Iterator[None]:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        reason = str(cause).strip().partition("\n")[0]
+        reason = str(cause).strip().partition("\n")[0].removesuffix(".")
         raise HpcaError(
-            f"the model cannot be exported as {path.suffix}: {reason} If its code is yours, it must work under "
+            f"the model cannot be exported as {path.suffix}: {reason}. If its code is yours, it must work under "
             "torch.export at any batch size: write `images.shape[0]` for `len(images)`, and do not branch on values"
         ) from error

@@ -103,6 +103,7 @@ KINDS_OF_MODEL = {
     "lc": {"benchmark": "local", "readout.hidden": 5} | TINY["local"],
     "fc": {"benchmark": "local", "readout.hidden": 0, "local.connectivity": "full"} | TINY["local"],
     "learner": {"learner": Small},
+    "pretrained": {"learner": {"name": "pretrained", "model": "test_resnet", "weights": False}},
 }
 
 

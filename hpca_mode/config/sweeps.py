@@ -75,7 +75,7 @@ def _parse_scalars(written: Any) -> Any:
         return str(written)
     if not isfinite(number):
         return str(written)
-    return int(number) if number.is_integer() else number
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
 def name_cell(condition: str, values: dict[str, Any]) -> str:

@@ -22,6 +22,8 @@ _ROW_MULTIPLE = 6
 
 def matmul(left: Tensor | LazyRows, right: Tensor | LazyRows) -> Tensor:
     """Return `left @ right`, for matrices or stacks of matrices. A product that needs a gradient is left to torch."""
+    if torch.compiler.is_exporting() and isinstance(left, Tensor) and isinstance(right, Tensor):
+        return left @ right  # Choosing by the sizes would tie the exported program to one batch size.
     are_matrices = len(left.shape) == len(right.shape) == 2 and left.shape[1] == right.shape[0]
     if are_matrices:
         result = _try_thin_matmul(left, right)

@@ -253,7 +253,10 @@ class Block(nn.Module):
     def _compute_patch_lengths(self, padded: Tensor) -> Tensor:
         """Return the Euclidean length of each patch, B×H×W×1."""
         energy = padded.square().sum(3).unsqueeze(1)
-        energy = F.avg_pool2d(energy, self.window_size, stride=self.settings.stride, divisor_override=1)
+        if torch.compiler.is_exporting():  # The conversion to ONNX drops `divisor_override`.
+            energy = prod(self.window_size) * F.avg_pool2d(energy, self.window_size, stride=self.settings.stride)
+        else:
+            energy = F.avg_pool2d(energy, self.window_size, stride=self.settings.stride, divisor_override=1)
         return (to_channels_last(energy) + 1e-8).sqrt()
 
     # The differentiable forward pass

@@ -112,9 +112,9 @@ def _sum_pair_products(positions: Tensor) -> Tensor:
         _, height, width = band.shape
         indices = _find_upper_triangle(height, width, band.device).expand(count, -1)
         end = start + indices.shape[1]
-        if band.requires_grad:
+        if band.requires_grad or torch.compiler.is_exporting():
             pairs[:, start:end] = band.flatten(1).gather(1, indices)
-        else:  # `out` saves a copy, but has no gradient.
+        else:  # `out` saves a copy, but has no gradient and cannot be exported.
             torch.gather(band.flatten(1), 1, indices, out=pairs[:, start:end])
         start = end
     return pairs

@@ -101,6 +101,9 @@ class Population(nn.Module):
     members: Tensor
     #: The row of each unit in the concatenated results of the batched products.
     _unit_rows: Tensor
+    #: The indices of the units, sorted by their places, and the position of each unit in that order.
+    _units_by_place: Tensor
+    _rank_by_place: Tensor
     #: The number of units at each occupied place, in the order of the places.
     place_sizes: dict[int, int]
 
@@ -140,7 +143,9 @@ class Population(nn.Module):
         sizes = self.place.bincount(minlength=len(self.receptive_fields))
         self.place_sizes = {place: size for place, size in enumerate(sizes.tolist()) if size}
 
-        units_by_place = list(self.place.argsort(stable=True).split(sizes.tolist()))
+        self.register_buffer("_units_by_place", self.place.argsort(stable=True), persistent=False)
+        self.register_buffer("_rank_by_place", self._units_by_place.argsort(), persistent=False)
+        units_by_place = list(self._units_by_place.split(sizes.tolist()))
         members = nn.utils.rnn.pad_sequence(units_by_place, batch_first=True, padding_value=unit_count)
         places_by_size = sizes.argsort(stable=True)
         places_by_size = places_by_size[sizes[places_by_size] > 0]
@@ -166,7 +171,7 @@ class Population(nn.Module):
         """
         if self.is_fully_connected:
             return [(None, slice(None))]
-        units_by_place = self.place.argsort(stable=True).split(list(self.place_sizes.values()))
+        units_by_place = self._units_by_place.split(list(self.place_sizes.values()))
         return list(zip(self.place_sizes, units_by_place, strict=True))
 
     @property
@@ -204,7 +209,7 @@ class Population(nn.Module):
         """Return the output, B×features×1×1, without learning. `training` has no effect in this layer."""
         activity = torch.cat([group_pass.compute_activity() for group_pass in self._pass_groups(images)], 1)
         if not self.is_fully_connected:  # The groups come in the order of the places. Restore that of the units.
-            activity = activity[:, self.place.argsort(stable=True).argsort()]
+            activity = activity[:, self._rank_by_place]
         if self.settings.group:
             pooled = pool_energy(activity.T, self.settings.group, self.settings.pool_epsilon)
             activity = torch.cat([activity, pooled.T], 1)
@@ -267,7 +272,8 @@ class Population(nn.Module):
         compute_features = self.frozen_features(self.settings.group)
 
         def forward(images: Tensor) -> Tensor:
-            if images.requires_grad:  # The faster form writes into a preallocated tensor, which passes no gradient.
+            # The faster form writes into a preallocated tensor, which passes no gradient and cannot be exported.
+            if images.requires_grad or torch.compiler.is_exporting():
                 return self(images)
             return compute_features(images)[:, :, None, None]
 

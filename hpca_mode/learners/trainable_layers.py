@@ -35,7 +35,8 @@ class TrainableLayers(LayerList):
         last_layer = self.layers[-1]
         if not isinstance(last_layer, Block) or last_layer.pairs is None:
             return self.frozen_features()
-        layers = [*self.frozen_layers(len(self.layers) - 1), partial(self._compute_whitened_map, last_layer)]
+        layers = self.frozen_layers(len(self.layers) - 1)
+        layers.append(partial(self._compute_whitened_map, last_layer))
         return lambda images: iterate_outputs(layers, images)
 
     def _run_layer(self, layer: Block | Population, images: Tensor) -> Tensor:

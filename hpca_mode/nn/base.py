@@ -31,7 +31,7 @@ class _RuleCall(NamedTuple):
     #: The key of the call's state in the `RuleRunner`.
     group: int | None
     #: Selects the call's part from a tensor whose first dimension is the groups.
-    index: int | slice
+    part: int | slice
 
 
 class _Snapshot(NamedTuple):
@@ -87,9 +87,9 @@ class HebbianLayer(nn.Module):
 
         matrix = self._copy_matrix()
         shapes = {}
-        for group, index in self._rule_calls:
-            places = (self._group_count, 1) if isinstance(index, slice) else None
-            shapes[group] = WeightShape(matrix[index].shape, self._classes, places)
+        for group, part in self._rule_calls:
+            places = (self._group_count, 1) if isinstance(part, slice) else None
+            shapes[group] = WeightShape(matrix[part].shape, self._classes, places)
         self._rule_runner.init_state(shapes, make_generator(torch.initial_seed(), *weight.shape))
         # The `state_dict` always has a threshold, whether or not the rule uses one.
         state = {"threshold": torch.ones(len(weight))} | dict(self._rule_runner.state_dict())
@@ -194,15 +194,15 @@ class HebbianLayer(nn.Module):
         self._load_runner_state(snapshot.state)
         matrix = snapshot.matrix.to(self._learning_dtype)
         if runner.is_linear:
-            kernels = self._join([runner.compute_kernels(matrix[index], group) for group, index in self._rule_calls])
+            kernels = self._join([runner.compute_kernels(matrix[part], group) for group, part in self._rule_calls])
             return self._apply_weights(input, *self._split_matrix(kernels.to(self.weight.dtype)))
 
         if input.numel() == 0:
             return self._apply_weights(input, *self._split_matrix(snapshot.matrix))
         patches, map_size = self._extract_grouped_patches(self._as_batch(input))
         responses = []
-        for group, index in self._rule_calls:
-            responses.append(runner.respond(PatchMatrix(patches[index]), matrix[index], group))
+        for group, part in self._rule_calls:
+            responses.append(runner.respond(PatchMatrix(patches[part]), matrix[part], group))
         rows = self._join(responses).transpose(0, 1).flatten(1)
         return self._rows_to_output(rows, input, map_size).to(input.dtype)
 
@@ -247,8 +247,8 @@ class HebbianLayer(nn.Module):
         self._load_runner_state(snapshot.state)
         matrix = snapshot.matrix.to(self._learning_dtype)
         updates = []
-        for (group, index), *views in zip(self._rule_calls, *views_by_batch, strict=True):
-            updates.append(self._rule_runner.compute_update(views, matrix[index], group))
+        for (group, part), *views in zip(self._rule_calls, *views_by_batch, strict=True):
+            updates.append(self._rule_runner.compute_update(views, matrix[part], group))
         return self._join(updates)
 
     def _make_views(self, batch: Tensor, response: Tensor, step: StepInfo) -> list[View]:
@@ -257,12 +257,12 @@ class HebbianLayer(nn.Module):
         patches, map_size = self._extract_grouped_patches(batch)
         rows = self._split_groups(self._output_to_rows(response.detach()).to(self._learning_dtype))
         views = []
-        for group, index in self._rule_calls:
-            source = PatchMatrix(patches[index])
+        for group, part in self._rule_calls:
+            source = PatchMatrix(patches[part])
             view = runner.make_view(
                 source,
-                response=rows[index].clone,
-                output=rows[index].clone,
+                response=rows[part].clone,
+                output=rows[part].clone,
                 equations=runner.make_equations(source, activate=lambda values: values, group=group),
                 step=step,
                 rate=self.rate,
@@ -343,11 +343,11 @@ class HebbianLayer(nn.Module):
 
 def _plan_rule_calls(rule: Rule, groups: int) -> list[_RuleCall]:
     if groups == 1:
-        return [_RuleCall(group=None, index=0)]
+        return [_RuleCall(group=None, part=0)]
     # One loss for all the groups would be their mean, which would make each group's gradient depend on their number.
     if rule.batched and not overrides(rule, "loss"):
-        return [_RuleCall(group=None, index=slice(None))]
-    return [_RuleCall(group, index=group) for group in range(groups)]
+        return [_RuleCall(group=None, part=slice(None))]
+    return [_RuleCall(group, part=group) for group in range(groups)]
 
 
 @cache

@@ -10,7 +10,7 @@ from hpca_mode.nn.arguments import build_rule
 from hpca_mode.nn.base import HebbianLayer
 
 
-class HebbianConv2d(HebbianLayer, nn.Conv2d):  # type: ignore[misc]
+class HebbianConv2d(HebbianLayer, nn.Conv2d):
     """A `torch.nn.Conv2d` whose weights learn from its inputs by a local rule, and never from gradients.
 
     Like the running statistics of a batch normalization, the weights change at each forward pass in training mode. They
@@ -109,7 +109,7 @@ class HebbianConv2d(HebbianLayer, nn.Conv2d):  # type: ignore[misc]
             dilation,
             groups,
             bias,
-            padding_mode=padding_mode,
+            padding_mode=padding_mode,  # type: ignore[arg-type]
             device=device,
             dtype=dtype,
         )

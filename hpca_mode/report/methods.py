@@ -1,7 +1,7 @@
 """A paragraph for a paper's methods section, written from the settings that ran, with its references."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpca_mode.config.evaluations import ACCURACY, FINETUNE, EvalSpec
 from hpca_mode.config.flat_settings import flatten_settings, format_value
@@ -43,7 +43,8 @@ def write_methods(section: ReportSection) -> Methods:
         return f"{_describe_learning(result)}{citation}"
 
     sentences = _describe_by_group(described, "The data", _describe_data)
-    sentences += _describe_by_group(described, "The network", _describe_network)
+    with_network = [result for result in described if result.settings.learner_name != "pixels"]
+    sentences += _describe_by_group(with_network, "The network", _describe_network)
     sentences += _describe_by_group(described if rules else [], "The features", describe_learning)
     sentences += _describe_by_group(described, "The readout", _describe_readout)
     sentences += _describe_tuning(finished) + _describe_sweeps(rules) + _describe_evaluations(section, references)
@@ -77,8 +78,6 @@ def _describe_data(result: ConditionResult) -> str:
 
 
 def _describe_network(result: ConditionResult) -> str:
-    if result.settings.learner_name == "pixels":
-        return "was left out"
     sentence = descriptions.describe_network(result).removesuffix(".")
     text = f"was {sentence[0].lower()}{sentence[1:]}"
     return f"{text}, averaged over each image and its mirror image" if result.settings.network.mirror else text
@@ -86,9 +85,10 @@ def _describe_network(result: ConditionResult) -> str:
 
 def _describe_learning(result: ConditionResult) -> str:
     settings = result.settings
-    if settings.has_fixed_features:
-        has_random_weights = settings.learner and settings.learner.options.get("weights") is False
-        return "came from random weights" if has_random_weights else "were fixed"
+    if settings.learner_name == "pixels":
+        return "were the pixels themselves"
+    if settings.learner and settings.has_fixed_features:
+        return f"came from {'published' if settings.learner.options['weights'] else 'random'} weights"
     sentence = descriptions.describe_training(result).replace(". Its options are", ", with").removesuffix(".")
     unit = "patches" if settings.learner_name == "patches" else "images"
     text = f"were {sentence[0].lower()}{sentence[1:]}, in batches of {settings.hebbian.batch_size:,} {unit}"
@@ -169,7 +169,7 @@ def _describe_evaluation(specs: list[EvalSpec], references: list[str]) -> str:
         text = f"the readout {first.readout}" if first.measure == ACCURACY else f"the measure {first.measure}"
     if first.measure in _MEASURE_REFERENCES:
         text += f" [{references.index(_MEASURE_REFERENCES[first.measure]) + 1}]"
-    details = {
+    details: dict[str, list[Any]] = {
         ", in layer {}": [spec.layer for spec in specs],
         ", with {} labels per class": [spec.labels_per_class for spec in specs],
         ", on {}": [first.data],

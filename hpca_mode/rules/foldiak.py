@@ -53,8 +53,9 @@ class Foldiak(Rule):
     def respond(self, patches: Tensor, weight: Tensor, state: State) -> Tensor:
         drive = matmul(patches, weight.mT).sub_(state["threshold"]) * self.gain
         lateral = state["lateral"] * self.gain
-        rows = drive.shape[-2]
-        rows_per_chunk = max(1, _VALUES_PER_CHUNK * rows // drive.numel()) if drive.is_cpu else rows
+        if not drive.is_cpu or torch.compiler.is_exporting():  # An exported program must take any number of rows.
+            return self._settle(drive, lateral)
+        rows_per_chunk = max(1, _VALUES_PER_CHUNK * drive.shape[-2] // drive.numel())
         return torch.cat([self._settle(chunk, lateral) for chunk in drive.split(rows_per_chunk, -2)], -2)
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:

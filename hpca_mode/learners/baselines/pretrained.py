@@ -13,6 +13,7 @@ from hpca_mode.config.base import SettingsModel, setting
 from hpca_mode.config.settings import Settings
 from hpca_mode.data.augmentation import COPIES_PER_EPOCH
 from hpca_mode.errors import HpcaError, import_extra
+from hpca_mode.layers.interface import chain
 from hpca_mode.learners.base import CPU, BuildContext
 from hpca_mode.learners.baselines.base import Baseline
 from hpca_mode.learners.summary import ModelSummary
@@ -37,6 +38,9 @@ class Pretrained(Baseline):
     options_class = PretrainedOptions
     reference = "Wightman (2019), PyTorch Image Models, doi 10.5281/zenodo.4414861"
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, context: BuildContext, load_weights: bool) -> None:
         super().__init__(context)
         assert context.settings.learner is not None
@@ -46,7 +50,10 @@ class Pretrained(Baseline):
             self.model = _create_model(timm, options.model, pretrained=load_weights and options.weights).eval()
 
         config = timm.data.resolve_model_data_config(self.model)
-        self._transform = timm.data.create_transform(**config, is_training=False)
+        # The last step is torchvision's `Normalize`, which cannot be exported. It is written out below.
+        *self._resize_and_crop, normalize = timm.data.create_transform(**config, is_training=False).transforms
+        self.register_buffer("mean", normalize.mean.view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", normalize.std.view(-1, 1, 1), persistent=False)
         self._channels = config["input_size"][0]
         if context.shape[0] not in (1, self._channels):
             raise HpcaError(f"{options.model} takes {self._channels} channels, but the images have {context.shape[0]}")
@@ -103,7 +110,8 @@ class Pretrained(Baseline):
         return self._compute_outputs
 
     def _compute_outputs(self, images: Tensor) -> list[Tensor]:
-        inputs = self._transform(images.expand(-1, self._channels, -1, -1))
+        resized = chain(self._resize_and_crop)(images.expand(-1, self._channels, -1, -1))
+        inputs = (resized - self.mean) / self.std
         if hasattr(self.model, "forward_intermediates"):
             final, stages = self.model.forward_intermediates(inputs)
         else:

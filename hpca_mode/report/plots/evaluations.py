@@ -41,7 +41,7 @@ _METRIC_LABELS = {
     "circular_variance": "median circular variance",
     "cka": "linear CKA (biased)",
     "debiased_cka": "debiased linear CKA",
-    "rsa": "correlation with the measured RDM",
+    "rsa": "RSA (Spearman's ρ)",
 }
 
 

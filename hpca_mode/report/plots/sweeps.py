@@ -60,19 +60,22 @@ def _draw_line(section: ReportSection, cells: list[ConditionResult], key: str) -
 
     line_style = "-" if is_numeric else "none"
     cell_style: dict[str, Any] = {"color": "C0", "marker": "o", "markersize": 4, "linestyle": line_style}
-    control_style = cell_style | {"color": layout.NEUTRAL_GREY, "markerfacecolor": "w", "linewidth": 0.8}
+    control_style: dict[str, Any] = cell_style | {
+        "color": layout.NEUTRAL_GREY,
+        "markerfacecolor": "w",
+        "linewidth": 0.8,
+    }
     controls = [section.find_control(cell, "none") for cell in ordered_cells]
     handles = [Line2D([], [], label=cells[0].condition.sweep, **cell_style)]
     if any(controls):
         handles.append(Line2D([], [], label="no learning", **control_style))
 
     figure, (axes,) = layout.make_panels(1, handles)
-    lines: list[tuple[list[ConditionResult | None], dict[str, Any]]] = [(list(ordered_cells), cell_style)]
-    for results, style in [*lines, (controls, control_style)]:
-        summaries = [result.summary if result else None for result in results]
-        means = [summary.mean if summary else np.nan for summary in summaries]
-        half_widths = [summary.ci_half_width if summary else np.nan for summary in summaries]
-        axes.errorbar(positions, means, yerr=half_widths, elinewidth=0.7, **style)
+    control_means = [control.summary.mean if control and control.summary else np.nan for control in controls]
+    means = [cell.summary.mean if cell.summary else np.nan for cell in ordered_cells]
+    half_widths = [cell.summary.ci_half_width if cell.summary else np.nan for cell in ordered_cells]
+    axes.errorbar(positions, means, yerr=half_widths, elinewidth=0.7, zorder=3, **cell_style)
+    axes.plot(positions, control_means, **control_style)
     axes.set(xlabel=key, ylabel=layout.format_accuracy_label(section), xscale="log" if is_logarithmic else "linear")
     _label_columns(axes, positions, values)
     return figure
