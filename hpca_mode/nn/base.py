@@ -34,12 +34,9 @@ class _RuleCall(NamedTuple):
     part: int | slice
 
 
-class _Snapshot(NamedTuple):
-    """A copy of all that the response depends on."""
-
-    #: The weights, G×O×D.
-    matrix: Tensor
-    state: State
+#: All that the response depends on: the weights (G×O×D) and the rule's state. It is a plain tuple, so that the
+#: checkpoint of a learner that has such a layer can hold it.
+_Snapshot = tuple[Tensor, State]
 
 
 class HebbianLayer(nn.Module):
@@ -166,7 +163,7 @@ class HebbianLayer(nn.Module):
         return {name: self.get_buffer(_buffer_name(name)) for name in self._state_names}
 
     def _take_snapshot(self) -> _Snapshot:
-        return _Snapshot(self._copy_matrix(), {name: value.clone() for name, value in self._get_state().items()})
+        return self._copy_matrix(), {name: value.clone() for name, value in self._get_state().items()}
 
     def _load_runner_state(self, state: State) -> None:
         dtype = self._learning_dtype
@@ -184,21 +181,20 @@ class HebbianLayer(nn.Module):
     def _respond_frozen(self, input: Tensor) -> Tensor:
         if self._rule_runner.is_linear and not self._rule_runner.has_own_kernels:
             return self._apply_weights(input, self.weight, self.bias)
-        return self._respond(input, _Snapshot(self._copy_matrix(), self._get_state()))
+        return self._respond(input, (self._copy_matrix(), self._get_state()))
 
     def _respond(self, input: Tensor, snapshot: _Snapshot) -> Tensor:
         runner = self._rule_runner
-        if runner.is_linear and not runner.has_own_kernels:
-            return self._apply_weights(input, *self._split_matrix(snapshot.matrix))
+        matrix, state = snapshot
+        if (runner.is_linear and not runner.has_own_kernels) or input.numel() == 0:
+            return self._apply_weights(input, *self._split_matrix(matrix))
 
-        self._load_runner_state(snapshot.state)
-        matrix = snapshot.matrix.to(self._learning_dtype)
+        self._load_runner_state(state)
+        matrix = matrix.to(self._learning_dtype)
         if runner.is_linear:
             kernels = self._join([runner.compute_kernels(matrix[part], group) for group, part in self._rule_calls])
             return self._apply_weights(input, *self._split_matrix(kernels.to(self.weight.dtype)))
 
-        if input.numel() == 0:
-            return self._apply_weights(input, *self._split_matrix(snapshot.matrix))
         patches, map_size = self._extract_grouped_patches(self._as_batch(input))
         responses = []
         for group, part in self._rule_calls:
@@ -244,8 +240,9 @@ class HebbianLayer(nn.Module):
         for batch, response in zip(batches, responses, strict=True):
             views_by_batch.append(self._make_views(batch, response, step))
 
-        self._load_runner_state(snapshot.state)
-        matrix = snapshot.matrix.to(self._learning_dtype)
+        matrix, state = snapshot
+        self._load_runner_state(state)
+        matrix = matrix.to(self._learning_dtype)
         updates = []
         for (group, part), *views in zip(self._rule_calls, *views_by_batch, strict=True):
             updates.append(self._rule_runner.compute_update(views, matrix[part], group))
@@ -281,7 +278,9 @@ class HebbianLayer(nn.Module):
         reduction = vars(type(rule)).get("batch_reduction")
         if reduction is None:
             joint_batches = [processes.concatenate(batch) for batch in batches]
-            joint_labels = processes.concatenate(labels.reshape(-1)) if rule.supervised and labels is not None else None
+            joint_labels = None
+            if rule.supervised and labels is not None:
+                joint_labels = processes.concatenate(labels.reshape(-1).to(response.device))
             if joint_batches[0].numel():
                 update = self._compute_update(joint_batches, joint_labels, first_response=None)
                 # The rule may have drawn from a global generator, which differs between the processes.

@@ -9,6 +9,7 @@ The files are::
     index.json       where the data was, and which folder of code/ each name in the settings refers to
 """
 
+import json
 import os
 import platform
 import shlex
@@ -83,7 +84,7 @@ class Provenance(BaseModel):
 def save_provenance(plan: Plan, run_spec: RunSpec) -> None:
     """Store the plan's command, study and code in its folder. What earlier commands stored is kept."""
     folder = plan.folder
-    study_text = plan.study.text or yaml.safe_dump(plan.request.study, sort_keys=False, allow_unicode=True).encode()
+    study_text = plan.study.text or _format_mapping(plan.request.study)
     with folder.lock():
         provenance = Provenance.read(folder)
         save_command(folder, _format_command(plan), {"study.yaml": study_text})
@@ -107,6 +108,12 @@ def save_command(folder: RunFolder, words: list[str], other_files: dict[str, byt
             return
     for name, content in files.items():
         write_atomically(directory / name, content)
+
+
+def _format_mapping(study: object) -> bytes:
+    """Return a study that was given in Python as YAML. A value such as a path or an enum becomes text."""
+    plain_values = json.loads(json.dumps(study, default=str))
+    return yaml.safe_dump(plain_values, sort_keys=False, allow_unicode=True).encode()
 
 
 def _relative_path(path: str | Path, start: Path) -> str:

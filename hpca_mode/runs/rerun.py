@@ -65,7 +65,7 @@ def rerun_folder(original: RunFolder, request: Request, trust_code: bool, code: 
         with folder.lock():
             (folder.provenance_dir / "rerun").mkdir(parents=True, exist_ok=True)
             if original.provenance_dir.is_dir() and not is_rerun:
-                shutil.copytree(original.provenance_dir, folder.provenance_dir, symlinks=True, dirs_exist_ok=True)
+                shutil.copytree(original.provenance_dir, folder.provenance_dir, ignore=_list_links, dirs_exist_ok=True)
             save_command(folder, ["hpca", "rerun", original.path.name], other_files={})
             provenance.write(folder, data)
 
@@ -79,6 +79,11 @@ def rerun_folder(original: RunFolder, request: Request, trust_code: bool, code: 
     )
     heading = f"{stored.study} on {stored.data.name}, again"
     return RerunResult(folder, dispatch(request, context, run_spec, heading, on_start=save_provenance))
+
+
+def _list_links(folder: str, names: list[str]) -> list[str]:
+    """Return the symbolic links. In someone else's folder, they could lead to any file of this machine."""
+    return [name for name in names if Path(folder, name).is_symlink()]
 
 
 def _load_code(

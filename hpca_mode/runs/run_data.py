@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpca_mode.config.base import Shape
 from hpca_mode.config.settings import DataSettings
 from hpca_mode.data import sources
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.stimuli import Stimuli, load_stimuli
+
+if TYPE_CHECKING:
+    from hpca_mode.data.stimuli import Stimuli
 
 #: A selection may hold a resized copy of its images, so only the most recent ones are kept.
 MAX_KEPT_SELECTIONS = 4
@@ -83,8 +85,11 @@ class RunData:
         dataset = self.load_other(evaluation, height if height == width else None)
         return self._select(dataset, settings.model_copy(update={"image_size": None}), shape)
 
-    def load_stimuli(self, evaluation: str, shape: Shape) -> Stimuli:
+    def load_stimuli(self, evaluation: str, shape: Shape) -> "Stimuli":
         """Return the stimuli of an evaluation that has `rdm`, converted to the network's input `shape` (C×H×W)."""
+        # The module imports pandas, which a mistyped command must not wait for.
+        from hpca_mode.data.stimuli import load_stimuli
+
         if (evaluation, shape) not in self._stimuli:
             source = Path(self.other_sources[evaluation])
             self._stimuli[evaluation, shape] = load_stimuli(source, Path(self.rdm_sources[evaluation]), shape)

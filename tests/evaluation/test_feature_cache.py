@@ -43,7 +43,7 @@ def test_features_are_computed_once_for_each_fixed_view(augmentation, passes, mo
         batch_sizes.append(len(images))
         return extract(images)
 
-    monkeypatch.setattr(Encoder, "make_multi_extractor", lambda self, pooled_layers: extract_and_count)
+    monkeypatch.setattr(Encoder, "make_multi_extractor", lambda self, pooled_layers, compact=False: extract_and_count)
     train_readout(encoder, data)
     assert sum(batch_sizes) == passes * len(data.train) + len(data.test)
 

@@ -66,6 +66,10 @@ class _Generator(torch.Generator):
     def __init__(self, device="cpu"):
         pass
 
+    @property
+    def device(self):
+        return CUDA if self.on_gpu else CPU
+
     def manual_seed(self, seed):
         super().manual_seed(seed)
         return self

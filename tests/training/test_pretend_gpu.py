@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -127,6 +128,29 @@ def test_every_evaluation(flag, run_on_gpu):
     }
     study = write_study({"network.channels": [4, 4], "network.standardise": True}, evaluate=evaluations)
     run_on_gpu(study, "--only=a", flag)
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize(
+    "condition",
+    [
+        {"layers": EVERY_LAYER_TYPE},
+        {"learner": "pixels"},
+        {"learner": {"name": "pretrained", "model": "test_resnet", "weights": False}},
+    ],
+    ids=["layers", "pixels", "pretrained"],
+)
+def test_fine_tuning_and_brain_similarity(condition, run_on_gpu):
+    np.save("stimuli.npy", stripes(4)[0])
+    np.save("rdm.npy", np.arange(6))
+    evaluations = {
+        "tuned": {"readout": "finetune", "labels_per_class": 2, "epochs": 1},
+        "brain": {"measure": "rsa", "data": "stimuli.npy", "rdm": "rdm.npy"},
+    }
+    run_on_gpu(write_study(condition, evaluate=evaluations), "--only=a")
+    tuned, brain = RunFolder(Path("out")).read_record("a", 0).measurements
+    assert tuned.accuracy is not None
+    assert "rsa" in brain.values
 
 
 def test_a_transformer_gives_the_same_features_on_both_devices():

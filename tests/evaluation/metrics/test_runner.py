@@ -65,7 +65,8 @@ def test_a_measure_can_ask_for_every_documented_argument(npz):
         assert features.equal(other)
         return len(labels) + len(kernels[0]) + seed
 
-    assert tuple(inspect.signature(every).parameters) == MEASURE_ARGUMENTS
+    # `rdms` needs stimuli in place of the scored images, so test_rsa.py has it.
+    assert {*inspect.signature(every).parameters, "rdms"} == set(MEASURE_ARGUMENTS)
     table = run_study(npz, {"x": {"measure": every, "to": "a", "layer": 1}}, only="a")
     assert select_value(table, "measure == 'every'") == 30 + 6 + 0
 
