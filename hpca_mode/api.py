@@ -141,10 +141,11 @@ def run(
     of `KEY=VALUE` strings.
 
     Args:
-        study: The name of a bundled study (`softhebb`, `modular`, `local`, `beyond`, `sharing`, `league`, `measures`
-            or `published`), the path of a study file, or a mapping with the content of one. In a mapping, classes and
-            functions can stand for rules, learners, views and measures. They may be defined in a notebook. They are
-            sent to workers and to Slurm's nodes, which must be able to import any module that they come from.
+        study: The name of a bundled study (`softhebb`, `modular`, `local`, `beyond`, `sharing`, `league`, `measures`,
+            `pretraining` or `published`), the path of a study file, or a mapping with the content of one. In a
+            mapping, classes and functions can stand for rules, learners, views and measures. They may be defined in a
+            notebook. They are sent to workers and to Slurm's nodes, which must be able to import any module that they
+            come from.
         data: The name of a data set, such as `"cifar10"`, or the path of a folder, archive, table or .npz. It can also
             be `(images, labels)`, a torch `Dataset` of such pairs, a mapping of `train`, `test` and `val` to either of
             those, or a mapping with the keys of an .npz. These are copied into the cache, under `arrays/`. By default

@@ -67,8 +67,8 @@ def run(
     study: Annotated[
         str,
         Argument(
-            help="A study file, or a bundled study: softhebb, modular, local, beyond, sharing, league, measures or "
-            "published."
+            help="A study file, or a bundled study: softhebb, modular, local, beyond, sharing, league, measures, "
+            "pretraining or published."
         ),
     ],
     data: Annotated[

@@ -73,7 +73,9 @@ class StudyFile(BaseModel):
     sweep: dict[str, dict[str, Any]] = setting(
         {}, "For each condition, some keys with a list of values for each, every combination of which also runs."
     )
-    evaluate: dict[str, dict[str, Any] | None] = setting({}, "Further measurements of every trial, by name.")
+    evaluate: dict[str, Any] = setting(
+        {}, "Further measurements of every trial, by name; `false` leaves out one of the extended study's."
+    )
     tune: dict[str, Any] = setting({}, "The settings to tune on validation data, and how to tune them.")
 
 
@@ -226,10 +228,16 @@ def _parse_entry(path: Path, name: str, values: dict[str, Any]) -> ConditionEntr
 
 
 def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
+    # The YAML reader gives every scalar as text, and a study that is a Python mapping has the value itself.
+    left_out = [name for name, values in file.evaluate.items() if str(values).lower() == "false"]
     for name, values in file.evaluate.items():
         _check_name(path, "evaluation", name)
         if name == PROTOCOL:
             raise HpcaError(f"{path}: {name!r} stands for a condition's own readout; give the evaluation another name")
+        if name in left_out:
+            continue
+        if not isinstance(values, dict | None):
+            raise HpcaError(f"{path}, evaluation {name}: give its settings as a mapping, or `false` to leave it out")
         try:
             study.evaluate[name] = Evaluation.model_validate(values or {})
         except ValidationError as error:
@@ -239,6 +247,9 @@ def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
             if name not in study.evaluate:
                 unknown = describe_unknown_name("evaluation", name, study.evaluate)
                 raise HpcaError(f"{path}, condition {condition}, skip: {unknown}")
+    for name in left_out:
+        if study.evaluate.pop(name, None) is None:
+            raise HpcaError(f"{path}, evaluate: {describe_unknown_name('evaluation', name, study.evaluate)}")
     count = sum(evaluation.size for evaluation in study.evaluate.values())
     if count > MAX_MEASUREMENTS:
         raise HpcaError(f"{path} asks for {count} measurements of each trial, and the limit is {MAX_MEASUREMENTS}")

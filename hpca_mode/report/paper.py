@@ -12,7 +12,7 @@ from hpca_mode.report.section import ReportSection
 #: The paper does not give the settings of these conditions, so its accuracies are not a target for ours.
 _CONDITIONS_WITH_UNKNOWN_SETTINGS = "softhebb-global-rate", "softhebb-alternative-schedule"
 #: The bundled studies that add conditions which the paper does not have.
-_STUDIES_BEYOND_THE_PAPER = "beyond", "sharing", "league", "measures"
+_STUDIES_BEYOND_THE_PAPER = "beyond", "sharing", "league", "measures", "pretraining"
 
 
 @cache

@@ -121,7 +121,8 @@ def print_plan(plan: Plan) -> None:
         print(f"{name} is first tuned over {', '.join(study.search_space(name) or {})}, in {study.trials} trials.")
     for name, evaluation in study.evaluate.items():
         method = evaluation.readout if evaluation.measure == ACCURACY else evaluation.measure
-        print(f"The evaluation {name} takes {evaluation.size} measurements of each trial, by {method}.")
+        noun = "measurement" if evaluation.size == 1 else "measurements"
+        print(f"The evaluation {name} takes {evaluation.size} {noun} of each trial, by {method}.")
 
     # A built-in data set might have to be downloaded, but any other has been loaded for the plan.
     if plan.data.source not in sources.NAMED_DATASETS:

@@ -71,7 +71,10 @@ def _check_evaluation(plan: Plan, eval_spec: EvalSpec, name: str, settings: Sett
             raise HpcaError(f"{asker} asks for layer {eval_spec.layer}, and {name} has {depth}")
     data = plan.data.select(settings.data)
     if eval_spec.rdm:
-        plan.data.load_stimuli(eval_spec.evaluation, data.train.shape)
+        try:
+            plan.data.load_stimuli(eval_spec.evaluation, data.train.shape)
+        except HpcaError as error:
+            raise HpcaError(f"{asker} needs stimuli and their dissimilarities, and {error}") from error
     elif eval_spec.data:
         data = plan.data.select_other(eval_spec.evaluation, settings.data, data.train.shape)
     _check_enough_labels(asker, eval_spec.labels_per_class, data)

@@ -9,7 +9,7 @@ from hpca_mode.config.study_file import bundled_studies, load_study
 from hpca_mode.errors import HpcaError
 
 #: These studies name their conditions after rules. Any study may use such a name for something else.
-_STUDIES_WITH_GENERIC_NAMES = ("league", "measures")
+_STUDIES_WITH_GENERIC_NAMES = ("league", "measures", "pretraining")
 
 
 def describe_scale(scale: str) -> str:

@@ -1,6 +1,7 @@
 """The bundled studies and recipes keep their meaning when they are copied, or given another depth."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.config.study import ResolveContext
 from hpca_mode.config.study_file import bundled_studies, load_study
+from hpca_mode.errors import HpcaError
 from hpca_mode.plugins.registry import Registry
 from tests.helpers.samples import condition
 
@@ -37,4 +39,25 @@ def test_a_copy_of_a_bundled_study_means_the_same(study_name):
     copy = load_study(shutil.copy(bundled_studies()[study_name], "copy.yaml"))
     context = ResolveContext(Registry())
     for name in original.names():
+        # Fixed features have no such controls.
+        if name.startswith(("pixels-", "resnet-")):
+            continue
         assert copy.resolve(name, context).settings == original.resolve(name, context).settings
+
+
+def test_an_extending_study_can_leave_out_evaluations():
+    Path("mine.yaml").write_text("extends: pretraining\nevaluate: {brain: false, tuned-500: false}")
+    assert list(load_study("mine.yaml").evaluate) == ["tuned-10", "tuned-100", "frozen"]
+    assert "brain" in load_study("pretraining").evaluate
+
+
+def test_leaving_out_an_unknown_evaluation_is_an_error():
+    Path("mine.yaml").write_text("extends: pretraining\nevaluate: {brian: false}")
+    with pytest.raises(HpcaError, match=r"brian.*brain"):
+        load_study("mine.yaml")
+
+
+def test_an_evaluation_is_a_mapping_or_false():
+    Path("mine.yaml").write_text("extends: pretraining\nevaluate: {brain: true}")
+    with pytest.raises(HpcaError, match="as a mapping, or `false`"):
+        load_study("mine.yaml")
