@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from hpca_mode.config.evaluations import BY_DEFAULT, NOISE_CEILING, EvalSpec
@@ -44,6 +45,11 @@ class ReportSection:
     def rules(self) -> list[ConditionResult]:
         """The results that are not controls."""
         return [result for result in self.results.values() if not result.settings.is_control]
+
+    @cached_property
+    def _controls(self) -> list[ConditionResult]:
+        """The results that are controls. Every row of every table searches them, and a sweep has many rows."""
+        return [result for result in self.results.values() if result.settings.is_control]
 
     @property
     def judged_rules(self) -> list[ConditionResult]:
@@ -148,7 +154,7 @@ class ReportSection:
             return self.find_control(result, "matched") or self.find_control(result, "none")
 
         control_settings = result.settings.as_control(kind)
-        candidates = [other for other in self.finished_results if other.settings == control_settings]
+        candidates = [other for other in self._controls if other.settings == control_settings and other.finished_trials]
         candidates = [other for other in candidates if not versions_differ(result, other)]
         depends_on_rule_code = kind not in ("none", "plain")
         if depends_on_rule_code:
