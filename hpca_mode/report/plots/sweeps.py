@@ -87,7 +87,7 @@ def _draw_heat_maps(section: ReportSection, cells: list[ConditionResult], keys: 
     columns = _list_values(cells, column_key)
     panels: dict[str, list[ConditionResult]] = {}
     for cell in cells:
-        title = ", ".join(f"{key}={format_value(cell.condition.values[key])}" for key in panel_keys)
+        title = "\n".join(f"{key}={format_value(cell.condition.values[key])}" for key in panel_keys)
         panels.setdefault(title, []).append(cell)
     means = [cell.summary.mean for cell in cells if cell.summary]
     midpoint = (min(means) + max(means)) / 2
