@@ -247,6 +247,7 @@ def _add_evaluations(study: Study, path: Path, file: StudyFile) -> None:
             if name not in study.evaluate:
                 unknown = describe_unknown_name("evaluation", name, study.evaluate)
                 raise HpcaError(f"{path}, condition {condition}, skip: {unknown}")
+    # These go only now, because an included condition may still name one of them under `skip`.
     for name in left_out:
         if study.evaluate.pop(name, None) is None:
             raise HpcaError(f"{path}, evaluate: {describe_unknown_name('evaluation', name, study.evaluate)}")

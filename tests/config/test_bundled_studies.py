@@ -39,7 +39,7 @@ def test_a_copy_of_a_bundled_study_means_the_same(study_name):
     copy = load_study(shutil.copy(bundled_studies()[study_name], "copy.yaml"))
     context = ResolveContext(Registry())
     for name in original.names():
-        # Fixed features have no such controls.
+        # These two baselines learn nothing, so their names with a control's suffix stand for no run.
         if name.startswith(("pixels-", "resnet-")):
             continue
         assert copy.resolve(name, context).settings == original.resolve(name, context).settings
