@@ -19,7 +19,7 @@ from hpca_mode.support import console
 from hpca_mode.support.files import cache_folder, fingerprint, write_atomically
 
 #: Increase this whenever the same source would be decoded or split differently.
-_FORMAT = 4
+_FORMAT = 5
 _ALIGNMENT = 8
 
 

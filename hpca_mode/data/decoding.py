@@ -12,7 +12,7 @@ import pandas as pd
 
 from hpca_mode.data.dataset import Dataset, assemble_dataset
 from hpca_mode.data.groups import assign_groups
-from hpca_mode.data.images import EncodedImage, decode_dataset_images
+from hpca_mode.data.images import DecodedImages, EncodedImage, decode_dataset_images
 from hpca_mode.data.labels import clear_missing_labels, merge_label_spellings
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import NO_ROW, Manifest
@@ -98,12 +98,28 @@ def _read_image_files(
 
     is_training = manifest.rows.split == "train"
     decoded = decode_dataset_images(list_files, is_training, image_size, options.pixel_range)
+    _check_most_were_read(manifest, decoded)
     manifest.rows = manifest.rows[decoded.was_read]
     manifest.notes += decoded.notes
     manifest.left_out |= decoded.failed
     roles = manifest.rows.split
     images = {role: _SplitImages(decoded.images, np.flatnonzero(roles == role)) for role in roles.unique()}
     return images, decoded.scale
+
+
+def _check_most_were_read(manifest: Manifest, decoded: DecodedImages) -> None:
+    """Raise HpcaError if a class or a split has lost most of its files, and so is not what the user meant it to be."""
+    rows = manifest.rows.assign(was_read=decoded.was_read)
+    for column, kind in (("label", "class"), ("split", "split")):
+        for value, part in rows[rows.label != ""].groupby(column):
+            failures = part[~part.was_read]
+            if 2 * len(failures) > len(part):
+                name = next(manifest.iter_image_names(failures))
+                raise HpcaError(
+                    f"{manifest.root}: {len(failures):,} of the {len(part):,} files of the {kind} {value!r} cannot be "
+                    f"read. For example, {name} is {decoded.failed[name]}. Replace or remove them, or list the files "
+                    "to read in a manifest"
+                )
 
 
 def _iter_sources(manifest: Manifest, options: LoadOptions, unpacker: Unpacker) -> Iterator[str | bytes]:

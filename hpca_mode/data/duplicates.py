@@ -2,6 +2,7 @@
 
 Each image has a tolerance of two grey levels, or of a sixteenth of its contrast if that is less. Two images are copies
 if, at every pixel, they differ by no more than the sum of their tolerances. Copies of copies are in one group.
+`reencoded` then adds the copies that a lossy format has changed by more.
 
 Comparing every pair would take quadratic time. Identical images are therefore found by their hashes, and the rest are
 cut in two by the value of a pixel, again and again, as in a k-d tree. An image that is within its tolerance of a cut
@@ -14,11 +15,11 @@ from math import ceil, prod
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from hpca_mode.data.allocation import chunk_slices
+from hpca_mode.data.image_rows import ImageRows, merge_groups
 from hpca_mode.data.pixels import to_unit_range
+from hpca_mode.data.reencoded import link_reencoded_copies
 
 if TYPE_CHECKING:
     from hpca_mode.data.split import Split
@@ -53,22 +54,23 @@ def find_groups(splits: Sequence["Split"], by_subject: bool = True) -> list[np.n
     if not len(hashes):
         return [np.empty(0, np.int64) for _ in splits]
 
-    # The groups are the connected components of a graph, whose edges run from `sources` to `targets`.
-    _, distinct_rows, hash_numbers = np.unique(hashes, return_index=True, return_inverse=True)
-    sources = [np.arange(len(hashes))]
-    targets = [distinct_rows[hash_numbers]]
-    for rows, representatives in _link_near_copies(_ImageRows(splits), np.sort(distinct_rows)):
-        is_copy = rows != representatives
-        sources.append(rows[is_copy])
-        targets.append(representatives[is_copy])
+    _, first_rows, hash_numbers = np.unique(hashes, return_index=True, return_inverse=True)
+    representatives = first_rows[hash_numbers]
+
+    images = _TolerantRows(splits)
+    near_links = _link_near_copies(images, np.sort(first_rows))
+    links = [np.stack([rows, partners])[:, rows != partners] for rows, partners in near_links]
+    representatives = merge_groups(representatives, *np.concatenate(links, axis=1))
+
+    distinct_rows = np.unique(representatives)
+    representatives = merge_groups(representatives, distinct_rows, link_reencoded_copies(images, distinct_rows))
+
     if by_subject:
         subjects = np.concatenate([_get_subjects(split) for split in splits])
         _, first_rows, subject_numbers = np.unique(subjects, return_index=True, return_inverse=True)
-        has_subject = subjects >= 0
-        sources.append(np.flatnonzero(has_subject))
-        targets.append(first_rows[subject_numbers[has_subject]])
+        rows = np.flatnonzero(subjects >= 0)
+        representatives = merge_groups(representatives, rows, first_rows[subject_numbers[rows]])
 
-    representatives = _find_lowest_connected(len(hashes), np.concatenate(sources), np.concatenate(targets))
     _, groups = np.unique(representatives, return_inverse=True)
     split_ends = np.cumsum([len(split) for split in splits])
     return np.split(groups.astype(np.int64), split_ends[:-1])
@@ -76,14 +78,6 @@ def find_groups(splits: Sequence["Split"], by_subject: bool = True) -> list[np.n
 
 def _get_subjects(split: "Split") -> np.ndarray:
     return np.full(len(split), -1) if split.subjects is None else split.subjects
-
-
-def _find_lowest_connected(count: int, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return, for each of `count` nodes, the lowest node to which these edges connect it."""
-    edges = coo_array((np.ones(len(sources), bool), (sources, targets)), shape=(count, count))
-    _, components = connected_components(edges, directed=False)
-    _, lowest_nodes = np.unique(components, return_index=True)
-    return lowest_nodes[components]
 
 
 def _iter_chunks(splits: Sequence["Split"]) -> Iterator[np.ndarray]:
@@ -123,25 +117,12 @@ def _compute_tolerances(splits: Sequence["Split"]) -> np.ndarray:
     return (tolerances * _ROUNDING_SLACK).astype(np.float32)
 
 
-class _ImageRows:
-    """The flattened images of several splits as the rows of one matrix, which is read only where it is needed."""
+class _TolerantRows(ImageRows):
+    """The images, each with the tolerance by which its pixels may differ from a copy's."""
 
     def __init__(self, splits: Sequence["Split"]) -> None:
-        self.num_pixels = splits[0].values_per_image
+        super().__init__(splits)
         self.tolerances = _compute_tolerances(splits)
-        self._arrays = [np.asarray(split.stored).reshape(len(split.stored), self.num_pixels) for split in splits]
-        self._array_numbers = np.repeat(np.arange(len(splits)), [len(split) for split in splits])
-        self._stored_rows = np.concatenate([split.stored_rows for split in splits])
-
-    def read(self, rows: np.ndarray, pixels: np.ndarray | None = None) -> np.ndarray:
-        """Return these rows in the range 0–1, with only the columns `pixels` if those are given."""
-        values = np.empty((len(rows), self.num_pixels if pixels is None else len(pixels)), np.float32)
-        for number, array in enumerate(self._arrays):
-            in_array = self._array_numbers[rows] == number
-            stored_rows = self._stored_rows[rows[in_array]]
-            stored = array[stored_rows] if pixels is None else array[np.ix_(stored_rows, pixels)]
-            values[in_array] = to_unit_range(stored)
-        return values
 
     def compare(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each pair of rows, whether they are copies, and the pixel at which they differ most."""
@@ -154,13 +135,12 @@ class _ImageRows:
         return max_differences <= self.tolerances[first] + self.tolerances[second], pixels
 
 
-def _find_representatives(images: _ImageRows, rows: np.ndarray) -> np.ndarray:
+def _find_representatives(images: _TolerantRows, rows: np.ndarray) -> np.ndarray:
     """Return, for each of a small set of rows, the first row of its group.
 
     Every pair starts out undecided, so none is overlooked. But most are decided without comparing them in full.
     """
-    positions = np.arange(len(rows))
-    representatives = positions
+    representatives = np.arange(len(rows))
     tolerances = images.tolerances[rows]
     first, second = np.triu_indices(len(rows), 1)  # The undecided pairs, as positions in `rows`.
     max_pairs = _SAMPLE_PAIRS  # The first round compares only a few pairs, which is often enough.
@@ -173,9 +153,7 @@ def _find_representatives(images: _ImageRows, rows: np.ndarray) -> np.ndarray:
         # Merge the groups of the copies, and drop the pairs that are now within one group.
         if are_copies.any():
             copy_pairs = tried[are_copies]
-            sources = np.concatenate([positions, first[copy_pairs]])
-            targets = np.concatenate([representatives, second[copy_pairs]])
-            representatives = _find_lowest_connected(len(rows), sources, targets)
+            representatives = merge_groups(representatives, first[copy_pairs], second[copy_pairs])
             is_undecided = representatives[first] != representatives[second]
             first = first[is_undecided]
             second = second[is_undecided]
@@ -202,7 +180,7 @@ def _find_best_threshold(values: np.ndarray, tolerances: np.ndarray) -> _Cut:
     return _Cut(float(costs.min()), float(highs[costs.argmin()]))
 
 
-def _choose_cut(images: _ImageRows, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, float]:
+def _choose_cut(images: _TolerantRows, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return a value for each row, on which copies differ by no more than their tolerances, and a threshold for it."""
     sample = random.choice(rows, min(len(rows), _SAMPLE_SIZE), replace=False)
     _, telling_pixels = images.compare(sample[:_SAMPLE_PAIRS], sample[-_SAMPLE_PAIRS:])
@@ -222,7 +200,7 @@ def _choose_cut(images: _ImageRows, rows: np.ndarray, random: np.random.Generato
     return np.concatenate(values), best_cut.threshold
 
 
-def _link_near_copies(images: _ImageRows, distinct_rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _link_near_copies(images: _TolerantRows, distinct_rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield sets of rows, with a row of the same group for each. Together, these links connect every group."""
     random = np.random.default_rng(0)
     stack = [distinct_rows]

@@ -30,6 +30,11 @@ def is_id_column(name: str) -> bool:
     return bool(re.fullmatch(rf"{SUBJECT_PATTERN}{ID_SUFFIX_PATTERN}|(.*[ _.-])?u?id", snake_case))
 
 
+def is_subject_column(name: str, cells: pd.Series) -> bool:
+    """Return whether a column's name or its values suggest that it holds groups."""
+    return is_id_column(name) or _names_subjects(name, cells)
+
+
 def assign_groups(manifest: Manifest, group_column: str | None) -> None:
     """Fill in the manifest's `group` column, and remove its extra columns.
 

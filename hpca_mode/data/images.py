@@ -12,12 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from hpca_mode.data.allocation import allocate
+from hpca_mode.data.pages import UnreadPagesError, check_reads_every_band, check_tiff_bands, is_animation
 from hpca_mode.data.pixels import concatenate_images, convert_shape, remove_alpha, to_stored_pixels, to_unit_range
 from hpca_mode.data.scale import PixelScale, ValueRange, measure_range
 from hpca_mode.errors import HpcaError
@@ -42,7 +43,7 @@ _TRANSPOSES_THAT_SWAP_SIDES = {_TRANSPOSES[orientation] for orientation in (5, 6
 #: Pillow's raw modes with 16 bits for each of several channels, such as `RGB;16B`. The last letter is the byte order.
 _16_BIT_COLOUR = re.compile(r"\b(?P<channels>RGB.?|LA|CMYK);16(?P<byte_order>[BLN])")
 #: What Pillow raises for a damaged or oversized file.
-_READ_ERRORS = (
+READ_ERRORS = (
     OSError,
     ValueError,
     SyntaxError,
@@ -59,6 +60,12 @@ _MIN_SECONDS_FOR_THREADS = 5e-4
 _MAX_THREADS = 16
 _FILES_TO_TIME = 4
 _FILES_PER_THREAD = 32
+
+#: A few animations among photos are pictures too. Where they are more, their frames are part of the data.
+_MAX_ANIMATION_SHARE = 0.05
+_USE_AN_ARRAY = (
+    "Save the images as an N×C×H×W array in an .npz, which keeps every band, or list the files to read in a manifest"
+)
 
 
 class EncodedImage(NamedTuple):
@@ -77,6 +84,7 @@ class ImageInfo(NamedTuple):
     shape: tuple[int, int, int]
     #: The range of its values, if it has more than 8 bits per channel.
     value_range: ValueRange | None
+    is_animation: bool
 
 
 class DecodedImages(NamedTuple):
@@ -104,6 +112,8 @@ class _OpenImage(NamedTuple):
 
 class _Unreadable(NamedTuple):
     reason: str
+    #: Whether the file is sound, but has pages or bands that cannot be read.
+    is_sound: bool = False
 
 
 def has_image_suffix(name: str) -> bool:
@@ -113,7 +123,6 @@ def has_image_suffix(name: str) -> bool:
 
 @cache
 def _get_formats_by_suffix() -> dict[str, str]:
-
     registered = Image.registered_extensions()  # This also fills Image.OPEN.
     readable = set(Image.OPEN) - _EXCLUDED_FORMATS
     return {suffix: name for suffix, name in registered.items() if name in readable} | {".pnm": "PPM", ".mpo": "JPEG"}
@@ -124,8 +133,16 @@ def _get_formats_to_try() -> list[str]:
     return list(dict.fromkeys(["PNG", "JPEG", *_get_formats_by_suffix().values()]))
 
 
+def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
+    try:
+        return Image.open(file, formats=_get_formats_to_try())
+    except Image.UnidentifiedImageError:
+        check_tiff_bands(file)
+        raise
+
+
 @contextmanager
-def _open_image(source: str | bytes, low_bytes: bool = False) -> Iterator[_OpenImage]:
+def open_image(source: str | bytes, low_bytes: bool = False) -> Iterator[_OpenImage]:
     """Open an image without decoding it.
 
     Of 16-bit colour, Pillow keeps only the high byte of each value. With `low_bytes`, it keeps the low byte instead.
@@ -133,8 +150,9 @@ def _open_image(source: str | bytes, low_bytes: bool = False) -> Iterator[_OpenI
     # Pillow is given a file object. Given a path, it would memory-map some TIFF files without turning them upright.
     with (
         io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
-        Image.open(file, formats=_get_formats_to_try()) as image,
+        _identify(file) as image,
     ):
+        check_reads_every_band(image)
         raw_mode = _16_BIT_COLOUR.search(str(image.tile[:1]))
         if raw_mode and raw_mode["channels"] not in ("RGB", "RGBA", "RGBX"):
             raise ValueError(f"16-bit {raw_mode['channels']} would lose its low bits; save it as grey, RGB or RGBA")
@@ -163,7 +181,7 @@ def _is_wide_grey(image: Image.Image) -> bool:
 
 def inspect_image(file: EncodedImage) -> ImageInfo:
     """Return an image's shape and range of values. Only a grey image of more than 8 bits has to be decoded for this."""
-    with _open_image(file.source) as (image, transpose, is_16_bit_colour):
+    with open_image(file.source) as (image, transpose, is_16_bit_colour):
         value_range = None
         if is_16_bit_colour:
             value_range = ValueRange(file.name, "integer", low=0, high=65535, is_16_bit_file=True)
@@ -172,16 +190,16 @@ def inspect_image(file: EncodedImage) -> ImageInfo:
         channels = 1 if image.mode in _GREY_MODES else 3
         width, height = image.size
         if transpose in _TRANSPOSES_THAT_SWAP_SIDES:
-            return ImageInfo((channels, width, height), value_range)
-        return ImageInfo((channels, height, width), value_range)
+            width, height = height, width
+        return ImageInfo((channels, height, width), value_range, is_animation(image))
 
 
 def read_image(file: EncodedImage, scale: PixelScale) -> np.ndarray:
     """Decode one image to 1×C×H×W: upright, grey or RGB, and over white where it is transparent."""
-    with _open_image(file.source) as opened:
+    with open_image(file.source) as opened:
         image = opened.upright()
         if opened.is_16_bit_colour:
-            with _open_image(file.source, low_bytes=True) as low_bytes:
+            with open_image(file.source, low_bytes=True) as low_bytes:
                 values = np.asarray(image, np.uint16) << 8 | np.asarray(low_bytes.upright())
             return remove_alpha(to_stored_pixels(values.transpose(2, 0, 1)[None], scale.given or (0, 65535)))
         if _is_wide_grey(image):
@@ -207,9 +225,11 @@ def _map_files(
     def try_file(file: EncodedImage) -> T | _Unreadable:
         try:
             return function(file)
+        except UnreadPagesError as error:
+            return _Unreadable(str(error), is_sound=True)
         except Image.UnidentifiedImageError:
             return _Unreadable("not a readable image")
-        except _READ_ERRORS as error:
+        except READ_ERRORS as error:
             return _Unreadable(f"not a readable image ({error})")
 
     def try_batch(batch: list[EncodedImage]) -> list[tuple[str, T | _Unreadable]]:
@@ -278,19 +298,24 @@ def decode_dataset_images(
         pixel_range: The values of black and white. By default they are inferred from all the images.
 
     Raises:
-        HpcaError: If no training image can be read, or the scale cannot be inferred.
+        HpcaError: If no training image can be read, pages or bands would be lost, or the scale cannot be inferred.
     """
     count = len(is_training)
     all_sizes: Counter[tuple[int, int]] = Counter()
     training_sizes: Counter[tuple[int, int]] = Counter()
     channels = 1
     ranges = []
+    animations = []
     first_failure = ""
     inspections = _map_files(inspect_image, list_files(), count, "Inspecting images")
     for is_training_image, (name, info) in zip(is_training, inspections, strict=True):
         if isinstance(info, _Unreadable):
+            if info.is_sound:
+                raise HpcaError(f"{name} is {info.reason}. {_USE_AN_ARRAY}")
             first_failure = first_failure or f"; {name} is {info.reason}"
             continue
+        if info.is_animation:
+            animations.append(name)
         all_sizes[info.shape[1:]] += 1
         if is_training_image:
             training_sizes[info.shape[1:]] += 1
@@ -299,11 +324,20 @@ def decode_dataset_images(
             ranges.append(info.value_range)
     if not training_sizes:
         raise HpcaError(f"no training image can be read{first_failure}")
+    if len(animations) > _MAX_ANIMATION_SHARE * count:
+        raise HpcaError(
+            f"{len(animations):,} files, such as {animations[0]}, have several frames, and only the first would be "
+            f"read. {_USE_AN_ARRAY}"
+        )
 
     height, width = (image_size, image_size) if image_size else _find_most_common_size(training_sizes)
     decoded = read_images(list_files(), count, (channels, height, width), PixelScale.infer(ranges, pixel_range))
 
     notes = []
+    if animations:
+        notes.append(
+            f"{len(animations):,} files, such as {animations[0]}, are animations, and their first frame is read"
+        )
     num_resized = all_sizes.total() - all_sizes[height, width]
     if num_resized and not image_size:
         notes.append(

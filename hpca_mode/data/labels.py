@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from hpca_mode.data.manifest import Manifest
-from hpca_mode.data.text import find_missing_markers, format_list
+from hpca_mode.data.text import find_missing_labels, format_list
 from hpca_mode.errors import HpcaError
 
 #: The zero-width space, the byte-order mark and the soft hyphen.
@@ -15,7 +15,7 @@ def clear_missing_labels(manifest: Manifest) -> None:
     """Replace labels such as `NA` and `-1` with the empty label, and add notes that say so."""
     rows = manifest.rows
     labels = set(rows.label.unique())
-    markers = find_missing_markers(labels) - manifest.literal_labels
+    markers = find_missing_labels(labels) - manifest.literal_labels
 
     # -1 is a class if it is one of only two classes, or if there are other negative labels.
     has_other_negatives = any(re.fullmatch(r"-\d+", label) for label in labels - {"-1"})

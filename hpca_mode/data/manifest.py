@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hpca_mode.data.text import find_missing_markers
+from hpca_mode.data.text import find_missing_labels
 from hpca_mode.errors import HpcaError
 from hpca_mode.support.files import write_atomically
 
@@ -86,12 +86,12 @@ class Manifest:
     def write_csv(self, path: Path) -> None:
         """Save the manifest in a form that survives editing in a spreadsheet, with paths relative to its folder."""
         rows = self.rows
-        missing_markers = find_missing_markers(rows.label) - {""}
+        missing_markers = find_missing_labels(rows.label) - {""}
         columns = {
             "image": self._iter_relative_paths(path.parent.resolve()),
             "label": _escape_for_spreadsheets(rows.label, missing_markers),
             "split": rows.split.mask((rows.split == "train") & (rows.label == ""), "unlabelled"),
-            "group": _escape_for_spreadsheets(rows.group, missing_markers),
+            "group": _escape_for_spreadsheets(rows.group, set()),
         }
         if list(self.classes) != sorted(self.classes):
             class_numbers = {name: number for number, name in enumerate(self.classes)}
@@ -111,8 +111,8 @@ class Manifest:
             yield f"./{path}" if looks_like_formula else path
 
 
-class NoLabelsError(HpcaError):
-    """An error for a folder of images whose labels cannot be found. `draft` lists them for the user to label."""
+class NeedsManifestError(HpcaError):
+    """An error for a source that cannot be read as it is. `draft` lists its images, for the user to complete."""
 
     def __init__(self, message: str, draft: Manifest) -> None:
         super().__init__(message)

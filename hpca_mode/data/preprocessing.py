@@ -108,24 +108,30 @@ class ZcaPreprocessing(Preprocessing):
         size: The number of values in an image.
         epsilon: The ε above.
         images_per_direction: At most one direction is whitened for this many training images. 0 sets no limit.
+        floor: With f as this fraction of the root mean square of all the sd, the divisor is at least f²/(sd + ε).
     """
 
     mean: Tensor
     scale: Tensor
     matrix: Tensor
 
-    def __init__(self, size: int, epsilon: float, images_per_direction: float) -> None:
+    def __init__(self, size: int, epsilon: float, images_per_direction: float, floor: float) -> None:
         super().__init__()
         check_zca_size(size)
         self.epsilon = epsilon
         self.images_per_direction = images_per_direction
+        self.floor = floor
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
         self.register_buffer("matrix", torch.empty(size, size))
 
     def fit(self, images: Split) -> None:
         mean, squared_deviations, count = compute_moments(_flattened_chunks(images))
-        scale = (squared_deviations / max(count - 1, 1)).sqrt() + self.epsilon
+        variances = squared_deviations / max(count - 1, 1)
+        scale = variances.sqrt() + self.epsilon
+        # One grey level of noise in a pixel that is never lit would outweigh the whole image. A constant divisor is no
+        # cure, since whitening magnifies that pixel again. So the further below the floor, the more it is damped.
+        scale = scale.maximum(self.floor**2 * variances.mean() / scale)
         max_directions = count / self.images_per_direction if self.images_per_direction else math.inf
         if max_directions < len(mean):
             # With few images, a pixel that is dark in all of them may be bright in a new one, and would be magnified
@@ -200,21 +206,23 @@ def check_zca_size(size: int) -> None:
         )
 
 
-def build_preprocessing(method: str, size: int, *, zca_epsilon: float, zca_images: int) -> Preprocessing:
+def build_preprocessing(
+    method: str, size: int, *, zca_epsilon: float, zca_images: int, zca_floor: float = 0
+) -> Preprocessing:
     """Return an unfitted preprocessing ("none", "common" or "zca") for images with `size` values."""
     if method == "zca":
-        return ZcaPreprocessing(size, epsilon=zca_epsilon, images_per_direction=zca_images)
+        return ZcaPreprocessing(size, epsilon=zca_epsilon, images_per_direction=zca_images, floor=zca_floor)
     if method == "common":
         return CommonPreprocessing(size)
     return Preprocessing()
 
 
-#: The fits to the most recently used images, by the images' digest, the method, `zca_epsilon` and `zca_images`.
-_recent_fits: dict[tuple[str, str, float, int], Preprocessing] = {}
+#: The fits to the most recently used images, by the images' digest, the method, and the three settings of ZCA.
+_recent_fits: dict[tuple[str, str, float, int, float], Preprocessing] = {}
 
 
 def fit_or_reuse_preprocessing(
-    method: str, train: Split, *, zca_epsilon: float, zca_images: int, labelled_only: bool
+    method: str, train: Split, *, zca_epsilon: float, zca_images: int, zca_floor: float, labelled_only: bool
 ) -> Preprocessing:
     """Return a preprocessing that is fitted to the training images, or only to the labelled ones.
 
@@ -223,11 +231,13 @@ def fit_or_reuse_preprocessing(
     if method == "none":
         return Preprocessing()
     images = train.labelled() if labelled_only else train
-    key = (images.digest, method, zca_epsilon, zca_images)
+    key = (images.digest, method, zca_epsilon, zca_images, zca_floor)
     if key not in _recent_fits:
         if any(digest != images.digest for digest, *_ in _recent_fits):
             _recent_fits.clear()
-        fitted = build_preprocessing(method, images.values_per_image, zca_epsilon=zca_epsilon, zca_images=zca_images)
+        fitted = build_preprocessing(
+            method, images.values_per_image, zca_epsilon=zca_epsilon, zca_images=zca_images, zca_floor=zca_floor
+        )
         fitted.fit(images)
         _recent_fits[key] = fitted
     fitted = _recent_fits[key]

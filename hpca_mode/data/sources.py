@@ -117,7 +117,6 @@ def _recognise(data: Dataset) -> str | None:
 
 
 def make_safe_name(name: str) -> str:
-    """Return a name that is safe in a path and in a table."""
     """Return a name that is safe in tables and folder names, and cannot be mistaken for a reserved one."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:_MAX_NAME_LENGTH] or "data"
     return f"{name}-other" if name.lower() in RESERVED_NAMES else name

@@ -37,6 +37,17 @@ def find_missing_markers(cells: Iterable[str]) -> set[str]:
     return set(distinct[read_back.isna()])
 
 
+def says_unlabelled(name: str) -> bool:
+    """Return whether a name is a usual word for images without a class, such as `unlabelled` or CVAT's `no_label`."""
+    return bool(re.fullmatch(r"(un|not[ _-]?)labell?ed|no[ _-]?labels?", name, re.IGNORECASE))
+
+
+def find_missing_labels(labels: Iterable[str]) -> set[str]:
+    """Return the labels that mean that an image has none: the missing values, and words such as `unlabelled`."""
+    distinct = set(labels)
+    return find_missing_markers(distinct) | set(filter(says_unlabelled, distinct))
+
+
 def format_list(names: Iterable[str], limit: int = 6) -> str:
     """Join the distinct names for a message, as in "a, b, c and 7 more"."""
     distinct = list(dict.fromkeys(names))

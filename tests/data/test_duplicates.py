@@ -48,9 +48,10 @@ def test_the_groups_are_those_that_comparing_every_pair_gives(seed, count, sprea
 
 @pytest.mark.parametrize("scale", [np.uint8(1), np.float32(1 / 255)])
 def test_copies_may_each_be_two_levels_off_and_no_more(scale):
-    images = split(300).images.clip(3, 252)
+    """These images are too small to be compared as re-encoded copies."""
+    images = split(300, side=7).images.clip(3, 252)
     too_far_off = images - 2
-    too_far_off[:, 1, 5, 7] += 9
+    too_far_off[:, 1, 5, 6] += 9
     groups = find_groups(np.concatenate([images - 2, images + 2, add_noise(images), images - 2, too_far_off]) * scale)
     assert groups == [*range(300)] * 4 + [*range(300, 600)]
 

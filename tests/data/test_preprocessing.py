@@ -9,9 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from hpca_mode.config.study import ResolveContext
+from hpca_mode.config.study_file import load_study
 from hpca_mode.data.preprocessing import build_preprocessing, compute_damping, compute_zca_matrix
 from hpca_mode.data.split import Split
 from hpca_mode.errors import HpcaError
+from hpca_mode.plugins.registry import Registry
 from tests.helpers.samples import randn, split
 
 EPSILON = 1e-3
@@ -111,3 +114,32 @@ def test_constant_pixels_give_zeros(method, value):
 def test_a_huge_zca_raises_before_it_allocates():
     with pytest.raises(HpcaError, match=r"181 GB.*--image-size"):
         build_preprocessing("zca", 224 * 224 * 3, zca_epsilon=EPSILON, zca_images=10)
+
+
+@pytest.mark.parametrize("count", [40, 3000])
+def test_the_floor_keeps_one_grey_level_in_an_unlit_border_small(count):
+    images = torch.nn.functional.pad(torch.rand(count, 1, 4, 4, generator=torch.Generator().manual_seed(0)), (1,) * 4)
+
+    def measure_change(floor):
+        zca = build_preprocessing("zca", 36, zca_epsilon=EPSILON, zca_images=0, zca_floor=floor)
+        zca.fit(Split(images.numpy(), np.zeros(count)))
+        return (zca(images + 1 / 255) - zca(images)).norm() / zca(images).norm()
+
+    assert measure_change(floor=0) > 10
+    assert measure_change(floor=0.5) < 0.05
+
+
+def test_the_floor_changes_nothing_where_all_pixels_vary_alike():
+    images = torch.rand(500, 1, 4, 4, generator=torch.Generator().manual_seed(0))
+    floored = build_preprocessing("zca", 16, zca_epsilon=EPSILON, zca_images=10, zca_floor=0.5)
+    floored.fit(Split(images.numpy(), np.zeros(500)))
+    assert torch.equal(floored(images), fit("zca", images)(images))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "quick", "floor"),
+    [("mnist", False, 0), ("cifar10", True, 0), ("mnist", True, 0.5), ("mine", False, 0.5)],
+)
+def test_only_the_papers_rows_and_its_photographs_have_no_floor(dataset, quick, floor):
+    context = ResolveContext(Registry(), quick=quick, dataset=dataset)
+    assert load_study("modular").resolve("modular-bcm", context).settings.zca_floor == floor

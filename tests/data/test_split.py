@@ -14,8 +14,8 @@ pytestmark = pytest.mark.medium
 @given(class_sizes=st.lists(st.integers(2, 20), min_size=2, max_size=5), share=st.floats(0.05, 0.95))
 def test_holding_out_loses_no_image_and_leaves_every_class_on_both_sides(class_sizes, share):
     labels = np.repeat(np.arange(len(class_sizes)), class_sizes)
-    train, held_out = Split(np.arange(len(labels)), labels).hold_out(share)
-    assert sorted([*train.images, *held_out.images]) == list(range(len(labels)))
+    train, held_out = Split(ORIGINALS.images[: len(labels)], labels).hold_out(share)
+    assert sorted([*find_originals(train), *find_originals(held_out)]) == list(range(len(labels)))
     assert set(train.labels) == set(labels)
     assert set(held_out.labels) == set(labels)
 

@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from hpca_mode.data.allocation import find_scratch_folder
@@ -15,11 +16,27 @@ from hpca_mode.errors import HpcaError
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 #: What `zipfile` raises for a damaged file.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError)
+_MAX_TAR_MEMBERS_TO_LIST = 2000
 
 
 def make_damaged_file_error(path: str | Path, cause: Exception) -> HpcaError:
     """Return the error for an archive that is cut off or damaged."""
     return HpcaError(f"{path} is cut off or damaged ({' '.join(str(cause).split())}); copy it or save it again")
+
+
+def list_first_members(path: Path) -> list[str] | None:
+    """Return the paths of the files in an archive, or None if it is damaged.
+
+    A tar file has no index, and listing all of it could take minutes. So only its first files are returned.
+    """
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as zip_file:
+                return [member.filename.replace("\\", "/") for member in zip_file.infolist() if not member.is_dir()]
+        with tarfile.open(path) as tar_file:
+            return [member.name for member in islice(tar_file, _MAX_TAR_MEMBERS_TO_LIST) if member.isfile()]
+    except (*ZIP_ERRORS, tarfile.TarError, lzma.LZMAError, OSError):
+        return None
 
 
 class Unpacker(ExitStack):

@@ -10,14 +10,15 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy_format
 
 from hpca_mode.data import allocation
-from hpca_mode.data.groups import ID_SUFFIX_PATTERN, SUBJECT_PATTERN
+from hpca_mode.data.groups import ID_SUFFIX_PATTERN, SUBJECT_PATTERN, assign_groups
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.manifest import EXTRA_PREFIX, Manifest
+from hpca_mode.data.manifest import EXTRA_PREFIX, MANIFEST_HINT, Manifest, NeedsManifestError
 from hpca_mode.data.pixels import channels_first
 from hpca_mode.data.readers.archives import ZIP_ERRORS, make_damaged_file_error
-from hpca_mode.data.readers.split_names import assign_roles, check_split_flags
+from hpca_mode.data.readers.split_names import ROLE_CHOICES, assign_roles, check_split_flags, mentions_splits
 from hpca_mode.data.split import UNLABELLED
 from hpca_mode.data.text import find_missing_markers, format_list, to_text_cells
 from hpca_mode.errors import HpcaError
@@ -57,13 +58,17 @@ class NpzFile:
 
 
 def _unpack_and_map(file: IO[bytes], num_bytes: int, name: str) -> np.ndarray:
-    """Copy an .npy file out of its archive, and map it. The mapping stays valid after the copy is deleted."""
+    """Copy an .npy file out of its archive, and map it. The copy has no name, so it disappears with the array."""
     parent = allocation.find_scratch_folder(num_bytes, name)
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "array.npy")
-        with path.open("wb") as unpacked:
-            shutil.copyfileobj(file, unpacked, length=2**22)
-        return np.load(path, mmap_mode="r", allow_pickle=False)
+    is_version_1 = npy_format.read_magic(file) == (1, 0)
+    read_header = npy_format.read_array_header_1_0 if is_version_1 else npy_format.read_array_header_2_0
+    shape, is_fortran_order, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ValueError("Python objects cannot be loaded without allow_pickle")
+    with tempfile.TemporaryFile(dir=parent) as unpacked:
+        shutil.copyfileobj(file, unpacked, length=2**22)
+        unpacked.flush()
+        return np.memmap(unpacked, dtype, mode="r", shape=shape, order="F" if is_fortran_order else "C")
 
 
 def parse_labels(values: np.ndarray, name: str, num_images: int) -> np.ndarray:
@@ -150,7 +155,7 @@ def read_npz(path: Path, options: LoadOptions) -> Manifest:
     """Read an .npz file into a manifest, which holds its image arrays open."""
     archive = NpzFile(path)
     keys_by_split = group_keys_by_split(archive.keys)
-    check_split_flags(options, keys_by_split, path)
+    check_split_flags(options, {*keys_by_split, *archive.keys}, path)
     roles = assign_roles(keys_by_split, dict(options.splits), path)
     roles = {split: role for split, role in roles.items() if role != "skip"}
     used_keys = _find_required_keys(archive, keys_by_split, roles)
@@ -183,12 +188,43 @@ def read_npz(path: Path, options: LoadOptions) -> Manifest:
     set_labels(manifest, labels, class_names, path)
 
     manifest.left_out = {key: "not a key that is read" for key in archive.keys if key not in used_keys}
+    _check_unused_keys(manifest, keys_by_split, roles, options, path)
     if manifest.left_out:
         manifest.notes.append(
             f"not used: {format_list(manifest.left_out)}; use --split NAME=ROLE to read x_NAME as a split, or "
             "--group-column to read another key as the groups"
         )
     return manifest
+
+
+def _check_unused_keys(
+    manifest: Manifest,
+    keys_by_split: dict[str, dict[str, str]],
+    roles: dict[str, str],
+    options: LoadOptions,
+    path: Path,
+) -> None:
+    """Raise an error if a key that is not read could hold the test images, or say which images they are."""
+    if "test" in roles.values():
+        return
+    flags = dict(options.splits)
+    for split, keys in keys_by_split.items():
+        if split not in roles and split not in flags and len(keys) == 2:
+            raise HpcaError(
+                f"{path} has no test split, and {keys['x']} is not read. Say what it is for with --split "
+                f"{split}=ROLE, {ROLE_CHOICES}"
+            )
+    if "validation" in roles.values():
+        return
+    split_keys = {key for keys in keys_by_split.values() for key in keys.values()}
+    for key in manifest.left_out:
+        if key not in (*flags, *split_keys) and mentions_splits(key):
+            assign_groups(manifest, options.group_column or manifest.group_column)
+            raise NeedsManifestError(
+                f"{path}: {key} may hold the splits, and is not read. If it is not needed, use --split {key}=skip. "
+                f"Alternatively, save the test images as x_test and y_test, or {MANIFEST_HINT}",
+                draft=manifest,
+            )
 
 
 def _find_required_keys(archive: NpzFile, keys_by_split: dict[str, dict[str, str]], roles: dict[str, str]) -> set[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from hpca_mode.data.groups import ID_SUFFIX_PATTERN, SUBJECT_PATTERN
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import MANIFEST_HINT
-from hpca_mode.data.readers.split_names import guess_role, match_role
+from hpca_mode.data.readers.split_names import ROLE_CHOICES, guess_role, match_role
 from hpca_mode.data.text import format_list
 from hpca_mode.errors import HpcaError, describe_unknown_name
 
@@ -16,8 +16,8 @@ from hpca_mode.errors import HpcaError, describe_unknown_name
 LABEL_COLUMN_PATTERN = r"(class|label|category|target|y)s?([ _]?(name|id))?"
 _SPLIT_COLUMN_PATTERN = "split|partition|set|subset|usage|data ?set"
 _X_COORDINATE_PATTERN = r"(.*[ _.]|c)?x([ _\d].*)?"
-_TRUE_CELLS = ("1", "True", "true", "TRUE")
-_BOOLEAN_CELLS = (*_TRUE_CELLS, "0", "False", "false", "FALSE")
+_TRUE_CELLS = ("1", "1.0", "True", "true", "TRUE")
+_BOOLEAN_CELLS = (*_TRUE_CELLS, "0", "0.0", "False", "false", "FALSE")
 
 
 def pop_split_column(cells: pd.DataFrame, options: LoadOptions, location: Path) -> pd.Series:
@@ -47,8 +47,10 @@ def pop_split_column(cells: pd.DataFrame, options: LoadOptions, location: Path) 
             continue  # A column such as `dataset` may only say where each image came from.
         for value, role in roles.items():
             if not role:
+                unknown_values = format_list(other for other in roles if not roles[other])
                 raise HpcaError(
-                    f"{location}: {value!r} is not the name of a split; give it a role, as in --split {value}=test"
+                    f"{location}: {value!r} is not the name of a split. Say what each of {unknown_values} in the "
+                    f"column {name} is for, as in --split {value}=ROLE, {ROLE_CHOICES}"
                 )
         return cells.pop(name).map(roles | {"": ""})
     return pd.Series("", cells.index)
@@ -64,6 +66,17 @@ def find_named_label_columns(cells: pd.DataFrame, options: LoadOptions) -> list[
     return names
 
 
+def list_possible_label_columns(cells: pd.DataFrame, options: LoadOptions) -> list[str]:
+    """Return the columns that could hold the labels. Those that identify subjects do only if there is no other."""
+    free_columns = [name for name in cells if name != options.group_column]
+    return [name for name in free_columns if not _is_subject_id(name)] or free_columns
+
+
+def is_boolean(cells: pd.DataFrame) -> bool:
+    """Return whether every cell is true or false, as those of a one-hot encoding are."""
+    return bool(cells.isin(_BOOLEAN_CELLS).all(axis=None))
+
+
 def choose_label_columns(cells: pd.DataFrame, options: LoadOptions, location: Path) -> list[str]:
     """Return the one column that holds the labels, or the columns of a one-hot encoding.
 
@@ -73,16 +86,13 @@ def choose_label_columns(cells: pd.DataFrame, options: LoadOptions, location: Pa
     if options.label_column not in (None, *cells):
         raise HpcaError(f"{location}: {describe_unknown_name('--label-column', options.label_column, cells)}")
     named_columns = find_named_label_columns(cells, options)
-    free_columns = [name for name in cells if name != options.group_column]
-    non_id_columns = [name for name in free_columns if not _is_subject_id(name)]
-    candidates = named_columns or non_id_columns or free_columns
+    candidates = named_columns or list_possible_label_columns(cells, options)
     if not candidates:
         raise HpcaError(f"{location}: the table has no column of labels; {MANIFEST_HINT}")
     if len(candidates) == 1:
         return candidates
 
-    is_one_hot = not named_columns and cells[candidates].isin(_BOOLEAN_CELLS).all(axis=None)
-    if not is_one_hot:
+    if named_columns or not is_boolean(cells[candidates]):
         examples = (f"{name} has {cells[name].iloc[0][:30]!r}" for name in candidates)
         raise HpcaError(
             f"{location}: the label column could be any one of {format_list(candidates, limit=20)}; name it with "

@@ -4,15 +4,18 @@ Two tables of rows appear here, each indexed by the images' positions in the lis
 names say (see `layout`), and `table_rows` is what the tables say (see `merge_tables`).
 """
 
-import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from hpca_mode.data.groups import assign_groups, is_subject_column
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.manifest import EXTRA_PREFIX, MANIFEST_HINT, NO_ROW, Manifest, NoLabelsError, is_one_to_one
+from hpca_mode.data.manifest import EXTRA_PREFIX, MANIFEST_HINT, NO_ROW, Manifest, NeedsManifestError, is_one_to_one
+from hpca_mode.data.readers.file_kinds import is_stray
 from hpca_mode.data.readers.layout import (
     ANNOTATION_ROLE,
     LEVEL_COLUMN,
@@ -24,17 +27,14 @@ from hpca_mode.data.readers.layout import (
 )
 from hpca_mode.data.readers.listing import FileListing
 from hpca_mode.data.readers.lookup import PartialPathLookup
+from hpca_mode.data.readers.masks import find_masks
 from hpca_mode.data.readers.merge_tables import merge_tables, prepare_table, set_rows_from_tables
-from hpca_mode.data.readers.split_names import check_split_flags, guess_role, match_role
+from hpca_mode.data.readers.split_names import ROLE_CHOICES, check_split_flags, guess_role, match_role
 from hpca_mode.data.readers.tables import TABLE_SUFFIXES, ImageTable, read_table
+from hpca_mode.data.readers.unused import UnusedParts, are_parts, list_skippable_names
 from hpca_mode.data.text import find_missing_markers, format_list, normalize_unicode
 from hpca_mode.errors import HpcaError
 
-#: Files that may hold labels, splits or groups. A note names those that are not used.
-_METADATA_SUFFIXES = (
-    *TABLE_SUFFIXES,
-    *(".json", ".xlsx", ".xls", ".ods", ".mat", ".xml", ".parquet", ".npy", ".npz", ".pkl", ".h5"),
-)
 #: The values of a column with fewer distinct ones than this can be named in `--split`.
 _MAX_SPLIT_VALUES = 100
 
@@ -60,14 +60,14 @@ def read_folder(listing: FileListing, location: Path, options: LoadOptions, only
     gave a table rather than a folder, `only_table` is its name, and the labels come from that table alone.
 
     Raises:
-        NoLabelsError: If neither the folders nor a table give labels.
+        NeedsManifestError: If there are no labels, or the reading could depend on something that is not used.
         HpcaError: If there are no images, or the folder can be read in several ways.
     """
     if not listing.images:
         raise _make_no_images_error(listing, location)
     manifest = Manifest(location, listing.images, left_out=dict(listing.left_out))
-    lookup = PartialPathLookup(listing.images)
     layout = _read_layout(listing.images, options, location)
+    lookup = PartialPathLookup(listing.images, masks=layout.rows.index[layout.rows.split == ANNOTATION_ROLE])
 
     user_chose_level = bool(LEVEL_COLUMN.fullmatch(options.label_column or ""))
     user_chose_table = bool(only_table) or (bool(options.label_column) and not user_chose_level)
@@ -101,7 +101,17 @@ def read_folder(listing: FileListing, location: Path, options: LoadOptions, only
         _label_by_tables(manifest, layout.rows, table_rows, options)
 
     _leave_out_images_without_split(manifest, tables)
-    _note_unused_files(manifest, listing, tables)
+
+    labels_are_stated = bool(options.label_column) or (table_rows is not None and table_rows.label.ne("").any())
+    unused = UnusedParts(manifest, listing, [table.name for table in tables], options, labels_are_stated)
+    unused.add_notes()
+    problems = _find_masks(manifest, listing, options, are_named_by_tables=not use_class_folders)
+    if not only_table:
+        problems = chain(problems, unused.find_problems(layout.rows))
+    problem = next(problems, None)
+    if problem:
+        draft = _make_draft(manifest, layout.rows, options)
+        raise NeedsManifestError(f"{location}: {problem}. Alternatively, {MANIFEST_HINT}", draft)
     return manifest
 
 
@@ -140,7 +150,7 @@ def _read_tables(
             is_caption = is_text_file and not match_role(stem) and bool(lookup.find(stem))  # It is named as an image.
             if role in roles_taken_by_user or is_submission or is_caption:
                 continue
-        if role == "skip":
+        if role == "skip" or flags.get(Path(name).suffix.lower()) == "skip":
             continue
         try:
             table = read_table(root / name, name, role, lookup, options)
@@ -154,9 +164,9 @@ def _read_tables(
 
 
 def _list_split_names(listing: FileListing, folders: list[str], tables: list[ImageTable]) -> list[str]:
-    """Return every name that `--split` could refer to: folders, tables, and the values in the tables' columns."""
-    names = set()
-    for path in (*folders, *listing.find_by_suffix(*TABLE_SUFFIXES)):
+    """Return every name that `--split` could refer to: folders, files, and the values in the tables' columns."""
+    names = list_skippable_names(listing)
+    for path in folders:
         names.add(path)
         names.update(normalize_unicode(path).split("/"))
     for table in tables:
@@ -212,7 +222,7 @@ def _label_by_folders(
     rows = layout.rows
     if table_rows is not None:
         rows = rows.assign(**table_rows.filter(like=EXTRA_PREFIX))
-        rows["label"] = _combine_labels(layout.rows, table_rows, manifest.root)
+        rows["label"] = _combine_labels(layout.rows, table_rows, manifest.root, options)
         rows["split"] = _combine_splits(layout.rows, table_rows, manifest)
     tables_confirm_classes = table_rows is not None and table_rows.label.ne("").any()
     if not tables_confirm_classes:
@@ -223,7 +233,9 @@ def _label_by_folders(
     _leave_out_unclassified_images(manifest)
 
 
-def _combine_labels(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, location: Path) -> pd.Series:
+def _combine_labels(
+    folder_rows: pd.DataFrame, table_rows: pd.DataFrame, location: Path, options: LoadOptions
+) -> pd.Series:
     """Return the folders' labels, with the tables' labels for the images that are in no class folder."""
     combined = folder_rows.label
     for column in ("label", "guess"):
@@ -236,7 +248,7 @@ def _combine_labels(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, locatio
             if column == "guess":
                 can_fill &= labels.isin(folder_rows.label)  # A guess never adds a class.
             combined = combined.mask(can_fill, labels)
-        elif column == "label":
+        elif column == "label" or _is_rival_of_folders(folder_rows, table_rows, labels[has_both], options):
             example = table_rows.loc[has_both.idxmax()]
             folder_names = format_list(folder_rows.label[has_both].unique(), limit=3)
             table_names = format_list(labels[has_both].unique(), limit=3)
@@ -245,6 +257,18 @@ def _combine_labels(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, locatio
                 f"{table_names} of {example.table}, which disagree with them (--label-column {example.column})"
             )
     return combined
+
+
+def _is_rival_of_folders(
+    folder_rows: pd.DataFrame, table_rows: pd.DataFrame, guesses: pd.Series, options: LoadOptions
+) -> bool:
+    """Return whether a column that disagrees with the class folders could hold the labels in their place."""
+    name = table_rows.column[guesses.index[0]]
+    if options.label_column or name == options.group_column or is_subject_column(name, guesses):
+        return False
+    scored_classes = set(folder_rows.label[folder_rows.split.isin(("test", "validation"))]) - {""}
+    folders_are_confirmed = bool(scored_classes) and not are_parts(scored_classes)
+    return not folders_are_confirmed and 1 < guesses.nunique() <= len(guesses) / 2
 
 
 def _combine_splits(folder_rows: pd.DataFrame, table_rows: pd.DataFrame, manifest: Manifest) -> pd.Series:
@@ -278,7 +302,7 @@ def _leave_out_unclassified_images(manifest: Manifest) -> None:
             manifest.leave_out(
                 in_folder & (rows.split == UNKNOWN_ROLE),
                 reason="not in a train, test or val folder",
-                remedy=f"give them a role, as in --split {top}=test",
+                remedy=f"give them a role, as in --split {top}=ROLE, {ROLE_CHOICES}",
             )
     rows = manifest.rows
     manifest.leave_out((rows.label == "") & ~rows.split.isin(("unlabelled", "skip")), "not in a class folder")
@@ -306,17 +330,23 @@ def _leave_out_images_without_split(manifest: Manifest, tables: list[ImageTable]
         )
 
 
-def _note_unused_files(manifest: Manifest, listing: FileListing, tables: list[ImageTable]) -> None:
-    used_names = {table.name for table in tables}
-    manifest.left_out |= {name: "not an image file" for name in listing.other_files if name not in used_names}
-    unused_metadata = []
-    for name in listing.find_by_suffix(*_METADATA_SUFFIXES):
-        if name not in used_names and not re.search("readme|licen", name, re.IGNORECASE):
-            unused_metadata.append(name)
-    if unused_metadata:
-        manifest.notes.append(
-            f"not used: {format_list(unused_metadata)}. If they hold labels, splits or groups, {MANIFEST_HINT}"
-        )
+def _find_masks(
+    manifest: Manifest, listing: FileListing, options: LoadOptions, are_named_by_tables: bool
+) -> Iterator[str]:
+    if options.image_column:
+        return  # The user has said which images are meant.
+    used_images = [listing.images[file] for file in manifest.rows.file[manifest.rows.split != "skip"]]
+    is_archive = listing.root != manifest.root
+    yield from find_masks(listing, used_images, look_above=are_named_by_tables and not is_archive)
+
+
+def _make_draft(manifest: Manifest, folder_rows: pd.DataFrame, options: LoadOptions) -> Manifest:
+    """Return the manifest with a row for every image. Those that were left out have the split `skip`."""
+    assign_groups(manifest, options.group_column)
+    left_out = folder_rows.drop(manifest.rows.file)
+    left_out = left_out[["label"]].assign(file=left_out.index, row=NO_ROW, split="skip", group="")
+    manifest.rows = pd.concat([manifest.rows, left_out]).sort_values("file")
+    return manifest
 
 
 def _make_no_images_error(listing: FileListing, location: Path) -> HpcaError:
@@ -346,8 +376,8 @@ def _make_no_labels_error(
         return HpcaError(f"{location} has no table or level of folders for --label-column {options.label_column}")
     files = range(len(manifest.files))
     manifest.rows = pd.DataFrame({"file": files, "row": NO_ROW, "label": "", "split": "", "group": ""})
-    metadata_files = format_list(listing.find_by_suffix(*_METADATA_SUFFIXES)) or "a table"
-    return NoLabelsError(
+    metadata_files = format_list(name for name in listing.other_files if not is_stray(name)) or "a table"
+    return NeedsManifestError(
         f"{location} has no class folders for images such as {manifest.files[0]}, and no labels could be read from "
         f"{metadata_files}. Arrange the images as CLASS/IMAGE. Alternatively, {MANIFEST_HINT}",
         draft=manifest,

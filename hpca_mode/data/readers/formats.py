@@ -10,8 +10,9 @@ from hpca_mode.data import allocation
 from hpca_mode.data.cache import load_or_decode
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.decoding import decode_manifest
+from hpca_mode.data.groups import assign_groups
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.manifest import CSV_COLUMNS, Manifest
+from hpca_mode.data.manifest import CSV_COLUMNS, MANIFEST_HINT, Manifest, NeedsManifestError
 from hpca_mode.data.readers.archives import ARCHIVE_SUFFIXES, Unpacker
 from hpca_mode.data.readers.arrays import read_npz
 from hpca_mode.data.readers.folders import read_folder
@@ -20,6 +21,7 @@ from hpca_mode.data.readers.lookup import FullPathLookup, PartialPathLookup
 from hpca_mode.data.readers.merge_tables import read_table_of_paths
 from hpca_mode.data.readers.parquet import read_parquet
 from hpca_mode.data.readers.tables import TABLE_SUFFIXES, names_images, read_table
+from hpca_mode.data.readers.unused import UnusedParts, list_skippable_names
 from hpca_mode.errors import HpcaError
 
 
@@ -102,8 +104,22 @@ def _read_listing(listing: FileListing, location: Path, options: LoadOptions) ->
         # A repository of Parquet files may have a picture or two for its README, but it has no class folders.
         image_folders = {image.rpartition("/")[0] for image in listing.images} - {""}
         if len(image_folders) < 2:
-            return read_parquet(listing.root, location, parquet_files, options)
+            return _read_parquet_folder(listing, location, parquet_files, options)
     return read_folder(listing, location, options)
+
+
+def _read_parquet_folder(listing: FileListing, location: Path, files: list[str], options: LoadOptions) -> Manifest:
+    skipped_files = {(name, "skip") for name in list_skippable_names(listing, excluding=files)}
+    shard_options = options.model_copy(update={"splits": tuple(sorted(set(options.splits) - skipped_files))})
+    manifest = read_parquet(listing.root, location, files, shard_options)
+    unused = UnusedParts(manifest, listing, files, options, labels_are_stated=True)
+    unused.add_notes()
+    manifest.left_out |= dict.fromkeys(listing.images, "beside Parquet files")
+    problem = next(unused.find_problems(), None)
+    if problem:
+        assign_groups(manifest, options.group_column)
+        raise NeedsManifestError(f"{location}: {problem}. Alternatively, {MANIFEST_HINT}", draft=manifest)
+    return manifest
 
 
 def _choose_table_reader(path: Path, options: LoadOptions) -> _SourceReader:

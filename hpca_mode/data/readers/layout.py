@@ -15,7 +15,7 @@ from hpca_mode.data.groups import NUMBERED_SUBJECT_PATTERN
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import EXTRA_PREFIX, is_one_to_one
 from hpca_mode.data.readers.split_names import assign_roles, guess_role, match_role
-from hpca_mode.data.text import format_list, normalize_unicode
+from hpca_mode.data.text import format_list, normalize_unicode, says_unlabelled
 from hpca_mode.errors import HpcaError
 
 #: The name of a level, as a column.
@@ -54,7 +54,7 @@ def interpret_folders(folders: list[str], options: LoadOptions, location: Path) 
         HpcaError: If it is unclear which folders are the splits.
     """
     paths = [tuple(normalize_unicode(folder).split("/")) if folder else () for folder in folders]
-    annotation_paths = _find_annotation_folders(paths)
+    annotation_paths = find_annotation_folders(paths)
     remainders = {path: path for path in paths if path not in annotation_paths}
     remainders = _move_splits_first(_strip_wrappers(remainders))
 
@@ -75,7 +75,10 @@ def interpret_folders(folders: list[str], options: LoadOptions, location: Path) 
         notes.append(f"{top} is read as a split; if it is a class like the folders beside it, use --split {top}=class")
 
     rows = {path: {"split": ANNOTATION_ROLE} for path in annotation_paths}
-    rows |= _describe_folders(contents_by_top, roles, options.label_column)
+    rows |= _describe_folders(contents_by_top, roles, options)
+    unlabelled_names = {name for path in paths for name in path if says_unlabelled(name)}
+    for name in sorted(unlabelled_names - dict(options.splits).keys()):
+        notes.append(f"the images in {name} are read as unlabelled; if it is a class, use --split {name}=class")
     table = pd.DataFrame([rows.get(path, {}) for path in paths])
     table = table.reindex(columns=table.columns.union(["label", "split", "top"]))
     return table.astype(object).fillna(""), notes
@@ -109,7 +112,7 @@ def _could_be_classes(level: pd.Series, rows: pd.DataFrame) -> bool:
     return scored_names.isin(training_names).all() and not is_one_to_one(level, rows.label)
 
 
-def _find_annotation_folders(paths: list[_Parts]) -> set[_Parts]:
+def find_annotation_folders(paths: list[_Parts]) -> set[_Parts]:
     """Return the paths that lead through a folder such as `masks` that is beside a folder such as `images`.
 
     Without a folder of images beside it, `mask` may well be a class.
@@ -195,10 +198,11 @@ def _assign_top_folder_roles(
 
 
 def _describe_folders(
-    contents_by_top: dict[str, _Remainders], roles: dict[str, str], label_column: str | None
+    contents_by_top: dict[str, _Remainders], roles: dict[str, str], options: LoadOptions
 ) -> dict[_Parts, dict[str, str]]:
     """Return the row of each folder that is in a top folder."""
-    label_level = label_column if LEVEL_COLUMN.fullmatch(label_column or "") else "folder1"
+    label_level = options.label_column if LEVEL_COLUMN.fullmatch(options.label_column or "") else "folder1"
+    stated_classes = {name for name, role in options.splits if role == "class"}
     rows = {}
     known_classes: set[str] = set()
     # The training folders come first, since their classes help to interpret the others.
@@ -209,7 +213,7 @@ def _describe_folders(
         # In a layout such as `val/images/1.png`, the folder `images` is not a class.
         has_no_classes = not is_training and _get_first_names(contents) <= _IMAGE_FOLDERS - known_classes
         for path, levels in contents.items():
-            is_unlabelled = bool(levels) and match_role(levels[0]) == "unlabelled"
+            is_unlabelled = bool(levels) and says_unlabelled(levels[0]) and levels[0] not in stated_classes
             row = {f"{EXTRA_PREFIX}folder{number}": name for number, name in enumerate(levels, start=1)}
             label = row.pop(f"{EXTRA_PREFIX}{label_level}", "")
             row["label"] = "" if has_no_classes or is_unlabelled else label

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from hpca_mode.data.images import has_image_suffix
+from hpca_mode.support.files import cache_folder
 
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
 
@@ -54,6 +55,10 @@ class FileListing:
                 self._hash.update(make_file_stamp(path) + ascii(folder).encode())
                 files = self.images if has_image_suffix(name) else self.other_files
                 files.append(folder + name)
+            elif Path(path, "run.json").is_file() and Path(path, "runs.csv").is_file():
+                self.left_out[folder + name] = "a run folder, whose figures are not data"
+            elif Path(path) == cache_folder().resolve():
+                self.left_out[folder + name] = "the cache of hpca-mode"
             elif Path(path).is_dir():
                 self._walk(f"{folder}{name}/", ancestors | {real_folder})
             else:

@@ -35,13 +35,17 @@ class ImageLookup(Protocol):
 
 
 class PartialPathLookup:
-    """An `ImageLookup` for a known list of images. A cell may omit folders, the suffix and leading zeros."""
+    """An `ImageLookup` for a known list of images. A cell may omit folders, the suffix and leading zeros.
 
-    def __init__(self, images: list[str]) -> None:
+    The images whose indices are in `masks` are found only by a cell that gives their folder.
+    """
+
+    def __init__(self, images: list[str], masks: Iterable[int] = ()) -> None:
         self.images = images
+        self._masks = set(masks)
         folders = {image.rpartition("/")[0] for image in images}
         folder_parts = [_split_path(f"{folder}/")[:-1] for folder in folders]
-        self._folder_names = set().union(*folder_parts)
+        self.folder_names = set().union(*folder_parts)
         self._max_depth = 1 + max(map(len, folder_parts), default=0)
         #: For each depth, the sorted hashes of the paths' last parts, and the image of each. This is far smaller than
         #: a dictionary of the paths.
@@ -56,6 +60,8 @@ class PartialPathLookup:
         indices = self._match_first(longest_first)
         if len(indices) > 1:
             indices = self._match_first(_split_path(f"{folder}/{cell}") for folder in folders) or indices
+        if len(parts) == 1:
+            indices = [index for index in indices if index not in self._masks]
         paths = {index: normalize_unicode(self.images[index]) for index in indices}
 
         # A suffix or a folder that the cell does give must not contradict the path.
@@ -91,7 +97,7 @@ class PartialPathLookup:
 
     def _could_be_in_folder(self, path: str, folder: str) -> bool:
         """Allow for a folder that was renamed after the table was written. But `test/4.png` is never `train/4.png`."""
-        if folder in self._folder_names:
+        if folder in self.folder_names:
             return folder in _split_path(path)
         role = guess_role(folder)
         path_roles = _guess_folder_roles(path)

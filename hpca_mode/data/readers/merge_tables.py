@@ -23,13 +23,15 @@ from hpca_mode.data.readers.columns import (
     choose_label_columns,
     extract_labels,
     find_named_label_columns,
+    is_boolean,
+    list_possible_label_columns,
     pop_split_column,
 )
 from hpca_mode.data.readers.layout import factorize_folders
 from hpca_mode.data.readers.lookup import ROW_REFERENCE, FullPathLookup, ImageLookup
 from hpca_mode.data.readers.split_names import guess_role
 from hpca_mode.data.readers.tables import ImageTable
-from hpca_mode.data.text import normalize_unicode
+from hpca_mode.data.text import format_list, normalize_unicode
 from hpca_mode.errors import HpcaError
 
 #: The value in the column `file` for a row whose image does not exist.
@@ -148,14 +150,17 @@ def _iter_table_rows(
         for table in tables:
             for column in named_columns[table.name]:
                 known_labels.update(table.cells[column].unique())
-    likeliest_tables = [] if known_labels else _find_likeliest_label_tables(tables)
+    likeliest_tables = [] if known_labels else _find_likeliest_label_tables(tables, options, root)
 
     for table in tables:
         cells = table.cells
         named = named_columns[table.name]
         location = root / table.name
         if folder_classes:
-            label_columns = (named or _find_columns_with_labels(cells, known_labels) or list(cells))[:1]
+            # A table with many columns, such as one of bounding boxes, has labels only where it names the classes.
+            free_columns = list_possible_label_columns(cells, options)
+            only_column = free_columns if len(free_columns) == 1 else []
+            label_columns = (named or _find_columns_with_labels(cells, known_labels) or only_column)[:1]
         elif named or table.name in likeliest_tables:
             label_columns = choose_label_columns(cells, options, location)
         else:
@@ -180,17 +185,34 @@ def _find_columns_with_labels(cells: pd.DataFrame, known_labels: set[str]) -> li
     return [name for name in cells if cells[name].isin(known_labels).mean() > 0.5]
 
 
-def _find_likeliest_label_tables(tables: list[ImageTable]) -> list[str]:
+def _find_likeliest_label_tables(tables: list[ImageTable], options: LoadOptions, root: Path) -> list[str]:
     """Return the names of the tables in which to look for labels, when no column's name says that it holds them.
 
-    A table with only ids comes last, and a .txt list comes after any other table.
+    A table with only ids comes last, a .txt list comes after any other table, and one-hot columns come first.
+
+    Raises:
+        HpcaError: If several of them describe the same images in different columns.
     """
+    columns = {table.name: list_possible_label_columns(table.cells, options) for table in tables}
     ranks = {}
     for table in tables:
         if table.cells.shape[1]:
             has_only_ids = all(map(is_id_column, table.cells))
-            ranks[table.name] = (not has_only_ids, not table.name.endswith(".txt"))
-    return [name for name, rank in ranks.items() if rank == max(ranks.values())]
+            # Two such columns may as well be `male` and `female`.
+            is_one_hot = len(columns[table.name]) > 2 and is_boolean(table.cells[columns[table.name]])
+            ranks[table.name] = (is_one_hot, not has_only_ids, not table.name.endswith(".txt"))
+    likeliest = [table for table in tables if ranks.get(table.name) == max(ranks.values(), default=())]
+
+    for table in likeliest[1:]:
+        first = likeliest[0]
+        has_other_columns = set(columns[table.name]).isdisjoint(columns[first.name])
+        has_same_images = table.role == first.role and table.images.isin(first.images).any()
+        if has_other_columns and has_same_images and not options.label_column:
+            choices = (f"{format_list(columns[each.name], limit=20)} of {each.name}" for each in (first, table))
+            raise HpcaError(
+                f"{root}: the label column could be any one of {', or '.join(choices)}; name it with --label-column"
+            )
+    return [table.name for table in likeliest]
 
 
 def _iter_files(table: ImageTable, labels: pd.Series, lookup: ImageLookup, location: Path) -> Iterator[int]:

@@ -17,7 +17,7 @@ from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.manifest import EXTRA_PREFIX, Manifest
 from hpca_mode.data.readers.arrays import parse_labels, set_labels
 from hpca_mode.data.readers.columns import LABEL_COLUMN_PATTERN, choose_label_columns, extract_labels, pop_split_column
-from hpca_mode.data.readers.split_names import assign_roles, check_split_flags, guess_role
+from hpca_mode.data.readers.split_names import ROLE_CHOICES, assign_roles, check_split_flags, guess_role
 from hpca_mode.data.split import UNLABELLED
 from hpca_mode.data.text import to_text_cells
 from hpca_mode.errors import HpcaError
@@ -154,7 +154,7 @@ def _assign_file_roles(files: list[str], options: LoadOptions, location: Path) -
     splits_without_role = [split for split in splits if split not in roles]
     if splits_without_role or "train" not in roles.values():
         split = (splits_without_role or splits)[0]
-        raise HpcaError(f"{location}: say what {split!r} is for, with --split {split}=train, test, validation or skip")
+        raise HpcaError(f"{location}: say what {split!r} is for, with --split {split}=ROLE, {ROLE_CHOICES}")
 
     file_roles: dict[str, str] = {}
     for split in sorted(splits, key=lambda split: roles[split] != "train"):

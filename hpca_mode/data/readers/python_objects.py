@@ -128,7 +128,7 @@ def _convert_to_mapping(data: Any) -> Mapping[Any, Any]:
 def _convert_to_arrays(data: Any, image_size: int | None, channels: str | None) -> dict[str, np.ndarray]:
     """Return the data as arrays with an .npz file's keys."""
     arrays = {}
-    class_numbers: dict[str, int] = {}
+    class_names: dict[int, str] = {}
     # The training split comes first, so that its classes keep their numbers.
     for key, value in sorted(_convert_to_mapping(data).items(), key=lambda item: match_role(str(item[0])) != "train"):
         role = match_role(str(key))
@@ -140,7 +140,7 @@ def _convert_to_arrays(data: Any, image_size: int | None, channels: str | None) 
         elif _could_be_dataset(value):
             images, labels = _read_dataset(value, image_size, channels, needs_labels=role == "train")
             if role != "unlabelled":
-                _renumber_labels(value, labels, class_numbers)
+                _name_labels(value, labels, class_names)
         else:
             raise HpcaError(
                 "`data` must be a name, a path, (images, labels), a torch Dataset, or a mapping of `train` and `test` "
@@ -148,8 +148,9 @@ def _convert_to_arrays(data: Any, image_size: int | None, channels: str | None) 
             )
         arrays[f"x_{key}"] = images
         arrays[f"y_{key}"] = labels
-    if class_numbers:
-        return {"classes": np.array(list(class_numbers))} | arrays
+    # If a `target_transform` leaves some numbers out, the labels are their own names.
+    if class_names and max(class_names) < len(class_names):
+        return {"classes": np.array([class_names[number] for number in sorted(class_names)])} | arrays
     return arrays
 
 
@@ -242,27 +243,63 @@ def _get_class_names(dataset: Any) -> list[str]:
     features = getattr(dataset, "features", None)
     label_feature = features.get("label") if isinstance(features, Mapping) else None
     names = getattr(dataset, "classes", getattr(label_feature, "names", None))
-    return [str(name) for name in names] if isinstance(names, list | tuple) else []
+    if not isinstance(names, list | tuple):
+        return []
+    # torchvision labels an image by `class_to_idx`, which a subclass may give another order than `classes` has.
+    numbers = getattr(dataset, "class_to_idx", None)
+    if isinstance(numbers, Mapping) and set(numbers) == set(names):
+        names = sorted(names, key=numbers.__getitem__) if set(numbers.values()) == set(range(len(names))) else []
+    return [str(name) for name in names]
 
 
-def _renumber_labels(dataset: Any, labels: np.ndarray, class_numbers: dict[str, int]) -> None:
+def _name_labels(dataset: Any, labels: np.ndarray, class_names: dict[int, str]) -> None:
     """Renumber a Dataset's labels in place, so that a class name has the same number in every Dataset.
 
-    `class_numbers` holds the numbers that have been given so far. New classes are added to it.
+    `class_names` has the name of each number that has been given so far. New classes are added to it.
     """
     new_numbers_by_base: dict[int, list[int]] = {}
     for index in range(len(labels)):
         base = _find_base_dataset(dataset, index)
         if id(base) not in new_numbers_by_base:
-            # A `target_transform` may already have brought the labels into line with the training set's.
-            may_be_aligned = class_numbers and getattr(base, "target_transform", None)
-            names = [] if may_be_aligned else _get_class_names(base)
-            new_numbers_by_base[id(base)] = [class_numbers.setdefault(name, len(class_numbers)) for name in names]
+            if getattr(base, "target_transform", None):
+                # Its labels stay as they are, since the transform may have brought them into line with the others.
+                _add_transformed_classes(base, class_names)
+                new_numbers_by_base[id(base)] = []
+            else:
+                new_numbers_by_base[id(base)] = _add_classes(_get_class_names(base), class_names)
         new_numbers = new_numbers_by_base[id(base)]
 
         is_one_hot = labels[index].size > 1
         if is_one_hot:
-            if new_numbers and new_numbers != list(range(len(class_numbers))):
+            if new_numbers and new_numbers != list(range(len(class_names))):
                 raise HpcaError("Datasets with one-hot labels must have the same `classes`")
         elif labels.dtype.kind in "iuf" and 0 <= labels[index].item() < len(new_numbers):
             labels[index] = new_numbers[int(labels[index].item())]
+
+
+def _add_classes(names: list[str], class_names: dict[int, str]) -> list[int]:
+    """Return the number of each name. A name that is not in `class_names` is added, with the next number."""
+    numbers = {name: number for number, name in class_names.items()}
+    next_number = max(class_names, default=-1) + 1
+    for number, name in enumerate((name for name in dict.fromkeys(names) if name not in numbers), next_number):
+        class_names[number] = name
+    numbers = {name: number for number, name in class_names.items()}
+    return [numbers[name] for name in names]
+
+
+def _add_transformed_classes(dataset: Any, class_names: dict[int, str]) -> None:
+    """Name the labels that a `target_transform` returns. A label that stands for several classes is its own name."""
+    names_by_label: dict[int, list[str]] = {}
+    for number, name in enumerate(_get_class_names(dataset)):
+        try:
+            value = to_numpy(dataset.target_transform(number))
+        except (LookupError, ValueError):
+            continue  # The transform need not know a class that a `Subset` leaves out.
+        if value.dtype.kind not in "biuf":
+            return  # The labels are names already.
+        label = int(value.argmax() if value.size > 1 else value.item())
+        names_by_label.setdefault(label, []).append(name)
+    for label, names in names_by_label.items():
+        if label >= 0 and label not in class_names:
+            is_named = len(names) == 1 and not names[0].isdigit() and names[0] not in class_names.values()
+            class_names[label] = names[0] if is_named else str(label)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from hpca_mode.data.load_options import LoadOptions
+from hpca_mode.data.text import says_unlabelled
 from hpca_mode.errors import HpcaError, describe_unknown_name
 
 _ROLE_BY_WORD = {
@@ -16,20 +17,26 @@ _ROLE_BY_WORD = {
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
-    "unlabelled": "unlabelled",
-    "unlabeled": "unlabelled",
 }
-_ROLE_BY_LOOSE_WORD = _ROLE_BY_WORD | dict.fromkeys(("eval", "evaluation", "dev", "validate"), "validation")
+_ROLE_BY_LOOSE_WORD = (
+    _ROLE_BY_WORD
+    | dict.fromkeys(("eval", "evaluation", "dev", "validate"), "validation")
+    | dict.fromkeys(("unlabelled", "unlabeled"), "unlabelled")
+)
+#: What a message offers for a name whose role is not known.
+ROLE_CHOICES = "where ROLE is train, test, validation, unlabelled or skip"
 
 
 def match_role(name: str) -> str | None:
     """Return the role if the whole name is a usual word for one, such as `Train` or `val`."""
-    return _ROLE_BY_WORD.get(name.lower())
+    return "unlabelled" if says_unlabelled(name) else _ROLE_BY_WORD.get(name.lower())
 
 
 @lru_cache(maxsize=4096)
 def guess_role(name: str) -> str | None:
     """Return the role that a name such as `seg_train`, `TestSet` or `val2017` contains, if it contains exactly one."""
+    if says_unlabelled(name):
+        return "unlabelled"
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     roles = set()
     for word in re.findall(r"[a-z]+", spaced.lower()):
@@ -37,6 +44,13 @@ def guess_role(name: str) -> str | None:
         if stem in _ROLE_BY_LOOSE_WORD:
             roles.add(_ROLE_BY_LOOSE_WORD[stem])
     return roles.pop() if len(roles) == 1 else None
+
+
+def mentions_splits(name: str) -> bool:
+    """Return whether the name of a file or a key suggests that it holds a split, or says which images are in one."""
+    words = re.findall(r"[a-z]+", name.lower())
+    is_about_splits = any(re.fullmatch(r"(split|partition|fold|holdout|trainval)s?", word) for word in words)
+    return is_about_splits or bool(guess_role(name)) or any(map(match_role, words))
 
 
 def check_split_flags(options: LoadOptions, names: Collection[str], location: Path) -> None:

@@ -16,11 +16,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hpca_mode.data.groups import NUMBERED_SUBJECT_PATTERN
 from hpca_mode.data.images import has_image_suffix
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.data.readers.columns import LABEL_COLUMN_PATTERN
 from hpca_mode.data.readers.delimited import DELIMITERS, ENCODING, split_rows, strip_cells
 from hpca_mode.data.readers.lookup import ImageLookup, is_spelled_as
+from hpca_mode.data.readers.split_names import match_role
 from hpca_mode.data.text import normalize_unicode, to_text_cells
 from hpca_mode.errors import HpcaError, describe_unknown_name
 
@@ -28,6 +30,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 _IMAGE_COLUMN_PATTERN = r"(file|image|img|photo|picture|path)s?([ _]?(file|name|path|id))*"
 #: The names under which pandas and R save row numbers.
 _ROW_NUMBER_PATTERN = r"unnamed: \d+|index|level_0|\.\.\.1"
+_NUMBER_PATTERN = r"[-+]?\d*\.?\d+(e[-+]?\d+)?"
 #: The number of rows on which the format and the column of images are chosen.
 _SAMPLE_ROWS = 200
 
@@ -82,6 +85,9 @@ def read_table(path: Path, name: str, role: str, lookup: ImageLookup, options: L
     cells = _read_grid(path, sample.parser)[first_data_row:].reset_index(drop=True)
     cells.columns = _make_column_names(header, cells.shape[1])
     images = cells.pop(_choose_image_column(cells, lookup, options.image_column, path))
+    is_plain_list = sample.parser in (_parse_every_word, _parse_path_and_rest) and not header
+    if is_plain_list and images.name == "1" and cells.shape[1] > 1:
+        cells = _join_label_words(cells, options)
 
     has_only_unique_columns = len(cells.columns) > 0 and all(cells[column].is_unique for column in cells)
     if not role and has_only_unique_columns and images.str.isdigit().all():
@@ -111,6 +117,40 @@ def _parse_words(lines: Iterable[str], max_splits: int) -> Iterator[tuple[str, .
     return (strip_cells(line.rsplit(maxsplit=max_splits)) for line in lines)
 
 
+def _parse_every_word(lines: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    return _parse_words(lines, max_splits=-1)
+
+
+def _parse_path_and_rest(lines: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Split each line after the first word that ends like an image's name. Both parts may contain spaces."""
+    for line in lines:
+        words = line.split()
+        end = next((index + 1 for index, word in enumerate(words) if has_image_suffix(word)), 1)
+        yield " ".join(words[:end]), *words[end:]
+
+
+def _join_label_words(cells: pd.DataFrame, options: LoadOptions) -> pd.DataFrame:
+    """Make one cell of the words that follow the file in each line of a list, if they are a label with spaces.
+
+    They are columns if they are numbers, or if every line has as many and a flag names one of them. A last word that
+    names a split or a subject keeps a column of its own.
+    """
+    words = [[word for word in row if word] for row in cells.itertuples(index=False)]
+    is_uniform = len(set(map(len, words))) == 1
+    is_number = cells.map(lambda cell: not cell or bool(re.fullmatch(_NUMBER_PATTERN, cell))).all()
+    if is_number.all() or (is_uniform and (is_number.sum() > 1 or options.label_column or options.group_column)):
+        return cells
+    last_columns: list[list[str]] = []
+    while all(len(row) > 1 and _names_split_or_subject(row[-1]) for row in words):
+        last_columns.insert(0, [row.pop() for row in words])
+    columns = [[" ".join(row) for row in words], *last_columns]
+    return pd.DataFrame(dict(zip(cells.columns, columns, strict=False)), dtype=object)
+
+
+def _names_split_or_subject(word: str) -> bool:
+    return bool(match_role(word) or re.fullmatch(NUMBERED_SUBJECT_PATTERN, word.lower()))
+
+
 def _list_parsers(path: Path) -> list[_Parser]:
     """Return the parsers that could suit a file, with the likeliest first."""
     suffix = path.suffix.lower()
@@ -126,7 +166,8 @@ def _list_parsers(path: Path) -> list[_Parser]:
     parsers: list[_Parser] = [partial(_parse_delimited, delimiter=delimiter) for delimiter in delimiters]
     if suffix != ".csv":
         parsers += [
-            partial(_parse_words, max_splits=-1),  # Every word is a cell.
+            _parse_every_word,
+            _parse_path_and_rest,
             partial(_parse_words, max_splits=1),  # A path that may contain spaces, and then a label.
             partial(_parse_words, max_splits=0),  # A path alone.
         ]

@@ -64,20 +64,19 @@ def test_a_folder_of_pixels_in_another_format_gets_advice(name, hpca):
 
 @pytest.mark.medium
 def test_a_run_shows_the_classes_and_says_what_it_leaves_out(tiny_run):
-    save_pets("train/{}/images", "train/{}/masks", "val", "holdout/{}")
+    save_pets("train/{}/images", "train/{}/masks", "val")
     messages = tiny_run("softhebb", "--only=softhebb", "--data", ROOT).err
     assert "2 classes: cat, dog" in messages
     assert "masks" in messages
     assert "4 images of val have no classes" in messages
-    assert "--split holdout=test" in messages
 
 
 def test_files_that_may_hold_labels_and_are_not_used_are_named(hpca):
-    save_pets("{}")
-    written(ROOT / "train_test_split.txt", "1 0\n2 1\n")
+    save_pets("train/{}", "test/{}")
+    written(ROOT / "boxes.mat", "1 0\n2 1\n")
     written(ROOT / "patients.xlsx", "")
     written(ROOT / "README.txt", "Hello")
-    assert "not used: patients.xlsx, train_test_split.txt." in join_notes(hpca("data", ROOT, "--json").json())
+    assert "not used: boxes.mat, patients.xlsx." in join_notes(hpca("data", ROOT, "--json").json())
 
 
 @pytest.mark.medium

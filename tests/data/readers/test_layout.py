@@ -59,7 +59,7 @@ def test_a_class_may_be_named_like_a_split_or_a_mask(classes, subfolder):
 @pytest.mark.medium
 def test_a_class_called_train_with_folders_of_its_own_needs_the_split_flag(hpca):
     save_pets("bus", "train/{}")
-    assert "--split train=class" in hpca("data", ROOT).out
+    assert "--split train=class" in hpca("data", ROOT).refusal()
     assert hpca("data", ROOT, "--split=train=class", "--json").json()["classes"] == ["bus", "train"]
 
 

@@ -45,6 +45,18 @@ def test_labels_that_a_target_transform_has_aligned_are_kept():
 
 
 @pytest.mark.medium
+@pytest.mark.parametrize(
+    ("transform", "names"),
+    [(lambda label: 2 - label, ["ant", "bee", "cow"]), (lambda label: int(label > 0), ["ant", "1", "1"])],
+)
+def test_class_names_follow_a_target_transform(transform, names):
+    train = make_image_folder("train", ["ant", "bee", "cow"], target_transform=transform)
+    test = make_image_folder("test", ["ant", "bee", "cow"], target_transform=transform)
+    data = load(save_as_npz((train, test)))
+    assert [data.classes[label] for label in data.test.labels[::3]] == names
+
+
+@pytest.mark.medium
 def test_class_names_survive_concatenating_and_splitting():
     both = ConcatDataset([make_image_folder("a", ["bee", "cow"]), make_image_folder("b", ["ant", "bee"])])
     train, test = random_split(both, [11, 1], torch.Generator().manual_seed(0))
