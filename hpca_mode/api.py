@@ -36,7 +36,7 @@ _KEYWORD_TYPES: dict[str, Any] = {
     "seeds": Annotated[int, Field(ge=1, le=MAX_SEEDS)] | None,
     "image_size": Annotated[int, Field(ge=1, le=4096)] | None,
     "jobs": Annotated[int, Field(ge=1, le=256)],
-    "feature_memory": Annotated[float, Field(ge=0)],
+    "feature_memory": Annotated[float, Field(ge=0)] | None,
 }
 
 
@@ -128,7 +128,7 @@ def run(
     jobs: int = 1,
     launcher: str = "local",
     slurm: RepeatedFlag = (),
-    feature_memory: float = 6.0,
+    feature_memory: float | None = None,
     dry_run: bool = False,
 ) -> "pd.DataFrame":
     """Run a study as `hpca run` does, and return a table with a row for each measurement.
@@ -190,6 +190,7 @@ def run(
         launcher: `"local"` to run the trials on this machine, or `"slurm"` to submit them to a cluster.
         slurm: Options for Slurm, under submitit's names, such as `{"partition": "gpu"}`.
         feature_memory: Keep up to this many GiB of features in memory. Larger ones go to a temporary file.
+            By default it is 6 on a CPU, and on a GPU all the memory that the trial leaves free.
         dry_run: Print the plan and the settings, run nothing, and return an empty table.
 
     Returns:
@@ -306,7 +307,7 @@ def rerun(
     jobs: int | None = 1,
     launcher: str = "local",
     slurm: RepeatedFlag = (),
-    feature_memory: float = 6.0,
+    feature_memory: float | None = None,
 ) -> "pd.DataFrame":
     """Run every trial of a run folder again, as `hpca rerun` does, and return how the figures differ.
 

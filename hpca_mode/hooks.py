@@ -142,6 +142,7 @@ def loaders(
         data.train,
         zca_epsilon=settings.zca_epsilon,
         zca_images=settings.zca_images,
+        zca_floor=settings.zca_floor,
         labelled_only=settings.learning_images == "labelled",
     )
     make_image_loader = partial(

@@ -3,8 +3,6 @@
 A model is one safetensors file, with JSON metadata and a checksum. Nothing is pickled.
 """
 
-import hashlib
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,13 +30,13 @@ from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.evaluation.readouts.head import ReadoutHead
 from hpca_mode.export import export_model
 from hpca_mode.learners.learner import Trial
-from hpca_mode.migrations import model_integrity
+from hpca_mode.migrations import integrity
 from hpca_mode.migrations.runs import upgrade_model
 from hpca_mode.plugins.model_code import describe_model_code, find_model_code
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.precision import use_precision
-from hpca_mode.support.tensors import add_prefix, read_tensors, select_by_prefix, write_tensors
+from hpca_mode.support.tensors import add_prefix, compute_checksum, read_tensors, select_by_prefix, write_tensors
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 
@@ -58,12 +56,12 @@ def load_model(
 
     The models are in the run folder, as `models/CONDITION.seedN.safetensors`. A model needs your own code only if that
     is a learner, or a rule that defines `respond` or `kernels`. A class whose module is already imported is taken from
-    there. Otherwise it is loaded from its file, which must be unchanged, like the helper modules that it imports.
+    there. No other code runs unless `rules` points to it. Its file and its helper modules must then be unchanged.
 
     Args:
         path: The model's .safetensors file.
         device: The device to compute on. "auto" takes a CUDA GPU if there is one, and otherwise the CPU.
-        rules: The folder that holds your code, if the model needs it. By default it is the working folder.
+        rules: The folder that holds your code, if the model needs it, such as ".".
         same_code: Use your code even if it was edited after the model was saved. Set this only if the edit does not
             affect the features.
 
@@ -329,7 +327,7 @@ class Model:
         }
         if self.settings.learner:  # Its `build` and its features may depend on the trial.
             metadata["trial"] = asdict(encoder.learner.context.trial)
-        _write_model_file(path, tensors, metadata)
+        write_tensors(path, tensors, metadata)
 
     @classmethod
     def load(
@@ -406,27 +404,12 @@ def _check_features_fit(images: int, features: int) -> None:
 # The file.
 
 
-def compute_checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> str:
-    """Return the SHA-256 of a model's tensors and of its metadata, without the metadata's own `checksum`."""
-    checked_metadata = {key: value for key, value in metadata.items() if key != "checksum"}
-    digest = hashlib.sha256(json.dumps(checked_metadata, sort_keys=True).encode())
-    for name, tensor in sorted(tensors.items()):
-        flat = tensor.detach().cpu().contiguous().reshape(-1)
-        digest.update(name.encode())
-        digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, since NumPy has no bfloat16.
-    return digest.hexdigest()
-
-
-def _write_model_file(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
-    write_tensors(path, tensors, metadata | {"checksum": compute_checksum(tensors, metadata)})
-
-
 def _read_model_file(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Return the tensors and the metadata as they are stored, or raise HpcaError if the file is damaged or too new."""
     tensors, metadata = read_tensors(path)
     check_format(path, metadata["format"], FORMAT)
-    if model_integrity.lacks_checksum(metadata):
-        if not model_integrity.is_finite(tensors):
+    if integrity.lacks_checksum(metadata):
+        if not integrity.is_finite(tensors):
             raise HpcaError(f"{path} is damaged: it holds values that are not finite; copy it again")
     elif metadata["checksum"] != compute_checksum(tensors, metadata):
         raise HpcaError(f"{path} is damaged: its checksum does not match; copy it again")

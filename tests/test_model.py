@@ -97,14 +97,14 @@ def gated_model(tiny_run):
 
 
 @pytest.mark.medium
-def test_a_model_finds_its_rule_below_the_working_folder(gated_model, hpca, npz):
-    assert f"{read_record('gated').accuracy:.2f}%" in hpca("predict", gated_model, npz).err
+def test_a_model_finds_its_rule_below_the_named_folder(gated_model, hpca, npz):
+    assert f"{read_record('gated').accuracy:.2f}%" in hpca("predict", gated_model, npz, "--rules=.").err
 
 
 @pytest.mark.medium
 def test_a_moved_rule_needs_its_new_folder(gated_model, hpca, npz):
     Path("mine").rename("moved")
-    assert "--rules" in hpca("predict", gated_model, npz).refusal()
+    assert "--rules" in hpca("predict", gated_model, npz, "--rules=.").refusal()
     assert hpca("predict", gated_model, npz, "--rules=moved").status == 0
 
 
@@ -118,6 +118,6 @@ def test_an_edited_rule_raises_an_error(gated_model):
 @pytest.mark.medium
 def test_same_code_accepts_an_edited_rule(gated_model):
     images, _ = stripes(3)
-    before = load_model(gated_model).embed(images)
+    before = load_model(gated_model, rules=".").embed(images)
     written("mine/rules.py", GATED_RULE + "\nUNUSED = 1\n")
-    assert np.array_equal(load_model(gated_model, same_code=True).embed(images), before)
+    assert np.array_equal(load_model(gated_model, same_code=True, rules=".").embed(images), before)

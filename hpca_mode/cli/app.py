@@ -47,9 +47,9 @@ app.add_typer(patches.app, name="patches")
 
 def _print_version(requested: bool) -> None:
     if requested:
-        from importlib.metadata import version
+        from hpca_mode.support.files import package_version
 
-        print(f"hpca-mode {version('hpca-mode')}")
+        print(f"hpca-mode {package_version()}")
         raise typer.Exit
 
 
@@ -135,7 +135,7 @@ def run(
     jobs: JobsOption = None,
     launcher: LauncherOption = "local",
     slurm: SlurmOption = None,
-    feature_memory: FeatureMemoryOption = 6.0,
+    feature_memory: FeatureMemoryOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and the settings, and run nothing.")] = False,
 ) -> None:
     """Run a study's conditions over several seeds, and compare them. Running it again skips the finished trials."""
@@ -180,7 +180,7 @@ def rerun(
     jobs: JobsOption = None,
     launcher: LauncherOption = "local",
     slurm: SlurmOption = None,
-    feature_memory: FeatureMemoryOption = 6.0,
+    feature_memory: FeatureMemoryOption = None,
 ) -> None:
     """Run every trial of a run folder again, and say how the new figures differ from the old."""
     from hpca_mode.cli.run import rerun_study

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpca_mode.data.dataset import Dataset
 from hpca_mode.data.load_options import LoadOptions
-from hpca_mode.data.manifest import NoLabelsError
+from hpca_mode.data.manifest import NeedsManifestError
 from hpca_mode.data.readers.formats import read_final_manifest
 from hpca_mode.data.readers.python_objects import save_as_npz
 from hpca_mode.data.sources import NAMED_DATASETS, load_dataset, resolve_path
@@ -36,13 +36,12 @@ def show_dataset(
     with console.bars():
         try:
             data = load_dataset(source, image_size, options)
-        except NoLabelsError as error:
+        except NeedsManifestError as error:
             if not manifest_path:
                 raise
             error.draft.write_csv(manifest_path)
-            console.note(
-                f"No labels were found. {manifest_path} lists the images: fill in their labels, and pass it to --data."
-            )
+            console.note(f"{error}.")
+            console.note(f"{manifest_path} lists the images: fill in their labels and splits, and pass it to --data.")
             return
         if manifest_path:
             _write_manifest(source, data, image_size, options, manifest_path)

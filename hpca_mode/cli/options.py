@@ -76,7 +76,12 @@ SlurmOption = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, such as partition=gpu. Can be repeated.")
 ]
 FeatureMemoryOption = Annotated[
-    float, Option(min=0, metavar="GIB", help="Keep up to this many GiB of features in memory, and more on disk.")
+    float | None,
+    Option(
+        min=0,
+        metavar="GIB",
+        help="Keep up to this many GiB of features in memory, and more on disk. By default 6, or what a GPU has free.",
+    ),
 ]
 
 # How to read data

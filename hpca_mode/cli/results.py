@@ -1,11 +1,13 @@
 """The output of `hpca report`, `hpca compare` and `hpca status`."""
 
+import errno
 import shutil
 import sys
 import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
+from hpca_mode.errors import HpcaError
 from hpca_mode.report import captions, notices
 from hpca_mode.report.compare_csv import compare_in_csv
 from hpca_mode.report.loading import find_run_folders, load_sections
@@ -29,7 +31,13 @@ def report(paths: list[Path], out: Path | None, as_json: bool) -> list[ReportSec
     sections = load_sections(find_run_folders(paths))
     if as_json:
         print_json(verdicts_to_json(sections))
-    page_path = write_report(sections, out or _choose_report_directory(paths))
+    directory = out or _choose_report_directory(paths)
+    try:
+        page_path = write_report(sections, directory)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise HpcaError(f"{directory} cannot be written to; give --out another folder for the report") from error
     if as_json:
         return sections
 

@@ -18,7 +18,15 @@ def _suggest_full_scale(request: Request) -> None:
     words = ["hpca", "run", str(request.study), "--scale", "full"]
     if request.data:
         words += ["--data", request.data]
-    words += request.load_options.to_flags()  # Without them, the command would read other labels or groups.
+    # Without these flags, the command would read other images, labels or groups.
+    words += request.load_options.to_flags()
+    if request.image_size:
+        words += ["--image-size", str(request.image_size)]
+    if request.allow_flips:
+        words.append("--allow-flips")
+    for change in request.changes:
+        if change.startswith("data."):
+            words += ["--set", change]
     console.note(f"The quick scale is a reduced run. The full size is: {shlex.join(words)}")
 
 

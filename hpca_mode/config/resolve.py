@@ -18,7 +18,7 @@ from hpca_mode.config.overrides import (
     load_preset,
     merge_overrides,
 )
-from hpca_mode.config.settings import MAX_LAYERS, Settings
+from hpca_mode.config.settings import MAX_LAYERS, ZCA_FLOOR, Settings
 from hpca_mode.config.validation import explain_validation_error, invalid_key
 from hpca_mode.errors import HpcaError
 
@@ -54,8 +54,11 @@ def resolve_settings(
     return resolve_overrides(merge_overrides(change_sets, protocol, quick), registry)
 
 
-def resolve_overrides(overrides: Overrides, registry: MethodLookup) -> ResolvedSettings:
-    """Validate the overrides as settings, or raise an HpcaError that says where the invalid value was written."""
+def resolve_overrides(overrides: Overrides, registry: MethodLookup, paper_zca: bool = False) -> ResolvedSettings:
+    """Validate the overrides as settings, or raise an HpcaError that says where the invalid value was written.
+
+    With `paper_zca`, ZCA has no floor unless the overrides set one.
+    """
     condition_fields = _nest_condition_keys(overrides)
     if _uses_learner(overrides):
         network = _resolve_learner(overrides, registry)
@@ -69,6 +72,8 @@ def resolve_overrides(overrides: Overrides, registry: MethodLookup) -> ResolvedS
         origin = overrides.get(invalid_key(error), latest).origin
         raise HpcaError(f"{origin}: {explain_validation_error(error, Settings)}") from error
     settings = _with_paper_dropout(settings, overrides)
+    if settings.preprocessing == "zca" and "zca_floor" not in overrides and not paper_zca:
+        settings = settings.model_copy(update={"zca_floor": ZCA_FLOOR})
 
     network_class = registry.network_class(settings)
     try:
@@ -208,6 +213,7 @@ def _unused_condition_keys(settings: Settings) -> set[str]:
     is_used = {
         "zca_epsilon": settings.preprocessing == "zca",
         "zca_images": settings.preprocessing == "zca",
+        "zca_floor": settings.preprocessing == "zca",
         "noise_sd": settings.augmentation == "noise" or "noise" in active_views,
         "hebbian.augment": settings.augmentation != "none",
         "hebbian.images": settings.learning_images == settings.hebbian.images,

@@ -8,7 +8,15 @@ it existed, or a migration must give that behaviour to what was stored without i
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from hpca_mode.config import builtin_names
 from hpca_mode.config.base import Dropout, OneOrMore, SettingsModel, Shape, setting
@@ -16,6 +24,8 @@ from hpca_mode.config.layers import BlockSettings, LayerCost, LayerSettings, Lea
 from hpca_mode.errors import HpcaError, describe_unknown_name
 
 MAX_LAYERS = 64
+#: The `zca_floor` that a condition gets unless it sets one, or is run as in the paper.
+ZCA_FLOOR = 0.5
 #: The largest image size that a message will suggest.
 _MAX_SUGGESTED_SIDE = 4096
 #: SoftHebb calls the schedule `together` "consecutive".
@@ -132,6 +142,11 @@ class Settings(SettingsModel):
     zca_epsilon: PositiveFloat = setting(1e-3, "The ε that regularises ZCA whitening.")
     zca_images: NonNegativeInt = setting(
         10, "ZCA whitens at most one direction per this many images, where 0 means no limit."
+    )
+    zca_floor: NonNegativeFloat = setting(
+        0.0,
+        "ZCA damps the pixels whose SD is below this fraction of a typical pixel's; unless it is set, it is "
+        f"{ZCA_FLOOR:g} outside the paper's protocol.",
     )
     augmentation: Literal["none", "flip", "crop", "crop-flip", "noise", "threefold", "fourfold"] = setting(
         "none", "The augmentation of the training images, which follows the preprocessing."
@@ -288,7 +303,7 @@ class Settings(SettingsModel):
                 changes["pair_whitening"] = "none"
             layers.append(layer.model_copy(update=changes))
         preprocessing = "none" if self.preprocessing == "zca" else self.preprocessing
-        return untrained.model_copy(update={"layers": tuple(layers), "preprocessing": preprocessing})
+        return untrained.model_copy(update={"layers": tuple(layers), "preprocessing": preprocessing, "zca_floor": 0.0})
 
     def as_control(self, kind: str | None) -> Self:
         """Return the control `none`, `plain`, `matched`, `blind` or `shuffled`.

@@ -23,6 +23,9 @@ CONTROLS = (*LISTABLE_CONTROLS, "plain", "shuffled")
 #: The gain, in percentage points, that the verdict `no-gain` rules out, unless the study states another.
 USEFUL_GAIN = 1.0
 
+#: The paper's data sets in which all pixels vary about equally, so that the floor of ZCA would change nothing.
+_EVENLY_LIT_DATASETS = ("cifar10", "cifar10-5k", "stl10")
+
 
 class ResolveContext(NamedTuple):
     """Everything outside the study that a condition's settings depend on."""
@@ -39,6 +42,8 @@ class ResolveContext(NamedTuple):
     allow_flips: bool = True
     #: The shorter side of the images as they are loaded, once that is known.
     image_side: int | None = None
+    #: The name of the data set.
+    dataset: str = BASE_PROTOCOL
 
 
 class ConditionEntry(NamedTuple):
@@ -222,13 +227,15 @@ class Study:
             allow_flips=context.allow_flips,
             defaults=nearest_defaults,
         )
-        resolved = resolve_overrides(overrides, context.registry)
+        is_papers_mnist_row = context.dataset == "mnist" and not context.quick and self.is_bundled_condition(name)
+        paper_zca = is_papers_mnist_row or context.dataset in _EVENLY_LIT_DATASETS
+        resolved = resolve_overrides(overrides, context.registry, paper_zca)
 
         image_side = resolved.settings.data.image_size or context.image_side
         if image_side and image_side < MIN_SIDE_FOR_CROPS:
             uncropped = without_crops(overrides)
             if uncropped != overrides:
-                resolved = resolve_overrides(uncropped, context.registry)
+                resolved = resolve_overrides(uncropped, context.registry, paper_zca)
         return resolved._replace(settings=self.apply_control(name, resolved.settings))
 
     def apply_control(self, name: str, settings: Settings) -> Settings:

@@ -117,6 +117,11 @@ def _read_bundled(path: Path) -> StudyFile:
 def _validate_file(path: Path, content: Any) -> StudyFile:
     if not isinstance(content, dict):
         raise HpcaError(f"{path} is not a study: it should be a mapping with `conditions`")
+    if {"environment", "backend", "conditions"} <= content.keys():
+        raise HpcaError(
+            f"{path} is the record of a run, and not a study. To resume that run, give its command again. To repeat "
+            f"it, use `hpca rerun {path.parent} --out NEW`"
+        )
     readable_formats = [str(number) for number in range(1, FORMAT + 1)]
     if str(content.get("format") or FORMAT) not in readable_formats:
         raise HpcaError(f"{path} has format {content['format']}, and this hpca-mode reads up to {FORMAT}; upgrade it")

@@ -4,6 +4,8 @@ The typed settings convert the text later. So a condition may be called `no`, an
 although YAML 1.1 reads the first as False and the second as a string.
 """
 
+import re
+import unicodedata
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +16,10 @@ from hpca_mode.errors import HpcaError
 MAX_FILE_BYTES = 2**20
 #: The limit on a document's nodes once its aliases are expanded, so that a short file cannot stand for a vast one.
 MAX_NODES = 2**20
+#: An unusual space in a line's indentation or its first key, or just after that key's colon.
+_MISPLACED_SPACE = re.compile(
+    r"^[ -]*([\w.-]+ *(: *)?)?(?P<space>[\xa0\u2000-\u200b\u202f\u205f\u3000])(?(2)|(?(1)\s*:))"
+)
 
 
 def _null_and_merge_resolvers() -> dict[Any, Any]:
@@ -65,10 +71,30 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
+def _check_spaces(text: str | bytes, origin: str) -> None:
+    """Raise HpcaError if a space that YAML takes for a letter indents a line, or is next to a key's colon.
+
+    Text that is copied from a web page or a word processor has such spaces.
+    """
+    reader = yaml.reader.Reader(text)  # It decodes the text as the loader will.
+    reader.update(len(text))
+    for number, line in enumerate(reader.buffer.splitlines(), start=1):
+        found = _MISPLACED_SPACE.search(line.partition("#")[0])
+        if found:
+            space = found["space"]
+            raise HpcaError(
+                f"{origin}, line {number}: it has a {unicodedata.name(space).lower()} (U+{ord(space):04X}), which YAML "
+                "does not read as a space; replace it with an ordinary one"
+            )
+
+
 def parse_yaml(text: str | bytes, origin: str) -> Any:
     """Parse YAML text, or raise an HpcaError whose message starts with `origin`."""
     try:
+        _check_spaces(text, origin)
         return yaml.load(text, _TextLoader)
+    except HpcaError:
+        raise  # It is a ValueError too, which the last clause would reword.
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""

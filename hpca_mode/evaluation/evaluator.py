@@ -93,6 +93,7 @@ class Evaluator:
         self.num_classes = len(data.classes)
         self.seed = seed
         self.select_penalty = select_penalty
+        self.scratch = runtime.scratch
         self.train_loader = encoder.make_loader(data.train, "labelled", seed, augment=True)
         self.test_loader = encoder.make_loader(data.test, "labelled", seed, augment=False)
         allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)

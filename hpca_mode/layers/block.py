@@ -20,6 +20,7 @@ from hpca_mode.layers import block_learning
 from hpca_mode.layers.activation import normalize_contrast, preactivate, rectify_and_pool
 from hpca_mode.layers.initialization import draw_initial_weight
 from hpca_mode.layers.interface import Forward, StepInfo, chain, to_channels_first, to_channels_last
+from hpca_mode.layers.padding import pad
 from hpca_mode.layers.pair_pooling import PairPooling
 from hpca_mode.layers.patches import ImagePatches, PatchesWithBiasInput, PatchMatrix, WhitenedPatches
 from hpca_mode.layers.rule_runner import RuleRunner
@@ -209,7 +210,7 @@ class Block(nn.Module):
         padding = self.settings.padding_size
         if padding:
             mode = "reflect" if self.settings.padding == "reflect" else "constant"
-            images = F.pad(images, (padding,) * 4, mode=mode)
+            images = pad(images, padding, mode)
         return to_channels_last(images).contiguous()
 
     def extract_patches(self, padded: Tensor) -> ImagePatches:

@@ -18,11 +18,11 @@ from torch import Tensor, nn
 from hpca_mode.config.base import Shape
 from hpca_mode.errors import HpcaError, catch_user_errors
 from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
-from hpca_mode.learners import inspection, module_state, output_checks
+from hpca_mode.learners import inspection, module_state, output_checks, starting_weights
 from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.inspection import LearnerProperties
-from hpca_mode.learners.learner import Learner
+from hpca_mode.learners.learner import Learner, Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
 from hpca_mode.learners.synapses import as_rows, row_lengths, state_tensors, validate_synapses
@@ -103,6 +103,15 @@ class LearnerAdapter(Network):
             forward_passes=[_PASSES_PER_STEP * views * images_seen] * summary.depth,
             steps=images_seen / hebbian.batch_size,
         )
+
+    @classmethod
+    def fingerprint_starting_weights(cls, context: BuildContext) -> dict[str, str]:
+        properties, _ = cls._cached_inspection(context)
+
+        def build(seed: int) -> dict[str, Tensor]:
+            return cls(replace(context, trial=Trial(seed=seed), device=CPU), properties, is_copy=True).model_state()
+
+        return starting_weights.fingerprint_starting_weights(build)
 
     @classmethod
     def from_context(cls, context: BuildContext) -> Self:

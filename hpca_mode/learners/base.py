@@ -75,7 +75,7 @@ class Trainable(nn.Module):
         raise NotImplementedError
 
     def training_state(self) -> dict[str, Tensor]:
-        """Return every tensor that a checkpoint needs in order to resume exactly, between two stages."""
+        """Return every tensor that a checkpoint needs in order to resume exactly, between two steps."""
         raise NotImplementedError
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
@@ -134,6 +134,11 @@ class Network(Trainable):
     def fingerprint_given_weights(cls, context: BuildContext) -> str:
         """Return a fingerprint of any weights that come from outside the run, or else an empty string."""
         return ""
+
+    @classmethod
+    def fingerprint_starting_weights(cls, context: BuildContext) -> dict[str, str]:
+        """Return fingerprints of the initial weights if a user's code makes them. See starting_weights.py."""
+        return {}
 
     @classmethod
     def from_context(cls, context: BuildContext) -> Self:

@@ -18,13 +18,15 @@ from hpca_mode.support.seeding import make_generator
 
 
 class Stage(NamedTuple):
-    """One pass over the data, in which some of the layers learn. A checkpoint can be saved after it."""
+    """One pass over the data, in which some of the layers learn."""
 
     #: The layers that learn, counted from 0.
     layers: range
     #: Which of these layers' `epochs` passes it is, counted from 0.
     epoch: int
     epochs: int
+    #: The steps that were taken before an interruption, and are not taken again.
+    steps_done: int = 0
 
 
 class Batch(NamedTuple):
@@ -79,6 +81,11 @@ class Batches:
         """The number of batches in one pass."""
         return count_batches_per_epoch(self.loader, self.settings.hebbian)
 
+    @property
+    def batches_per_chunk(self) -> int:
+        """The number of batches that are loaded together."""
+        return max(1, self.chunk_size // self.settings.hebbian.batch_size)
+
     def augmentation_generator(self, *purpose: int) -> torch.Generator:
         """Return the random stream that augments the images, for a layer or for a layer and an epoch."""
         return make_generator(self.loader.seed, "augmentation", *purpose, device=self.loader.device)
@@ -90,7 +97,7 @@ class Batches:
     def image_batches(
         self, stage: Stage, only_last: int | None = None, lower_layers: Forward = lambda images: images
     ) -> Iterator[Batch]:
-        """Yield the batches of a stage, with views of the shape N×C×H×W.
+        """Yield the batches of a stage that are still to be learned, with views of the shape N×C×H×W.
 
         Args:
             stage: The stage.
@@ -110,18 +117,18 @@ class Batches:
             batches_to_skip = self.batches_per_epoch * (stage.epochs - stage.epoch) - only_last
 
         number = 0
-        batches_per_chunk = max(1, self.chunk_size // batch_size)
-        for items in self._ordered_items(stage).split(batch_size * batches_per_chunk):
+        for items in self._ordered_items(stage).split(batch_size * self.batches_per_chunk):
             # A skipped chunk is loaded too, so that the later ones get the same augmentation as without skipping.
             images = self.loader.load(items, augmentation_generator)
             full_batches = len(items) // batch_size
             if number + full_batches < batches_to_skip:
                 number += full_batches
                 continue
-            batches_by_view = [
-                lower_layers(view).split(batch_size)
-                for view in self.view_maker.make_views(self.loader, items, images, view_count, view_generator)
-            ]
+            chunk_views = self.view_maker.make_views(self.loader, items, images, view_count, view_generator)
+            if number < stage.steps_done:  # A checkpoint is saved only between two chunks.
+                number += self.batches_per_chunk
+                continue
+            batches_by_view = [lower_layers(view).split(batch_size) for view in chunk_views]
             for batch_items, *views in zip(items.split(batch_size), *batches_by_view, strict=True):
                 labels = self.loader.get_labels(batch_items) if self.settings.supervised else None
                 yield Batch(number, views, labels)

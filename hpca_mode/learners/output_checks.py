@@ -26,8 +26,10 @@ def check_layer_outputs(copy: "LearnerAdapter") -> None:
     with seed_global_generators(0, "layers", device=CPU), force_eager():
         images = torch.rand(PROBE_BATCH_SIZE, *copy.context.shape)
         features = copy.frozen_features()
-        for number, output in enumerate(features(images)[:-1], start=1):
-            if _has_channels_last(output, images):
+        outputs = [output.clone() for output in features(images)[:-1]]
+        marked_outputs = features(_mark_corner(images))
+        for number, (output, marked) in enumerate(zip(outputs, marked_outputs, strict=False), start=1):
+            if _has_channels_last(output, images) or _is_cube_with_channels_last(output, marked):
                 sizes = "×".join(map(str, output.shape[1:]))
                 raise HpcaError(
                     f"layer {number} of the learner {copy.name} is N×{sizes}, which has its channels last. "
@@ -54,6 +56,26 @@ def _has_channels_last(output: Tensor, images: Tensor) -> bool:
 
     _, first, second, third = output.shape
     return min(first, second) > 1 and has_image_proportions(first, second) and not has_image_proportions(second, third)
+
+
+def _mark_corner(images: Tensor) -> Tensor:
+    """Return the images with their top left pixel much brighter."""
+    marked = images.clone()
+    marked[:, :, 0, 0] += 4
+    return marked
+
+
+def _is_cube_with_channels_last(output: Tensor, marked_output: Tensor) -> bool:
+    """Return whether an output whose three sizes are equal has its channels last.
+
+    A change to one pixel reaches a square of positions, in most of the channels. If it reaches every position, as it
+    does in a deep layer, nothing tells the axes apart.
+    """
+    if len(set(output.shape[1:])) > 1:
+        return False
+    changed = (output != marked_output).any(0).nonzero()
+    first, second, third = (len(indices.unique()) for indices in changed.T)
+    return first == second < third
 
 
 def _find_overwritten_layer(features: Callable[[Tensor], list[Tensor]], images: Tensor) -> int | None:

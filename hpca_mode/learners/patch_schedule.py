@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from math import prod
 from typing import Any, ClassVar, cast
 
@@ -104,7 +105,8 @@ class SampledPatchLayerwise(Layerwise):
         weight.copy_(normalize(weight, dim=-1))
 
         steps = self.settings.patches.steps if plastic and block.settings.learns else 0
-        yield _patch_batches(views, labels, batches.patch_indices(labels, steps, generator))
+        patch_batches = _patch_batches(views, labels, batches.patch_indices(labels, steps, generator))
+        yield islice(patch_batches, stage.steps_done, None)
 
         if whitening_matrix is None:
             return

@@ -95,17 +95,20 @@ def _find_in_memory(info: CodeInfo) -> Any:
 def _candidate_folders(name: str, info: CodeInfo, code_folder: Path | None) -> list[Path]:
     """Return the folders from which the named code may be loaded.
 
-    A model file could name any file or module. So unless the user has pointed to a folder, only a file below the
-    working folder is allowed.
+    A model may come from someone else, and could name any file or module. So only a file in the folder that the user
+    has pointed to, or below it, is allowed.
     """
-    base = (code_folder or Path()).resolve()
+    if code_folder is None:
+        return []
+    base = code_folder.resolve()
     location = name.rpartition(":")[0]
     if not location.endswith(".py"):
-        return [base] if code_folder else []
+        return [base]
     folders = []
-    for folder in dict.fromkeys([base, base / info["folder"]]):
+    # The name may lead upwards, as `../rules.py` does, so it is also tried from the working folder.
+    for folder in dict.fromkeys([Path.cwd().resolve(), base, base / info["folder"]]):
         file = (folder / location).resolve()
-        if file.is_file() and (code_folder or file.is_relative_to(base)):
+        if file.is_file() and file.is_relative_to(base):
             folders.append(folder)
     return folders
 
@@ -133,7 +136,10 @@ def _find_folder(name: str, info: CodeInfo, code_folder: Path | None, same_code:
 
 def _explain_missing_code(model: Path, name: str, info: CodeInfo) -> str:
     if "folder" in info:
-        remedy = "name the folder that holds it and its helper modules, unedited, with --rules (in Python, rules=)"
+        remedy = (
+            "if you trust that code, name the folder that holds it and its helper modules, unedited, with --rules "
+            "(in Python, rules=)"
+        )
     else:
         remedy = f"define it again in {info['module']}, unedited, and then call load_model"
     shown_name = info.get("name", name).removeprefix(OBJECT_PREFIX)
@@ -152,7 +158,7 @@ def find_model_code(
         model: The model's file, for messages.
         settings: The model's settings.
         stored: What `describe_model_code` returned when the model was saved.
-        folder: The folder in which the user says that the code is. By default, the working folder is searched.
+        folder: The folder in which the user says that the code is. Without one, no file is run.
         same_code: Whether to accept code that has been edited since the model was saved.
 
     Raises:

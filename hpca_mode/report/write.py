@@ -16,6 +16,7 @@ from hpca_mode.report.tables.table import ReportTable
 from hpca_mode.report.tables.text_formats import escape_markdown, render_csv, render_markdown
 from hpca_mode.report.verdicts import compute_verdicts
 from hpca_mode.support.files import write_atomically
+from hpca_mode.support.spreadsheets import write_csv
 
 #: The tables whose files are written even if they have no rows.
 _ALWAYS_WRITTEN = "summary", "comparisons"
@@ -51,7 +52,7 @@ def _write_tables(contents: list[SectionContent], directory: Path) -> None:
         if not displayed_parts and name not in _ALWAYS_WRITTEN:
             continue
         if name not in _WITHOUT_CSV:
-            write_atomically(directory / f"{name}.csv", _render_joined_csv([part.table for part in parts]))
+            write_csv(directory / f"{name}.csv", _render_joined_csv([part.table for part in parts]))
         is_csv_only = not parts[0].table.display_columns
         if not is_csv_only:
             write_atomically(directory / f"{name}.md", "\n".join(map(_render_markdown_part, displayed_parts)))

@@ -4,7 +4,7 @@ In this module, `stored` is the spec in the folder's run.json and `new` is the s
 """
 
 from hpca_mode.config.flat_settings import diff_settings, format_value
-from hpca_mode.runs.records import RunSpec
+from hpca_mode.runs.records import Condition, RunSpec
 
 NEW_FOLDER_REMEDY = "Give --out a new folder, or delete that one."
 SAME_CODE_REMEDY = "If the edit does not affect the results, add --same-code (in Python, same_code=True)."
@@ -14,9 +14,14 @@ _EVALUATION_FIELDS = ("measure", "readout", "data", "digest", "neighbours", "epo
 
 
 def find_edited_conditions(stored: RunSpec, new: RunSpec) -> list[str]:
-    """Return the conditions whose code is no longer the code that the folder ran."""
-    shared = stored.conditions.keys() & new.conditions.keys()
-    return sorted(name for name in shared if stored.conditions[name].code != new.conditions[name].code)
+    """Return the conditions whose code or initial weights are no longer those that the folder ran."""
+    edited = []
+    for name in sorted(stored.conditions.keys() & new.conditions.keys()):
+        before = stored.conditions[name]
+        now = new.conditions[name]
+        if before.code != now.code or not before.starts_from(now.starting_weights):
+            edited.append(name)
+    return edited
 
 
 def _refusal(contents: str, remedy: str = NEW_FOLDER_REMEDY) -> str:
@@ -41,6 +46,8 @@ def _find_condition_conflict(stored: RunSpec, new: RunSpec, name: str) -> str | 
             f"{name} from before your code, or a module that it imports, was edited",
             remedy=f"{SAME_CODE_REMEDY} Otherwise give --out a new folder, or delete that one.",
         )
+    if not stored_condition.starts_from(new_condition.starting_weights):
+        return _refusal(f"{name} from other starting weights than its `build` gives now, such as other pretrained ones")
     if stored_condition.images and stored_condition.images != new_condition.images:
         return _refusal(f"{name} on other data ({stored.data.name} as it was then)")
     return None
@@ -92,11 +99,20 @@ def find_conflict(stored: RunSpec, new: RunSpec, replaceable: set[str]) -> str |
     return _find_run_conflict(stored, new) or _find_name_conflict(stored, new) or _find_evaluation_conflict(stored, new)
 
 
+def _merge_starting_weights(stored: Condition, new: Condition) -> dict[str, str]:
+    """Keep the fingerprints from other machines, unless the new condition replaces one that had no result."""
+    is_replaced = not stored.is_same_trial(new)
+    return new.starting_weights if is_replaced else stored.starting_weights | new.starting_weights
+
+
 def merge_specs(stored: RunSpec, new: RunSpec) -> RunSpec:
     """Return a spec with the conditions, seeds, evaluations and tuning of both. Neither argument is changed."""
     merged = new.model_copy(deep=True)
     for name in stored.conditions.keys() & new.conditions.keys():
         merged.conditions[name].seeds = sorted({*stored.conditions[name].seeds, *new.conditions[name].seeds})
+        merged.conditions[name].starting_weights = _merge_starting_weights(
+            stored.conditions[name], new.conditions[name]
+        )
     # A new spec that has all the conditions keeps the study's order, although tuning stores the untuned ones first.
     if not stored.conditions.keys() <= new.conditions.keys():
         merged.conditions = stored.conditions | merged.conditions

@@ -66,10 +66,11 @@ def plan_notes(plan: Plan) -> list[str]:
     return [_describe_flips(plan), *left_out, *unused_key_warnings(plan.study, untuned)]
 
 
-def run_heading(plan: Plan, data_name: str) -> str:
+def run_heading(plan: Plan, data_name: str, device_name: str) -> str:
     """Return the line that introduces the run's trials. It says so if any readout gets only some of the labels."""
     scale = describe_scale(plan.scale)
-    heading = f"{plan.study.name} on {data_name}, {scale} scale, {plan.backend} backend, {plan.precision}"
+    runtime = f"{plan.backend} backend, {device_name}, {plan.precision}"
+    heading = f"{plan.study.name} on {data_name}, {scale} scale, {runtime}"
     counts = {settings.readout.labels_per_class for settings in plan.conditions.values()}
     if counts == {None}:
         return heading

@@ -8,6 +8,7 @@ from hpca_mode.runs import cost, preflight
 from hpca_mode.runs.backends import choose_local_device
 from hpca_mode.runs.contact_sheet import draw_contact_sheet
 from hpca_mode.runs.describe import describe_dataset, plan_notes, run_heading
+from hpca_mode.runs.environment import describe_hardware
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.launchers.dispatch import check_trials_fit, dispatch
 from hpca_mode.runs.plan import Plan
@@ -15,11 +16,9 @@ from hpca_mode.runs.provenance import save_provenance
 from hpca_mode.runs.run_spec import build_eval_specs, build_run_spec
 from hpca_mode.runs.saved_models import update_saved_models
 from hpca_mode.runs.trial_log import log_finished_trials
-from hpca_mode.runs.tuning import tune
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support import console
 from hpca_mode.support.files import write_atomically
-from hpca_mode.support.memory import GIB
 from hpca_mode.training.runtime import Runtime
 
 #: Images of more pixels than this are larger than the networks were designed for.
@@ -56,6 +55,13 @@ def _print_introduction(plan: Plan, data: Dataset) -> None:
         _warn_of_large_images(plan, height, width)
 
 
+def _describe_device(plan: Plan) -> str:
+    if plan.request.launcher == "slurm":
+        return f"device {plan.request.device} on Slurm"
+    device = choose_local_device(plan.request)
+    return "CPU" if device.type == "cpu" else describe_hardware(device)
+
+
 def _save_contact_sheet(plan: Plan) -> None:
     path = plan.folder.contact_sheet_path
     if not path.exists():
@@ -77,13 +83,15 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
         data=plan.data,
         registry=plan.registry,
         device=request.device,
-        feature_bytes=request.feature_memory * GIB,
+        feature_memory=request.feature_memory,
         keep_models=request.keep_models,
         log=request.log is not None,
         eval_specs=eval_specs,
     )
     tuning = {}
     if plan.tuned:
+        from hpca_mode.runs.tuning import tune  # It imports Optuna, which other runs can do without.
+
         # If the final trials cannot fit in memory or on disk, say so before the time is spent on tuning.
         check_trials_fit(request, context, build_run_spec(plan, plan.names, eval_specs), set(plan.names))
         tuning = tune(plan, context)
@@ -92,7 +100,7 @@ def execute(plan: Plan) -> tuple[RunFolder, int]:
     if request.same_code:
         plan.folder.check_compatible(run_spec)  # A run that is refused must leave the models as they are.
         update_saved_models(plan)
-    heading = run_heading(plan, data.name)
+    heading = run_heading(plan, data.name, _describe_device(plan))
     incomplete_trials = dispatch(request, context, run_spec, heading, on_start=partial(save_provenance, plan, run_spec))
     if context.log:
         log_finished_trials(plan.folder)

@@ -20,7 +20,7 @@ from hpca_mode.runs.conflicts import find_conflict, find_edited_conditions, merg
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import FORMAT, Record, RunSpec, ScoredLabels
 from hpca_mode.support.files import ROOT, write_atomically
-from hpca_mode.support.spreadsheets import escape_formula
+from hpca_mode.support.spreadsheets import escape_formula, write_csv
 
 StoredModel = TypeVar("StoredModel", bound=BaseModel)
 #: What a run would overwrite in a folder that is not a run folder.
@@ -121,6 +121,8 @@ class RunFolder:
                 return False
         except Timeout:
             return True
+        except OSError:  # The folder is read-only to us, so its locks cannot be tried.
+            return False
 
     # The spec
 
@@ -224,12 +226,22 @@ class RunFolder:
         trials = set(run_spec.trials())
         if repaired:
             trials.update((name, seed) for name, seed in self.read_spec().trials() if name in repaired)
+        for name in repaired:
+            self._delete_work(name)
         for name, seed in trials:
             record = self.read_record(name, seed)
             if record and (record.status == "failed" or name in repaired):
                 self.record_path(name, seed).unlink(missing_ok=True)
                 self.model_path(name, seed).unlink(missing_ok=True)
                 shutil.rmtree(self.log_path(name, seed), ignore_errors=True)
+
+    def _delete_work(self, name: str) -> None:
+        """Delete a condition's checkpoints and learned weights. Their names do not tell its starting weights apart."""
+        pattern = f"{self.read_spec().conditions[name].feature_key}.seed*"
+        for job_folder in self.work_dir.glob(f"{pattern}/"):
+            shutil.rmtree(job_folder, ignore_errors=True)
+        for path in self.work_dir.glob(f"*/{pattern}.safetensors"):
+            path.unlink(missing_ok=True)
 
     # The labels of the scored images
 
@@ -279,7 +291,7 @@ class RunFolder:
                 return False
             row_start = f"{record.condition},{record.seed},".encode()
             other_lines = [line for line in lines if not line.startswith(row_start)]
-            write_atomically(path, b"".join([*other_lines, row]))
+            write_csv(path, b"".join([*other_lines, row]))
         return True
 
     def write_tables(self) -> None:
@@ -287,10 +299,10 @@ class RunFolder:
         with self.lock():
             run_spec = self.read_spec()
             records = self.read_records()
-            write_atomically(self.path / "runs.csv", tables.format_csv(tables.trial_rows(run_spec, records)))
+            write_csv(self.path / "runs.csv", tables.format_csv(tables.trial_rows(run_spec, records)))
             if run_spec.evaluate or run_spec.swept_keys or any(record.measurements for record in records):
                 table = tables.measurement_table(run_spec, records).map(escape_formula)
-                write_atomically(self.path / "measurements.csv", table.to_csv(index=False, lineterminator="\n"))
+                write_csv(self.path / "measurements.csv", table.to_csv(index=False, lineterminator="\n"))
 
 
 def find_recorded_folder(name: str | None) -> RunFolder | None:

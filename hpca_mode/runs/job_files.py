@@ -7,14 +7,20 @@ import torch
 from torch import Tensor
 
 from hpca_mode.config.settings import Settings
+from hpca_mode.errors import HpcaError
 from hpca_mode.migrations.work_folder import choose_checkpoint_tag, choose_lengths_tag
 from hpca_mode.model import Model
 from hpca_mode.runs.jobs import Job
+from hpca_mode.runs.records import Measurement
 from hpca_mode.runs.worker_context import WorkerContext
-from hpca_mode.support.files import fingerprint, write_atomically
-from hpca_mode.support.tensors import read_tensors, write_tensors
-from hpca_mode.training.checkpoint import FORMAT, Checkpoint
+from hpca_mode.support import console
+from hpca_mode.support.files import fingerprint
+from hpca_mode.support.tensors import write_tensors
+from hpca_mode.training.checkpoint import FORMAT, Checkpoint, read_work_file
 from hpca_mode.training.encoder import Encoder
+
+#: The tensors of a file that holds only metadata. safetensors 0.4 cannot read back a file that has none at all.
+_NO_TENSORS = {"placeholder": torch.zeros(1)}
 
 
 class JobFiles:
@@ -57,16 +63,34 @@ class JobFiles:
         """Return the checkpoint's path for the second copy of a supervised network, which selects ridge's penalty."""
         return self.path / self._file_name("rehearsal", settings.control)
 
+    def save_measurements(self, measurements: dict[str, list[Measurement]]) -> None:
+        """Save, by condition, the measurements of the trials that have no record yet."""
+        content = {name: [each.model_dump(mode="json") for each in taken] for name, taken in measurements.items()}
+        write_tensors(self._measurements_path(), _NO_TENSORS, {"format": FORMAT, "measurements": content})
+
+    def load_measurements(self) -> dict[str, list[Measurement]]:
+        """Return what `save_measurements` saved last, or nothing."""
+        saved = read_work_file(self._measurements_path())
+        if saved is None:
+            return {}
+        _, metadata = saved
+        return {name: list(map(Measurement.model_validate, taken)) for name, taken in metadata["measurements"].items()}
+
+    def _measurements_path(self) -> Path:
+        return self.path / self._file_name("measurements")
+
     def pin_memory_budget(self, memory_budget: int) -> int:
         """Return the smaller of this budget and that of the job's previous attempt, and save it for the next.
 
         The budget sets the number of images in a pass, and a GPU's rounding depends on that number. So a resumed job
         keeps its budget even if more memory is free.
         """
-        path = self.path / "room"
-        if path.exists():
-            memory_budget = min(memory_budget, int(path.read_text()))
-        write_atomically(path, str(memory_budget))
+        path = self.path / "budget.safetensors"
+        saved = read_work_file(path)
+        if saved:
+            _, metadata = saved
+            memory_budget = min(memory_budget, metadata["bytes"])
+        write_tensors(path, _NO_TENSORS, {"format": FORMAT, "bytes": memory_budget})
         return memory_budget
 
     def delete_checkpoints(self) -> None:
@@ -82,7 +106,10 @@ class JobFiles:
             if not path.exists() or condition.settings.control != control:
                 continue
             if self._job.key.startswith(condition.feature_key):
-                return Model.load(path, device, self._context.registry).encoder
+                try:
+                    return Model.load(path, device, self._context.registry).encoder
+                except HpcaError as error:
+                    console.note(f"warning: a saved model is not used: {error}")
         return None
 
     # Kernel lengths, for the matched controls.
@@ -98,8 +125,9 @@ class JobFiles:
 
     def load_lengths(self, device: torch.device) -> list[Tensor] | None:
         """Return the learned kernel lengths from their file or from a saved model, or None if there is neither."""
-        if self.has_lengths():
-            tensors, _ = read_tensors(self._lengths_path())
+        saved = read_work_file(self._lengths_path())
+        if saved:
+            tensors, _ = saved
             return [tensors[str(index)] for index in range(len(tensors))]
         encoder = self.load_saved_encoder(None, device)
         return None if encoder is None else encoder.learner.unit_lengths()
@@ -120,10 +148,10 @@ class JobFiles:
 
     def load_weights(self, control: str | None) -> dict[str, Tensor] | None:
         """Return the state that `save_weights` saved for this kind of control, or None."""
-        path = self._weights_path(control)
-        if not path.exists():
+        saved = read_work_file(self._weights_path(control))
+        if saved is None:
             return None
-        tensors, _ = read_tensors(path)
+        tensors, _ = saved
         return tensors
 
     def _weights_path(self, control: str | None) -> Path:

@@ -292,6 +292,7 @@ def make_plan(request: Request, prepare: bool = True) -> Plan:
         traits = _load_traits(data, choose_conditions(study, context, request.only, recorded_folder))
     context = context._replace(
         protocol=traits.protocol,
+        dataset=traits.name,
         allow_flips=traits.is_flippable or request.allow_flips,
         image_side=min(traits.shape[1:]) if traits.shape else None,
     )

@@ -1,5 +1,7 @@
 """Checks that are made before a run starts, so that a mistake costs no trial and leaves no folder behind."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import torch
 
@@ -14,23 +16,35 @@ from hpca_mode.runs.plan import Plan
 from hpca_mode.runs.run_spec import summarize_network
 from hpca_mode.runs.trial_log import import_tensorboard
 from hpca_mode.support import console
-from hpca_mode.support.devices import choose_precision
+from hpca_mode.support.devices import check_gpu_computes, choose_precision, explain_unseen_gpu
 from hpca_mode.support.precision import has_bfloat16
 from hpca_mode.training.runtime import Runtime
 
 
 def check_machine(plan: Plan) -> None:
-    """Raise HpcaError if the device, the precision, the log or the Slurm options cannot be used."""
+    """Raise HpcaError if the device, the precision, the log, tuning or the Slurm options cannot be used."""
     if plan.request.log:
         import_tensorboard()
+    if plan.tuned and not find_spec("optuna"):
+        raise HpcaError(f"tuning {plan.tuned[0]} needs Optuna; install it with `pip install optuna`")
     device = choose_local_device(plan.request)
     is_local = plan.request.launcher == "local"
-    if not is_local:
+    if is_local:
+        _check_gpu(plan.request.device, device)
+    else:
         slurm.parse_options(plan.request.slurm)
     if is_local or plan.precision != "tf32":  # On a cluster, only the node can tell whether it has TF32.
         choose_precision(plan.precision, device)
     if is_local and plan.precision == "bfloat16" and not has_bfloat16(device):
         console.note("This device has no bfloat16: its rounding is emulated, which is slower than float32.")
+
+
+def _check_gpu(requested: str, device: torch.device) -> None:
+    """Raise HpcaError if the chosen GPU cannot compute, and warn if `auto` has had to pass over one."""
+    if device.type == "cuda":
+        check_gpu_computes(device)
+    elif requested == "auto" and (problem := explain_unseen_gpu()):
+        console.note(f"warning: this run uses the CPU, because {problem}")
 
 
 def _check_enough_labels(asker: str, labels_per_class: int | None, data: Dataset) -> None:

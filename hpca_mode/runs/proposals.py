@@ -3,11 +3,13 @@
 Optuna keeps no state between calls: each answer is a function of the trials so far, so a resumed run gets the same one.
 """
 
+import warnings
 from itertools import product
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import TrialState
 
 from hpca_mode.config.tuning import SearchRange, SearchSpace
@@ -52,9 +54,17 @@ def _listed_values(space: SearchSpace) -> dict[str, tuple[Any, ...]]:
     return {key: key_range.values for key, key_range in space.items() if key_range.scale == "list"}
 
 
+def _make_sampler(seed: int) -> optuna.samplers.TPESampler:
+    """Return the sampler. It names the arguments whose defaults differ between Optuna's versions."""
+    with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):  # Optuna 4 calls two of them so.
+        return optuna.samplers.TPESampler(
+            n_startup_trials=TRIALS_PER_ROUND, n_ei_candidates=24, multivariate=True, constant_liar=True, seed=seed
+        )
+
+
 def _replay_trials(space: SearchSpace, trials: list[TuningTrial]) -> optuna.Study:
     """Return an Optuna study that knows the outcome of each of these trials."""
-    study = _create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=TRIALS_PER_ROUND, seed=len(trials)))
+    study = _create_study(sampler=_make_sampler(seed=len(trials)))
     lists = _listed_values(space)
     any_pruned = any(trial.pruned for trial in trials)
     for trial in trials:

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from hpca_mode import fastpaths
-from hpca_mode.config.evaluations import OWN
+from hpca_mode.config.evaluations import OWN, EvalSpec
 from hpca_mode.errors import HpcaError, UserCodeError
 from hpca_mode.runs.environment import describe_environment
+from hpca_mode.runs.job_files import JobFiles
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import Measurement, Record
 from hpca_mode.runs.trial_log import TrialLog
@@ -29,8 +30,17 @@ class Recorder:
         self._job = job
         self._seed = job.seed
         self._device = device
+        self._files = JobFiles(context, job)
         #: For each condition, the measurements that were taken before it had a record to hold them.
         self._unsaved: dict[str, list[Measurement]] = {}
+        for name, measurements in self._files.load_measurements().items():
+            if self._folder.read_record(name, self._seed) is None:
+                self._unsaved[name] = measurements
+
+    def list_missing(self, name: str) -> list[EvalSpec]:
+        """Return the measurements that are still to be taken, without those of an attempt that was interrupted."""
+        taken = [measurement.point for measurement in self._unsaved.get(name, [])]
+        return [spec for spec in self._context.missing_measurements(name, self._seed) if spec not in taken]
 
     def save_result(self, name: str, own_accuracy: Measurement | None, **fields: Any) -> None:
         """Save the record of a finished trial. If it replaces a record, that one's measurements are kept.
@@ -60,6 +70,8 @@ class Recorder:
         if record is not None and record.status == "done":
             measurements = record.measurements + self._unsaved.pop(name)
             self._folder.save_record(record.model_copy(update={"measurements": measurements}))
+        else:
+            self._files.save_measurements(self._unsaved)
 
     def save_failure(self, names: list[str], error: Exception) -> None:
         """Record that these trials failed. A finished trial keeps its record if only a later measurement fails."""

@@ -40,6 +40,8 @@ class Condition(BaseModel):
     matrices: int
     #: A fingerprint of the user's rules, learner and views, of edits to an upstream, or of pretrained weights.
     code: str = ""
+    #: Fingerprints of a learner's initial weights, by the machines on which each holds. Formats 1 to 4 have none.
+    starting_weights: dict[str, str] = {}
     #: A digest of the images that it trains and is scored on.
     images: str = ""
     #: The accuracy, in percent, of always predicting the most common class of the scored images.
@@ -71,7 +73,11 @@ class Condition(BaseModel):
 
     def is_same_trial(self, other: "Condition") -> bool:
         """Return whether the two conditions give the same result from the same seed."""
-        return self.settings == other.settings and self.code == other.code
+        return self.settings == other.settings and self.code == other.code and self.starts_from(other.starting_weights)
+
+    def starts_from(self, fingerprints: dict[str, str]) -> bool:
+        """Return whether these fingerprints of initial weights agree with its own, wherever they can be compared."""
+        return all(self.starting_weights.get(machine, value) == value for machine, value in fingerprints.items())
 
 
 def list_swept_keys(conditions: Iterable[Condition]) -> list[str]:
@@ -124,6 +130,8 @@ class TuningResult(BaseModel):
     widen: bool = False
     #: Formats 1 to 4 always used the accuracy of the condition's own readout.
     objective: Objective = "protocol"
+    #: The version of Optuna that proposed the first trials. Formats 1 to 4 have none.
+    optuna: str | None = None
 
     @property
     def best(self) -> TuningTrial:

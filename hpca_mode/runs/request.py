@@ -40,7 +40,7 @@ class Request:
     jobs: int | None = 1
     launcher: str = "local"
     slurm: list[str] = field(default_factory=list)
-    feature_memory: float = 6.0
+    feature_memory: float | None = None
     #: The seeds to run, in place of 0 to `seeds` − 1.
     exact_seeds: tuple[int, ...] = ()
     #: The classes and functions that were passed from Python, under the names that `study` and `changes` use for them.

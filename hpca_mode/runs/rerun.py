@@ -21,7 +21,6 @@ from hpca_mode.runs.request import Request, locate_source
 from hpca_mode.runs.run_data import RunData
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.devices import choose_precision
-from hpca_mode.support.memory import GIB
 from hpca_mode.training.runtime import Runtime
 
 
@@ -74,7 +73,7 @@ def rerun_folder(original: RunFolder, request: Request, trust_code: bool, code: 
         data=data,
         registry=registry,
         device=request.device,
-        feature_bytes=request.feature_memory * GIB,
+        feature_memory=request.feature_memory,
         eval_specs=tuple(run_spec.evaluate),
     )
     heading = f"{stored.study} on {stored.data.name}, again"

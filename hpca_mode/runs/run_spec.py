@@ -53,11 +53,13 @@ def build_condition(plan: Plan, name: str, settings: Settings, seeds: list[int])
     data = plan.data.select(settings.data)
     code = _fingerprint_code(plan, name, settings)
     summary = summarize_network(plan, settings)
+    runtime = Runtime(registry=plan.registry)
     return Condition(
         settings=settings,
         seeds=seeds,
         dataset=data.name,
         code=code,
+        starting_weights=runtime.fingerprint_starting_weights(settings, data.train.shape, len(data.classes)),
         images=data.digest,
         majority_rate=data.majority_rate,
         duplicates=data.num_duplicates,

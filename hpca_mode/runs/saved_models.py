@@ -25,9 +25,7 @@ def _update_model(path: Path, registry: Registry) -> None:
     description = describe_model_code(settings, registry)
     if metadata["rules"] == description:
         return
-    metadata = metadata | {"format": model.FORMAT, "rules": description}
-    metadata["checksum"] = model.compute_checksum(tensors, metadata)
-    write_tensors(path, tensors, metadata)
+    write_tensors(path, tensors, metadata | {"format": model.FORMAT, "rules": description})
 
 
 def update_saved_models(plan: Plan) -> None:

@@ -85,7 +85,7 @@ def _run_trials(context: WorkerContext, job: Job, names: list[str], device: torc
     # 1. Set up: load the data, divide the memory, and find what is left to do.
     data, runtime = set_up_trials(context, job, names, device)
     needs_readout = [name for name in names if context.needs_readout(name, job.seed)]
-    pending = PendingEvaluations({name: context.missing_measurements(name, job.seed) for name in names})
+    pending = PendingEvaluations({name: recorder.list_missing(name) for name in names})
     during_learning, after_learning = pending.split(lambda spec: settings.plastic and _is_before_the_end(spec))
     select_penalty = make_penalty_selector(context, job, settings, data, runtime)
     trial_evaluator = TrialEvaluator(context, job.seed, runtime, recorder, select_penalty)

@@ -4,6 +4,7 @@ Optuna proposes values in rounds. Each round is an ordinary run in the subfolder
 """
 
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 
 from hpca_mode.config.flat_settings import format_value
 from hpca_mode.config.settings import DataSettings, Settings
@@ -255,7 +256,15 @@ def _make_empty_result(study: Study, name: str, base: Condition, has_copies: boo
     space = study.search_space(name) or {}
     objective = _choose_objective(space)
     key = _search_key(study, name, base, has_copies, objective)
-    return TuningResult(key=key, space=space, trials=[], prune=study.prune, widen=study.widen, objective=objective)
+    return TuningResult(
+        key=key,
+        space=space,
+        trials=[],
+        prune=study.prune,
+        widen=study.widen,
+        objective=objective,
+        optuna=version("optuna"),
+    )
 
 
 def _announce_choice(name: str, best: TuningTrial) -> None:

@@ -22,8 +22,8 @@ class WorkerContext:
     data: RunData
     registry: Registry
     device: str
-    #: Features beyond this many bytes are stored on disk.
-    feature_bytes: float
+    #: Features beyond this many GiB are stored on disk. With None, the limit follows the device.
+    feature_memory: float | None
     keep_models: bool = False
     #: Whether each trial writes a run for TensorBoard.
     log: bool = False

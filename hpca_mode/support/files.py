@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import tomllib
 import uuid
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,14 @@ PACKAGE = Path(__file__).resolve().parents[1]
 INSTALLED = (PACKAGE / "bundled" / "runners").is_dir()
 #: The folder that holds runners/ and patches/. It is the checkout, or the wheel's copy of those two.
 ROOT = PACKAGE / "bundled" if INSTALLED else PACKAGE.parent
+
+
+def package_version() -> str:
+    """Return the version of hpca-mode. A checkout has one even if it is not installed."""
+    project_file = ROOT / "pyproject.toml"
+    if project_file.is_file():
+        return str(tomllib.loads(project_file.read_text("utf-8"))["project"]["version"])
+    return version("hpca-mode")
 
 
 def cache_folder() -> Path:

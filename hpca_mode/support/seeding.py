@@ -6,6 +6,7 @@ Each generator is seeded from the trial's seed and a purpose, such as `("shuffle
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,3 +49,27 @@ def seed_global_generators(seed: int, *purpose: str | int, device: torch.device)
         random.seed(derived_seed)
         np.random.seed(derived_seed % 2**32)
         yield
+
+
+def get_generator_states(device: torch.device) -> dict[str, Any]:
+    """Return the states of the global generators of Python, NumPy and torch, in a form that JSON can hold."""
+    _, keys, *numpy_rest = np.random.get_state()
+    states: dict[str, Any] = {
+        "python": random.getstate(),
+        "numpy": [np.asarray(keys).tolist(), *numpy_rest],
+        "cpu": torch.get_rng_state().tolist(),
+    }
+    if device.type != "cpu":
+        states[device.type] = torch.get_device_module(device).get_rng_state(device).tolist()
+    return states
+
+
+def set_generator_states(states: dict[str, Any], device: torch.device) -> None:
+    """Restore the global generators from the result of `get_generator_states`."""
+    version, python_keys, next_gaussian = states["python"]
+    random.setstate((version, tuple(python_keys), next_gaussian))
+    keys, position, has_gaussian, gaussian = states["numpy"]
+    np.random.set_state(("MT19937", np.array(keys, np.uint32), position, has_gaussian, gaussian))
+    torch.set_rng_state(torch.tensor(states["cpu"], dtype=torch.uint8))
+    if device.type != "cpu" and device.type in states:
+        torch.get_device_module(device).set_rng_state(torch.tensor(states[device.type], dtype=torch.uint8), device)

@@ -1,5 +1,6 @@
 """Reads, writes and splits dictionaries of named tensors, such as a `state_dict`."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,24 @@ from torch import Tensor
 from hpca_mode.support.files import write_atomically
 
 
+def compute_checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> str:
+    """Return the SHA-256 of the tensors and the metadata, without the metadata's own `checksum`."""
+    checked_metadata = {key: value for key, value in metadata.items() if key != "checksum"}
+    digest = hashlib.sha256(json.dumps(checked_metadata, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        digest.update(name.encode())
+        digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, since NumPy has no bfloat16.
+    return digest.hexdigest()
+
+
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
-    """Write the tensors to a safetensors file atomically, with `metadata` as JSON in its header."""
+    """Write the tensors to a safetensors file atomically, with `metadata` and a checksum as JSON in its header."""
     copies = {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
+    metadata = metadata | {"checksum": compute_checksum(copies, metadata)}
     write_atomically(path, save(copies, metadata={"hpca": json.dumps(metadata)}))
 
 

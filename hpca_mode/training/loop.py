@@ -49,6 +49,7 @@ def train_stage(
     ):
         with callback.around_stage_setup():
             stage_batches = stack.enter_context(driver.open_stage(batches, stage))
+        callback.on_stage_setup_end(stage)
 
         for index, views, labels in stage_batches:
             step_index = first_step + index

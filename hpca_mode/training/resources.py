@@ -22,7 +22,7 @@ from hpca_mode.learners.batches import check_class_order
 from hpca_mode.learners.summary import ModelSummary, PooledLayer
 from hpca_mode.support.memory import GIB, free_memory, limit_batch_size
 from hpca_mode.support.precision import DTYPES
-from hpca_mode.training.runtime import Runtime
+from hpca_mode.training.runtime import HOST_FEATURE_BYTES, Runtime
 
 _FLOAT32_BYTES = 4
 #: The libraries' own buffers, the memory that the allocator holds back, and the batches of images in transit.
@@ -268,6 +268,13 @@ def choose_memory_budget(free_bytes: float) -> int:
     """
     limit = max(1, int(free_bytes / 6))
     return 2 ** (limit.bit_length() - 1)
+
+
+def choose_feature_limit(requested_gib: float | None, device: torch.device) -> float:
+    """Return the most bytes of features to keep in memory. By default, a GPU may fill the memory that is its own."""
+    if requested_gib is not None:
+        return requested_gib * GIB
+    return HOST_FEATURE_BYTES if device.type in ("cpu", "mps") else math.inf
 
 
 def choose_feature_budget(estimate: ResourceEstimate, max_feature_bytes: float, free_bytes: float) -> float:

@@ -18,6 +18,9 @@ from hpca_mode.support.precision import DTYPES
 #: The `memory_budget` for callers that have not measured how much of the accelerator's memory is free.
 DEFAULT_MEMORY_BUDGET = 2**30
 
+#: The features that are kept in the host's memory by default. The rest of it is left to other programs.
+HOST_FEATURE_BYTES = 6 * 2**30
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -31,7 +34,7 @@ class Runtime:
     device: str = "cpu"
     precision: str = "float32"
     #: The bytes of extracted features that may stay in memory. The rest go to disk.
-    feature_bytes: float = 6 * 2**30
+    feature_bytes: float = HOST_FEATURE_BYTES
     #: The folder for features that go to disk. By default it is the system's temporary folder.
     scratch: Path | None = None
     #: Where rules, learners, views and measures are looked up by name.
@@ -65,6 +68,11 @@ class Runtime:
         """Return a fingerprint of the network's pretrained weights, or an empty string if it has none."""
         context = self._build_context(settings, shape, classes=0)
         return self._network_class(settings).fingerprint_given_weights(context)
+
+    def fingerprint_starting_weights(self, settings: Settings, shape: Shape, classes: int) -> dict[str, str]:
+        """Return fingerprints of the weights that a learner's `build` gives. Other networks have none."""
+        context = self._build_context(settings, shape, classes)
+        return self._network_class(settings).fingerprint_starting_weights(context)
 
     def _network_class(self, settings: Settings) -> type[Network]:
         if self.backend == "vendor":

@@ -16,11 +16,9 @@ from hpca_mode.data.loader import ImageLoader
 from hpca_mode.data.preprocessing import Preprocessing, fit_or_reuse_preprocessing
 from hpca_mode.data.split import Split
 from hpca_mode.data.views import ViewMaker
-from hpca_mode.learners.base import NotResumable, Trainable
+from hpca_mode.learners.base import Trainable
 from hpca_mode.learners.batches import Batches, Stage, check_class_order, count_batches_per_epoch
 from hpca_mode.learners.learner import Trial
-from hpca_mode.migrations.checkpoints import upgrade_checkpoint
-from hpca_mode.migrations.work_folder import add_missing_history
 from hpca_mode.training.callbacks import (
     Callback,
     CallbackList,
@@ -32,6 +30,7 @@ from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.loop import train_stage
 from hpca_mode.training.results import TrainingHistory, TrainingResult
+from hpca_mode.training.resuming import Resumer
 from hpca_mode.training.runtime import Runtime
 
 
@@ -101,7 +100,7 @@ class Trainer:
         A second call continues from the trained weights, and the result then describes that call alone.
 
         Args:
-            checkpoint: Where to save the state after a stage. If it holds a state already, training resumes from it.
+            checkpoint: Where to save the state as it learns. If it holds a state already, training resumes from it.
             matched_lengths: For a matched control, the `unit_lengths()` of its condition's trained network.
             callbacks: Callbacks to run after the default ones.
 
@@ -125,17 +124,18 @@ class Trainer:
 
     def _train_stages(self, checkpoint: Checkpoint, matched_lengths: list[Tensor] | None, callback: Callback) -> None:
         driver = self._make_driver(matched_lengths)
-        finished_stages = self._resume(driver, checkpoint)
-        for index in range(finished_stages, len(self.stages)):
+        resumer = Resumer(checkpoint, driver, callback)
+        resumer.set_trainer(self)
+        callback = CallbackList([callback, resumer])
+        stages = resumer.resume()
+        for index, stage in enumerate(stages, start=len(self.stages) - len(stages)):
             self.stage_index = index
-            stage = self.stages[index]
             callback.on_stage_begin(stage)
-            start = time.perf_counter()
+            self._timer_start = time.perf_counter()
             with callback.around_stage(stage):
                 train_stage(self.encoder.learner, driver, self.batches, stage, callback, self._previous_steps)
-            self.result.seconds += time.perf_counter() - start
+            self.result.seconds += time.perf_counter() - self._timer_start
             callback.on_stage_end(stage)
-            checkpoint.save_if_due(driver.training_state, {"stages": index + 1, **self.result.to_metadata()})
 
     def _make_driver(self, matched_lengths: list[Tensor] | None) -> Trainable:
         """Return what takes the training steps: the network itself, or the control that wraps it."""
@@ -147,20 +147,6 @@ class Trainer:
         if self.settings.control == "blind":
             return learner.blind_control(self.batches)
         return learner
-
-    def _resume(self, driver: Trainable, checkpoint: Checkpoint) -> int:
-        """Load the checkpoint into `driver` and `self.result`, and return the number of finished stages."""
-        saved = checkpoint.load()
-        if saved is None:
-            return 0
-        rule_names = [rule.name for rule in self.settings.rules]
-        tensors, metadata = upgrade_checkpoint(*saved, rule_names)
-        try:
-            driver.load_training_state(tensors)
-        except NotResumable:
-            return 0
-        self.result = TrainingResult.from_metadata(add_missing_history(metadata))
-        return metadata["stages"]
 
     # The training data.
 
@@ -211,9 +197,9 @@ class Trainer:
     @contextmanager
     def pause_timer(self) -> Iterator[None]:
         """Leave the time of the enclosed code, which runs during a stage, out of `result.seconds`."""
-        start = time.perf_counter()
+        self.result.seconds += time.perf_counter() - self._timer_start
         yield
-        self.result.seconds -= time.perf_counter() - start
+        self._timer_start = time.perf_counter()
 
     def snapshot(self, unfinished_stages: Sequence[Stage]) -> Encoder:
         """Return a copy of the encoder as it is now, without feature scaling.
@@ -225,7 +211,7 @@ class Trainer:
         copy.load_model_state(self.encoder.learner.model_state())
         driver = copy.untrained_control()
         for stage in unfinished_stages:
-            train_stage(copy, driver, self.batches, stage)
+            train_stage(copy, driver, self.batches, stage._replace(steps_done=0))
         return replace(self.encoder, learner=copy, scaling={})
 
 
@@ -235,6 +221,7 @@ def _fit_preprocessing(settings: Settings, train: Split) -> Preprocessing:
         train,
         zca_epsilon=settings.zca_epsilon,
         zca_images=settings.zca_images,
+        zca_floor=settings.zca_floor,
         labelled_only=settings.learning_images == "labelled",
     )
 

@@ -101,3 +101,19 @@ def test_adding_a_condition_keeps_the_scale():
 @pytest.mark.medium
 def test_redefining_a_bundled_condition_makes_the_scale_custom():
     assert plan_study(STUDY.replace("no:", "softhebb-hpca:"), "paper").scale == "custom"
+
+
+@pytest.mark.parametrize("line", ["  a:\xa0{rule: oja}", "\xa0\xa0a: {rule: oja}", "  a\xa0: {rule: oja}"])
+def test_a_no_break_space_that_breaks_a_key_is_named(line):
+    with pytest.raises(HpcaError, match="line 2: it has a no-break space"):
+        load_study(written("study.yaml", f"conditions:\n{line}\n"))
+
+
+def test_a_no_break_space_within_text_is_kept():
+    assert "a" in load_study(written("study.yaml", "description: 10\xa0km\nconditions:\n  a: {rule: oja}\n")).entries
+
+
+def test_the_record_of_a_run_is_not_taken_for_a_study_of_a_later_format():
+    path = written("out/run.json", '{"format": 5, "conditions": {}, "backend": "builtin", "environment": {}}')
+    with pytest.raises(HpcaError, match="is the record of a run, and not a study"):
+        load_study(path)

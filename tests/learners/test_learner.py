@@ -16,9 +16,8 @@ from hpca_mode.config import builtin_names
 from hpca_mode.config.changes import parse_changes
 from hpca_mode.config.resolve import resolve_settings
 from hpca_mode.learners.learner import Trial
-from hpca_mode.model import compute_checksum
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.support.tensors import read_tensors, write_tensors
+from hpca_mode.support.tensors import compute_checksum, read_tensors, write_tensors
 from tests.helpers import zoo
 from tests.helpers.learner_runs import RUN_FOLDER, make_settings, run_learner, train_network
 from tests.helpers.own_learners import MINE
@@ -67,7 +66,7 @@ def test_a_learner_gets_controls_a_verdict_evaluations_and_models(run_mine, hpca
     assert min(record.angle) > 5
 
     model_path = RUN_FOLDER.model_path("a", 0)
-    model = load_model(model_path)
+    model = load_model(model_path, rules=".")
     images, labels = stripes(30, seed=1)
     assert model.embed(images).shape == (30, 10 * 3 * 3)
     assert 100 * np.mean(model.predict_proba(images).argmax(1) == labels) == pytest.approx(record.accuracy)
@@ -79,7 +78,7 @@ def test_an_edit_to_the_learner_stops_its_run_folder_and_its_model(run_mine, hpc
     run_mine("Greedy", "--only=a", "--seeds=1", "--keep-models")
     written("mine.py", MINE.replace("2e-2", "3e-2"))
     assert "edited" in run_mine("Greedy", "--only=a", "--seeds=2").refusal()
-    assert "edited" in hpca("predict", RUN_FOLDER.model_path("a", 0), npz).refusal()
+    assert "edited" in hpca("predict", RUN_FOLDER.model_path("a", 0), npz, "--rules=.").refusal()
 
 
 @pytest.mark.medium

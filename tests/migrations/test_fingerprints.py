@@ -45,7 +45,7 @@ def learner_study(learner_class):
 
 def model_accuracy(folder):
     images, labels = stripes(30, seed=1)
-    predicted = load_model(f"{folder}/models/mine.seed0.safetensors").predict_proba(images).argmax(1)
+    predicted = load_model(f"{folder}/models/mine.seed0.safetensors", rules=".").predict_proba(images).argmax(1)
     return 100 * (predicted == labels).mean()
 
 

@@ -61,7 +61,7 @@ def test_the_untrained_control_takes_its_learners_views():
 @pytest.mark.medium
 def test_a_model_predicts_as_it_did():
     images, labels = stripes(30, seed=1)
-    predicted = load_model("finished/models/mine.seed0.safetensors").predict_proba(images).argmax(1)
+    predicted = load_model("finished/models/mine.seed0.safetensors", rules=".").predict_proba(images).argmax(1)
     assert 100 * np.mean(predicted == labels) == pytest.approx(read_record("finished", "mine").accuracy)
 
 

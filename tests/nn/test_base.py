@@ -33,6 +33,7 @@ def test_a_linear_layer_responds_as_torchs_and_then_takes_one_step(leading, bias
 
 @pytest.mark.parametrize("rule", LINEAR_LAYER_RULES)
 def test_a_bias_is_the_weight_of_an_input_that_is_always_one(rule):
+    torch.manual_seed(0)  # With some initial weights, no unit of Földiák's rule fires.
     with_bias = HebbianLinear(4, 3, bias=True, rule=rule, classes=3).double()
     with_input = HebbianLinear(5, 3, rule=rule, classes=3).double()
     state = with_bias.state_dict()

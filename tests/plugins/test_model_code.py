@@ -35,7 +35,7 @@ class SavedModel:
         self.settings = resolve_settings([parse_changes({key: self.name}, "test")], registry).settings
         self.stored = describe_model_code(self.settings, registry)
 
-    def find_code(self, folder=None, same_code=False):
+    def find_code(self, folder=Path(), same_code=False):
         return find_model_code(Path("model"), self.settings, self.stored, folder, same_code).find(self.name)
 
 
@@ -54,6 +54,13 @@ def model():
 def test_the_code_is_found_where_it_was_despite_a_new_comment(model):
     written("home/helper.py", f"# A comment.\n{HELPER}")
     assert gain_of(model.find_code()) == 1
+
+
+@pytest.mark.medium
+def test_no_file_is_run_unless_the_user_names_a_folder(model):
+    written("home/helper.py", "raise SystemExit")
+    with pytest.raises(HpcaError, match="if you trust that code"):
+        model.find_code(folder=None, same_code=True)
 
 
 @pytest.mark.medium
@@ -81,7 +88,7 @@ def test_another_file_of_the_same_name_is_never_run(model):
 
 
 @pytest.mark.medium
-def test_a_file_outside_the_working_folder_is_never_run(model, monkeypatch):
+def test_a_file_outside_the_named_folder_is_never_run(model, monkeypatch):
     model.stored["mine.py:Mine"]["folder"] = "../home"
     monkeypatch.chdir(shutil.copytree("home", "elsewhere", ignore=shutil.ignore_patterns("*")))
     with pytest.raises(HpcaError, match="--rules"):

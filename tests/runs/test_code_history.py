@@ -196,20 +196,20 @@ def saved_model(hpca, npz):
 def test_saved_models_load_with_the_edited_code(saved_model):
     path, run_again = saved_model
     images, _ = stripes(6)
-    probabilities = hpca_mode.load_model(path).predict_proba(images)
+    probabilities = hpca_mode.load_model(path, rules=".").predict_proba(images)
     write_code(edit=10)
     with pytest.raises(HpcaError):
-        hpca_mode.load_model(path)
+        hpca_mode.load_model(path, rules=".")
     assert "0 trials to run" in run_again("--same-code").err
-    assert (hpca_mode.load_model(path).predict_proba(images) == probabilities).all()
+    assert (hpca_mode.load_model(path, rules=".").predict_proba(images) == probabilities).all()
 
 
 @pytest.mark.parametrize("command", ["predict", "embed"])
 def test_the_commands_for_a_model_take_the_flag_too(command, saved_model, hpca, npz):
     path, _ = saved_model
     write_code(edit=10)
-    assert "--same-code" in hpca(command, path, npz).refusal()
-    assert hpca(command, path, npz, "--same-code").status == 0
+    assert "--same-code" in hpca(command, path, npz, "--rules=.").refusal()
+    assert hpca(command, path, npz, "--same-code", "--rules=.").status == 0
 
 
 def test_a_damaged_model_does_not_get_a_new_checksum(saved_model):

@@ -144,3 +144,10 @@ def test_interrupted_killed_doubled_or_parallel_the_numbers_are_the_same(npz, mo
     assert [process.wait() for process in both] == [0, 0]
     assert len(rows()) == 21
     assert results() == results(Path("unbroken"))
+
+
+@pytest.mark.medium
+def test_the_suggested_full_size_reads_the_same_images(hpca, npz):
+    flags = ["--image-size", "16", "--allow-flips", "--set", "data.train_images=30"]
+    outcome = hpca("run", "softhebb", "--data", npz, "--backend=builtin", "--dry-run", *flags)
+    assert outcome.err.strip().endswith(" ".join(flags))

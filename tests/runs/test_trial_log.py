@@ -41,12 +41,12 @@ def test_each_trial_has_a_run_with_the_numbers_of_its_record(npz):
 def test_numbers_are_logged_as_they_come_and_only_once_after_a_resume(npz, monkeypatch):
     train_epoch = head_training.train_epoch
 
-    def stop_in_third_epoch(head, optimizer, source, loader, settings, epoch, advance):
+    def stop_in_third_epoch(head, optimizer, source, loader, settings, epoch, *others):
         if epoch == 2:
             assert len(read_log("a.seed0")["learning/loss"]) == 4
             assert len(read_log("a.seed0")["readout/loss"]) == 2
             raise KeyboardInterrupt
-        return train_epoch(head, optimizer, source, loader, settings, epoch, advance)
+        return train_epoch(head, optimizer, source, loader, settings, epoch, *others)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(head_training, "train_epoch", stop_in_third_epoch)

@@ -90,8 +90,8 @@ def test_controls_and_angles_use_the_kernels_that_the_rule_computes(layer, npz, 
     assert rotated.weight_change == [0]
 
     images, _ = stripes(4)
-    rule_features = load_model("out/models/scale.seed0.safetensors").embed(images)
-    control_features = load_model("out/models/scale-matched.seed0.safetensors").embed(images)
+    rule_features = load_model("out/models/scale.seed0.safetensors", rules=".").embed(images)
+    control_features = load_model("out/models/scale-matched.seed0.safetensors", rules=".").embed(images)
     assert control_features == pytest.approx(rule_features, rel=1e-3, abs=1e-3)
     assert hpca("report", OUT, "--json").json()["verdicts"][0]["verdict"] == "no-gain"
 

@@ -138,62 +138,59 @@ def test_a_local_layer_learns_from_sampled_patches(rule):
     assert [change.length_ratio for change in changes] == pytest.approx([1, 1])
 
 
-class Interruption:
-    """Gives checkpoints that are saved at every chance, and interrupts the trial after one of those saves."""
+class InterruptingCheckpoint(Checkpoint):
+    """A checkpoint that interrupts the trial after every save."""
 
-    def __init__(self, folder, monkeypatch, after_saves):
-        monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-        self.folder = folder
-        self.after_saves = after_saves
-        self.saves = 0
+    def save_if_due(self, get_tensors, metadata):
+        super().save_if_due(get_tensors, metadata)
+        raise KeyboardInterrupt(self.path.name, metadata)
 
-    def make_checkpoint(self, phase):
-        interruption = self
 
-        class InterruptingCheckpoint(Checkpoint):
-            def save_if_due(self, get_tensors, metadata):
-                super().save_if_due(get_tensors, metadata)
-                interruption.saves += 1
-                if interruption.saves == interruption.after_saves:
-                    raise KeyboardInterrupt
+def check_resumes_exactly(settings, folder, monkeypatch, backend="builtin"):
+    """Interrupt a trial after every step, and compare its result with that of an uninterrupted one."""
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr("hpca_mode.learners.summary.ModelSummary.cpu_chunk_size", 8)
+    interruptions = []
+    resumed = None
+    while resumed is None:
+        assert len(interruptions) < 200, "the trial makes no progress"
+        try:
+            resumed = run_trial(
+                settings, backend=backend, checkpoints=lambda phase: InterruptingCheckpoint(folder / phase)
+            )
+        except KeyboardInterrupt as interruption:
+            interruptions.append(interruption.args)
 
-        return InterruptingCheckpoint(self.folder / phase)
-
-    def interrupt_and_resume(self, settings, backend="builtin"):
-        with pytest.raises(KeyboardInterrupt):
-            run_trial(settings, backend=backend, checkpoints=self.make_checkpoint)
-        return run_trial(settings, backend=backend, checkpoints=self.make_checkpoint)
+    expected = run_trial(settings, backend=backend)
+    assert collect_numbers(resumed) == collect_numbers(expected)
+    assert resumed.result.history.curves.keys() == expected.result.history.curves.keys()
+    for name, curve in expected.result.history.curves.items():
+        assert list(map(tuple, resumed.result.history.curves[name])) == curve
+    assert {phase for phase, metadata in interruptions if "steps" in metadata} == {"hebbian", "readout"}
 
 
 @pytest.mark.medium
-@pytest.mark.parametrize("after_saves", range(1, 8))
 @pytest.mark.parametrize(
-    ("name", "backend", "stages"),
+    ("name", "backend"),
     [
-        ("softhebb", "builtin", 4),
-        ("softhebb-blind", "builtin", 4),
-        ("modular-bcm", "builtin", 2),
-        ("hpca-sparse", "builtin", 2),
-        ("lc-optimizer-switch", "builtin", 2),
-        ("softhebb", "vendor", 4),
-        ("modular-bcm", "vendor", 2),
+        ("softhebb", "builtin"),
+        ("softhebb-blind", "builtin"),
+        ("modular-bcm", "builtin"),
+        ("hpca-sparse", "builtin"),
+        ("lc-optimizer-switch", "builtin"),
+        ("softhebb", "vendor"),
+        ("modular-bcm", "vendor"),
     ],
     indirect=["backend"],
 )
-def test_a_trial_resumes_from_any_checkpoint_exactly(name, backend, stages, after_saves, tmp_path, monkeypatch):
-    readout_epochs = 6
-    settings = tiny(name, hebbian__epochs=2, readout__epochs=readout_epochs, readout__patience=1, readout__rate=1e-5)
-    interruption = Interruption(tmp_path, monkeypatch, after_saves)
-
-    resumed = interruption.interrupt_and_resume(settings, backend)
-
-    assert collect_numbers(resumed) == collect_numbers(run_trial(settings, backend=backend))
-    assert interruption.saves == stages + readout_epochs  # Nothing was done twice.
+def test_a_trial_resumes_from_every_checkpoint_exactly(name, backend, tmp_path, monkeypatch):
+    sizes = {"hebbian__batch_size": 20, "readout__batch_size": 25, "readout__rate": 1e-5}
+    settings = tiny(name, hebbian__epochs=2, readout__epochs=4, readout__patience=1, **sizes)
+    check_resumes_exactly(settings, tmp_path, monkeypatch, backend)
 
 
 @pytest.mark.medium
 @pytest.mark.parametrize("rule", ["foldiak", "forward-forward", "trace", "backprop"])
 def test_a_checkpoint_holds_the_state_of_the_rule_and_of_the_optimizer(rule, tmp_path, monkeypatch):
-    settings = tiny("softhebb", rule=rule, hebbian__epochs=2, network__start="uniform")
-    resumed = Interruption(tmp_path, monkeypatch, after_saves=1).interrupt_and_resume(settings)
-    assert collect_numbers(resumed) == collect_numbers(run_trial(settings))
+    settings = tiny("softhebb", rule=rule, hebbian__epochs=2, hebbian__batch_size=20, network__start="uniform")
+    check_resumes_exactly(settings, tmp_path, monkeypatch)

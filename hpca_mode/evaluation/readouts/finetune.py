@@ -5,7 +5,9 @@ last one on all of them, at the rate that did best on the other fifth.
 """
 
 import math
+import shutil
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -22,6 +24,14 @@ from hpca_mode.evaluation.robustness.gradients import UnusableGradient, pixel_gr
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.support import console
 from hpca_mode.support.seeding import make_generator
+from hpca_mode.support.tensors import (
+    add_prefix,
+    compute_checksum,
+    get_optimizer_state,
+    load_optimizer_state,
+    select_by_prefix,
+)
+from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, compute_feature_scaling
 
 #: The learning rates to choose from. Each is relative to the root mean square of a tensor of weights, because rules
@@ -44,15 +54,20 @@ def fit(evaluator: Evaluator, spec: EvalSpec, settings: ReadoutSettings) -> Clas
         DivergenceError: If the weights stop being finite at the chosen rate.
     """
     assert spec.epochs is not None
+    folder = evaluator.scratch / "finetune" if evaluator.scratch else None
     tuner = FineTuner(
-        evaluator.encoder, evaluator.pooled_layer(spec), evaluator.num_classes, spec.epochs, evaluator.seed
+        evaluator.encoder, evaluator.pooled_layer(spec), evaluator.num_classes, spec.epochs, evaluator.seed, folder
     )
     loader = evaluator.train_loader.limit_per_class(spec.labels_per_class)
     labelled = loader.split[loader.rows.cpu().numpy()]
     if not evaluator.encoder.learner.parameter_count():
-        return tuner.train(labelled, rate=0.0)._replace(rate=None)
-    tuner.check_gradient(loader)
-    return tuner.train(labelled, tuner.choose_rate(labelled))
+        classifier = tuner.train(labelled, rate=0.0)._replace(rate=None)
+    else:
+        tuner.check_gradient(loader)
+        classifier = tuner.train(labelled, tuner.choose_rate(labelled))
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
+    return classifier
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,8 @@ class FineTuner:
     num_classes: int
     epochs: int
     seed: int
+    #: The folder that gets a checkpoint for each training, or None for no checkpoints.
+    folder: Path | None = None
 
     @torch.enable_grad()
     def check_gradient(self, loader: ImageLoader) -> None:
@@ -120,25 +137,49 @@ class FineTuner:
         # Batches of nearly equal sizes, since a last one of a few images would spoil BatchNorm's statistics.
         batches_per_epoch = math.ceil(loader.epoch_size / FINETUNE_BATCH_SIZE)
         total_steps = self.epochs * batches_per_epoch
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / total_steps)
+        initial_rates = [group["lr"] for group in optimizer.param_groups]
+        generator = make_generator(self.seed, "finetune", device=encoder.device)
+
+        trained = add_prefix("network.", encoder.learner.model_state()) | {"weight": weight, "bias": bias}
+        checkpoint = self._find_checkpoint(trained, labelled, rate)
+        steps_done = _resume(checkpoint, trained, optimizer, generator)
+
+        def get_state() -> dict[str, Tensor]:
+            optimizer_state = add_prefix("optimizer.", get_optimizer_state(optimizer))
+            return trained | optimizer_state | {"generator": generator.get_state()}
 
         extract = encoder.make_trainable_extractor(self.pooled_layer)
-        generator = make_generator(self.seed, "finetune", device=encoder.device)
         encoder.learner.uses_batch_statistics = True
-        with console.task("Fine-tuning", total_steps) as advance, torch.enable_grad():
-            for epoch in range(self.epochs):
-                for items in loader.epoch_order("finetune", epoch).tensor_split(batches_per_epoch):
+        with console.task("Fine-tuning", total_steps - steps_done) as advance, torch.enable_grad():
+            for epoch in range(steps_done // batches_per_epoch, self.epochs):
+                batches = loader.epoch_order("finetune", epoch).tensor_split(batches_per_epoch)
+                for items in batches[steps_done % batches_per_epoch :]:
+                    for group, initial_rate in zip(optimizer.param_groups, initial_rates, strict=True):
+                        group["lr"] = initial_rate * (1 - steps_done / total_steps)
                     loss = cross_entropy(scores(extract(loader.load(items, generator))), loader.get_labels(items))
                     optimizer.zero_grad()
                     loss.backward()
                     optimizer.step()
-                    schedule.step()
+                    steps_done += 1
                     advance(1)
+                    if steps_done < total_steps:  # The last step is followed by the check below.
+                        checkpoint.save_if_due(get_state, {"steps": steps_done})
                 if not all(tensor.isfinite().all() for tensor in (weight, *parameters)):
                     raise DivergenceError(f"fine-tuning is not finite after epoch {epoch + 1} at the rate {rate:g}")
         encoder.learner.uses_batch_statistics = False
         optimizer.zero_grad()
         return Classifier(scores, encoder=encoder, rate=rate)
+
+    def _find_checkpoint(self, initial_state: dict[str, Tensor], labelled: Split, rate: float) -> Checkpoint:
+        """Return the checkpoint of one training. Its name is a hash of all that the training depends on."""
+        if self.folder is None:
+            return Checkpoint()
+        inputs = {
+            "images": labelled.digest,
+            "settings": self.encoder.settings.model_dump(mode="json"),
+            "run": repr((self.pooled_layer, self.num_classes, self.epochs, self.seed, rate, self.encoder.device.type)),
+        }
+        return Checkpoint(self.folder / f"{compute_checksum(initial_state, inputs)[:16]}.safetensors")
 
     def _fit_scaling(self, encoder: Encoder, loader: ImageLoader) -> dict[str, Tensor]:
         """Return the mean and the scale that standardise the features at the start. They then stay fixed."""
@@ -146,6 +187,21 @@ class FineTuner:
         unaugmented = loader.unaugmented()
         batches = loader.sample_for_statistics().split(encoder.chunk_size)
         return compute_feature_scaling((extract(unaugmented.load(items)) for items in batches), encoder.device)
+
+
+def _resume(
+    checkpoint: Checkpoint, trained: dict[str, Tensor], optimizer: torch.optim.Optimizer, generator: torch.Generator
+) -> int:
+    """Load the checkpoint, if there is one, into the other arguments, and return the number of steps that are done."""
+    saved = checkpoint.load()
+    if saved is None:
+        return 0
+    tensors, metadata = saved
+    for name, tensor in trained.items():
+        tensor.detach().copy_(tensors[name])
+    load_optimizer_state(optimizer, select_by_prefix("optimizer.", tensors))
+    generator.set_state(tensors["generator"])
+    return int(metadata["steps"])
 
 
 def _weight_scale(parameter: Tensor) -> float:

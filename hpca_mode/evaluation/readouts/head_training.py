@@ -1,4 +1,4 @@
-"""The training loop of a `ReadoutHead`: cross-entropy with Adam, resumable after every epoch.
+"""The training loop of a `ReadoutHead`: cross-entropy with Adam, resumable after any step.
 
 The loop takes many cheap steps, so their overhead matters. It avoids copying the features, and uses a C routine for
 the whole step of a linear readout where it can.
@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -37,6 +38,8 @@ _NUM_TEST_SCORES = 10
 #: In the gradient, a logit counts as at most this far below the largest. Smaller probabilities would become denormal
 #: numbers, which are very slow on a CPU.
 _MIN_RELATIVE_LOGIT = -30
+_LOGITS_KEY = "(logits)"
+_GENERATOR_KEY = "(generator)"
 
 
 @dataclass
@@ -49,6 +52,21 @@ class ReadoutHistory:
     accuracy: list[float | None] = field(default_factory=list)
     #: The time of all the epochs together.
     seconds: float = 0.0
+
+
+@dataclass
+class EpochProgress:
+    """What an unfinished epoch needs in order to continue, besides the head and its optimizer."""
+
+    steps_done: int
+    #: The logits of the epoch's items, in their order. Those of the steps to come are 0.
+    logits: Tensor
+    #: The random stream of dropout and augmentation.
+    generator: torch.Generator
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        """Return the logits and the generator's state, under their names in a checkpoint."""
+        return {_LOGITS_KEY: self.logits, _GENERATOR_KEY: self.generator.get_state()}
 
 
 def train_head(
@@ -68,24 +86,35 @@ def train_head(
         loader: Gives their order in each epoch, and their labels.
         score: Returns the head's current test accuracy.
         settings: The readout's settings.
-        checkpoint: Training resumes from it if it holds a state, and offers it the state after every epoch.
+        checkpoint: Training resumes from it if it holds a state, and offers it the state after every step.
         on_epoch: A function that gets the curves so far after every epoch.
 
     Raises:
         DivergenceError: If the loss or the weights stop being finite.
     """
-    history, optimizer = _start_or_resume(head, settings, checkpoint)
+    history, optimizer, interrupted = _start_or_resume(head, settings, checkpoint)
     first_epoch = len(history.loss)
+
+    def after_step(progress: EpochProgress, batch_size: int) -> None:
+        advance(batch_size)
+        if checkpoint.is_due():
+            seconds = history.seconds + time.perf_counter() - start_time
+            metadata = {"history": vars(history) | {"seconds": seconds}, "steps": progress.steps_done}
+            checkpoint.save_if_due(lambda: training_state(head, optimizer) | progress.to_tensors(), metadata)
+
     with console.task("Readout", (settings.epochs - first_epoch) * loader.epoch_size) as advance:
         for epoch in range(first_epoch, settings.epochs):
             start_time = time.perf_counter()
             switch_epoch = sgd_switch_epoch(settings, history.loss)
             if switch_epoch is None:
                 optimizer.param_groups[0]["lr"] = learning_rate(settings, epoch)
-            elif switch_epoch == epoch:
+            elif switch_epoch == epoch and not interrupted:
                 optimizer = _make_optimizer(head, settings, use_sgd=True)
 
-            loss, train_accuracy = train_epoch(head, optimizer, source, loader, settings, epoch, advance)
+            loss, train_accuracy = train_epoch(
+                head, optimizer, source, loader, settings, epoch, after_step, interrupted
+            )
+            interrupted = None
             if not (math.isfinite(loss) and all(parameter.isfinite().all() for parameter in head.parameters())):
                 rate = optimizer.param_groups[0]["lr"]
                 raise DivergenceError(f"the readout is not finite after epoch {epoch + 1} at learning rate {rate:g}")
@@ -113,19 +142,29 @@ def _make_optimizer(head: ReadoutHead, settings: ReadoutSettings, use_sgd: bool)
 
 def _start_or_resume(
     head: ReadoutHead, settings: ReadoutSettings, checkpoint: Checkpoint
-) -> tuple[ReadoutHistory, torch.optim.Optimizer]:
-    """Load the checkpoint into the head, if there is one, and return the history so far with the optimizer."""
+) -> tuple[ReadoutHistory, torch.optim.Optimizer, EpochProgress | None]:
+    """Load any checkpoint into the head, and return the history so far, the optimizer and any unfinished epoch."""
     saved = checkpoint.load()
     if saved is None:
-        return ReadoutHistory(), _make_optimizer(head, settings, use_sgd=False)
+        return ReadoutHistory(), _make_optimizer(head, settings, use_sgd=False), None
     tensors, metadata = saved
     history = ReadoutHistory(**metadata["history"])
-    # The saved optimizer is that of the last finished epoch, which was chosen before that epoch's loss was known.
-    had_switched = sgd_switch_epoch(settings, history.loss[:-1]) is not None
+    is_within_epoch = "steps" in metadata
+    # The saved optimizer is that of the last epoch that began, and was chosen before that epoch's loss was known.
+    earlier_losses = history.loss if is_within_epoch else history.loss[:-1]
+    had_switched = sgd_switch_epoch(settings, earlier_losses) is not None
     optimizer = _make_optimizer(head, settings, use_sgd=had_switched)
     head.load_state_dict({name: tensors[name] for name in head.state_dict()})
     load_optimizer_state(optimizer, tensors)
-    return history, optimizer
+    if not is_within_epoch:
+        return history, optimizer, None
+
+    device = head.output.weight.device
+    generator = torch.Generator(device)
+    # Another kind of device has another kind of generator, and so could not have continued exactly anyway.
+    if generator.get_state().shape == tensors[_GENERATOR_KEY].shape:
+        generator.set_state(tensors[_GENERATOR_KEY])
+    return history, optimizer, EpochProgress(metadata["steps"], tensors[_LOGITS_KEY].to(device), generator)
 
 
 def _is_scored(epoch: int, num_epochs: int) -> bool:
@@ -142,30 +181,38 @@ def train_epoch(
     loader: ImageLoader,
     settings: ReadoutSettings,
     epoch: int,
-    advance: Callable[[int], None],
+    after_step: Callable[[EpochProgress, int], None],
+    progress: EpochProgress | None = None,
 ) -> tuple[float, float]:
     """Train for one epoch, and return its mean loss and its accuracy in percent. Both are measured with dropout.
 
-    `advance` moves the progress bar, and is called with the size of each batch.
+    `after_step` gets the epoch's progress and the size of each batch. Given that `progress`, the epoch continues there.
     """
     batch_size = settings.batch_size
     order = loader.epoch_order("readout", epoch, multiple_of=batch_size if settings.drop_last else 1)
     labels = loader.get_labels(order)
-    generator = make_generator(loader.seed, "dropout", epoch, device=loader.device)
     part_size = CPU_CHUNK_SIZE if is_memory_bound(settings, head.output.in_features, loader.device) else batch_size
-    # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
-    # reusing the large ones that were freed around it, and the heap would grow by gigabytes.
-    logits = torch.empty(len(order), head.output.out_features, device=loader.device)
+    if progress is None:
+        # One table holds the whole epoch's logits. A small tensor kept from each step would stop the allocator from
+        # reusing the large ones that were freed around it, and the heap would grow by gigabytes.
+        progress = EpochProgress(
+            steps_done=0,
+            logits=torch.zeros(len(order), head.output.out_features, device=loader.device),
+            generator=make_generator(loader.seed, "dropout", epoch, device=loader.device),
+        )
+    logits = progress.logits
+    generator = progress.generator
 
     def read(items: Tensor) -> LazyRows:
         return head.output_layer_input(source(items, generator), generator)
 
     batches = zip(order.split(batch_size), labels.split(batch_size), logits.split(batch_size), strict=True)
-    for step, (items, batch_labels, batch_logits) in enumerate(batches):
+    for step, (items, batch_labels, batch_logits) in islice(enumerate(batches), progress.steps_done, None):
         if settings.schedule == "smooth":
             optimizer.param_groups[0]["lr"] = learning_rate(settings, epoch + step * batch_size / len(order))
         train_batch(head, optimizer, read, items, batch_labels, batch_logits, part_size)
-        advance(len(items))
+        progress.steps_done += 1
+        after_step(progress, len(items))
     loss = cross_entropy(logits, labels, label_smoothing=settings.smoothing or 0)
     return float(loss), percent_correct(logits.argmax(1) == labels)
 

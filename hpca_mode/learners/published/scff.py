@@ -8,8 +8,9 @@ from typing import Annotated, Literal, NamedTuple
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, layer_norm, max_pool2d, pad, softplus
+from torch.nn.functional import avg_pool2d, layer_norm, max_pool2d, softplus
 
+from hpca_mode.layers.padding import pad
 from hpca_mode.learners.learner import Learner
 from hpca_mode.learners.published.modules import ChannelsLastConv2d, FlatteningLinear
 from hpca_mode.learners.published.option_types import Widths
@@ -39,7 +40,7 @@ class _SamePaddedConv2d(ChannelsLastConv2d):
     def forward(self, inputs: Tensor) -> Tensor:
         margin = self.kernel_size[0] // 2
         mode = "reflect" if min(inputs.shape[2:]) > margin else "replicate"
-        return super().forward(pad(inputs, [margin] * 4, mode))
+        return super().forward(pad(inputs, margin, mode))
 
 
 class _Turn(NamedTuple):

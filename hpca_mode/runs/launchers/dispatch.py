@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from hpca_mode.runs.backends import runs_on_local_cpu
+import torch
+
+from hpca_mode.runs.backends import choose_local_device, runs_on_local_cpu
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.jobs import Job, list_jobs_in_run_order
 from hpca_mode.runs.launchers import slurm
@@ -76,7 +78,7 @@ def check_trials_fit(
     resources.check_resources(
         estimates=estimates,
         kept_models=model_counts,
-        max_feature_bytes=context.feature_bytes,
+        max_feature_bytes=resources.choose_feature_limit(context.feature_memory, choose_local_device(request)),
         workers=context.workers,
         folder=context.folder.path,
         check_host_memory=runs_on_local_cpu(request),
@@ -112,7 +114,8 @@ def _launch(
 ) -> None:
     """Run the jobs with the request's launcher. `estimates` has an entry for each condition that has work to do."""
     if request.launcher == "slurm":
-        peak_bytes = max(_peak_bytes(estimate, context.feature_bytes) for estimate in estimates)
+        max_feature_bytes = resources.choose_feature_limit(context.feature_memory, torch.device("cpu"))
+        peak_bytes = max(_peak_bytes(estimate, max_feature_bytes) for estimate in estimates)
         options = slurm.with_default_memory(slurm.parse_options(request.slurm), peak_bytes)
         slurm.run_on_slurm(context, jobs, options, poll)
     elif context.workers > 1:

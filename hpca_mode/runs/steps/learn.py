@@ -36,10 +36,7 @@ def learn_features(
     snapshots: Snapshots | None = None,
     other_callbacks: Sequence[Callback] = (),
 ) -> tuple[Encoder, TrainingResult]:
-    """Train the network of the condition `name`, resuming from the job's checkpoint if there is one.
-
-    With `snapshots` it uses no checkpoint, because a resumed run would miss the snapshots of the finished stages.
-    """
+    """Train the network of the condition `name`, resuming from the job's checkpoint if there is one."""
     files = JobFiles(context, job)
     matched_lengths = None
     if settings.control == "matched":
@@ -54,8 +51,7 @@ def learn_features(
         callbacks.append(snapshots)
 
     trainer = Trainer(settings, data.train, job.seed, runtime, classes=len(data.classes), condition=name)
-    checkpoint = None if snapshots else files.learning_checkpoint(settings)
-    result = trainer.run(checkpoint, matched_lengths, callbacks)
+    result = trainer.run(files.learning_checkpoint(settings), matched_lengths, callbacks)
     check_features(trainer.encoder, trainer.batches.loader)
 
     if not settings.is_control:

@@ -37,6 +37,10 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
         scratch=files.path,
         registry=context.registry,
     )
+    starting_weights = runtime.fingerprint_starting_weights(conditions[0].settings, data.train.shape, len(data.classes))
+    if not conditions[0].starts_from(starting_weights):
+        raise HpcaError("your learner's starting weights changed after this run started; undo that, or use a new --out")
+
     free_bytes = resources.measure_free_memory(device, context.workers)
     if device.type != "cpu":
         memory_budget = files.pin_memory_budget(resources.choose_memory_budget(free_bytes))
@@ -50,7 +54,8 @@ def set_up_trials(context: WorkerContext, job: Job, names: list[str], device: to
     # Several workers on a CPU were checked together before they started, and by now hold some of the memory.
     if context.workers == 1 or device.type != "cpu":
         resources.check_memory("the trial", largest, free_bytes)
-    feature_bytes = resources.choose_feature_budget(largest, context.feature_bytes, free_bytes)
+    max_feature_bytes = resources.choose_feature_limit(context.feature_memory, device)
+    feature_bytes = resources.choose_feature_budget(largest, max_feature_bytes, free_bytes)
 
     files.path.mkdir(parents=True, exist_ok=True)
     fastpaths.used.clear()  # A record lists the fast paths that its own trial took.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
@@ -22,10 +22,12 @@ class Callback:
             with around_stage:
                 with around_stage_setup:
                     ...  # The network prepares the stage. For example, it fits a whitening matrix.
+                on_stage_setup_end
                 for each batch:
                     with around_step:
                         ...  # The network updates its weights.
                     on_batch_end
+                    ...  # The checkpoint is saved, if that is due.
                 on_last_batch_end
                 ...  # The network closes the stage.
             on_stage_end
@@ -33,8 +35,9 @@ class Callback:
         on_train_end
 
     The `around_…` hooks return context managers, so that they clean up after an error too. A resumed run skips the
-    stages that are finished, so whatever must survive an interruption belongs in `trainer.history`. A callback must
-    not change the network or draw from a global random generator, since that would change the results.
+    steps that are finished. So whatever must survive an interruption belongs in `trainer.history` or, if it lasts for
+    one stage, in `state_dict`. A callback must not change the network or draw from a global random generator, since
+    that would change the results.
     """
 
     trainer: "Trainer"
@@ -57,6 +60,9 @@ class Callback:
         """Return a context manager to enter while the network prepares a stage."""
         return nullcontext()
 
+    def on_stage_setup_end(self, stage: Stage) -> None:
+        """Run once the network has prepared a stage, and before its first step."""
+
     def around_step(self, batch_size: int) -> AbstractContextManager[object]:
         """Return a context manager to enter while the network takes one step."""
         return nullcontext()
@@ -72,6 +78,17 @@ class Callback:
 
     def on_train_end(self) -> None:
         """Run once the encoder is complete, with its feature scaling."""
+
+    def can_resume_at(self, stages_done: float) -> bool:
+        """Return whether training may skip this many stages. If not, it ignores its checkpoint and starts again."""
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return, as JSON, what the callback has gathered in the current stage. No two callbacks may share a key."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore that state, after the setup of a resumed stage. It has the keys of the other callbacks too."""
 
 
 class CallbackList(Callback):
@@ -98,6 +115,10 @@ class CallbackList(Callback):
     def around_stage_setup(self) -> AbstractContextManager[object]:
         return _enter_all(callback.around_stage_setup() for callback in self.callbacks)
 
+    def on_stage_setup_end(self, stage: Stage) -> None:
+        for callback in self.callbacks:
+            callback.on_stage_setup_end(stage)
+
     def around_step(self, batch_size: int) -> AbstractContextManager[object]:
         return _enter_all(callback.around_step(batch_size) for callback in self.callbacks)
 
@@ -116,6 +137,16 @@ class CallbackList(Callback):
     def on_train_end(self) -> None:
         for callback in self.callbacks:
             callback.on_train_end()
+
+    def can_resume_at(self, stages_done: float) -> bool:
+        return all(callback.can_resume_at(stages_done) for callback in self.callbacks)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: value for callback in self.callbacks for key, value in callback.state_dict().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for callback in self.callbacks:
+            callback.load_state_dict(state)
 
 
 @contextmanager

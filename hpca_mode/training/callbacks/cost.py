@@ -1,7 +1,7 @@
 """The callback that counts the operations and the memory of training."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpca_mode.layers.interface import StepInfo
 from hpca_mode.learners.base import NotResumable
@@ -30,7 +30,8 @@ class CostCounter(Callback):
         #: A row is an image, or a sampled patch.
         self._first_batch_rows = 0
         self._total_rows = 0
-        if self._counts_on_copy:
+        self._cost_of_copy: _StageCost | None = None
+        if self._counts_on_copy and not stage.steps_done:  # A resumed stage has its cost in the checkpoint.
             self._cost_of_copy = self._count_on_copy(stage)
 
     def around_stage_setup(self) -> AbstractContextManager[object]:
@@ -53,6 +54,25 @@ class CostCounter(Callback):
         history.peak_bytes = max(history.peak_bytes, cost.peak_bytes)
         if self.trainer.settings.plastic:
             history.operations += cost.operations
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "operations": self._counter.operations,
+            "peak_bytes": self._counter.peak_bytes,
+            "setup_operations": self._setup_operations,
+            "first_batch_rows": self._first_batch_rows,
+            "total_rows": self._total_rows,
+            "cost_of_copy": self._cost_of_copy,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._counter = FlopCounter()
+        self._counter.executed_operations = state["operations"]
+        self._counter.peak_bytes = state["peak_bytes"]
+        self._setup_operations = state["setup_operations"]
+        self._first_batch_rows = state["first_batch_rows"]
+        self._total_rows = state["total_rows"]
+        self._cost_of_copy = _StageCost(*state["cost_of_copy"]) if state["cost_of_copy"] else None
 
     @property
     def _counts_on_copy(self) -> bool:

@@ -1,6 +1,7 @@
 """The callback that records learning curves."""
 
 import math
+from typing import Any
 
 from hpca_mode.layers.interface import StepMetrics
 from hpca_mode.learners.batches import Stage
@@ -29,6 +30,13 @@ class LearningCurves(Callback):
 
     def on_stage_end(self, stage: Stage) -> None:
         self.trainer.history.images += self.trainer.images_per_stage
+
+    def state_dict(self) -> dict[str, Any]:
+        as_floats = [{name: float(value) for name, value in metrics.items()} for metrics in self._recent_metrics]
+        return {"recent_metrics": as_floats}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._recent_metrics = state["recent_metrics"]
 
     def _add_points(self, images_seen: int) -> None:
         values_by_name: dict[str, list[float]] = {}

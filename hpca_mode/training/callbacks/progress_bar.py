@@ -18,6 +18,7 @@ class ProgressBar(Callback):
         description = f"Hebbian stage {trainer.stage_index + 1} of {len(trainer.stages)}"
         with console.task(description, trainer.steps_per_stage) as advance:
             self._advance = advance
+            advance(stage.steps_done)
             yield
 
     def on_batch_end(self, stage: Stage, steps_done: int, metrics: StepMetrics) -> None:

@@ -11,8 +11,6 @@ from hpca_mode.training.encoder import Encoder
 class Snapshots(Callback):
     """Calls a function with the encoder as it is after given fractions of training.
 
-    A resumed run would miss the snapshots of the stages that it skips. So use no checkpoint with fractions below 1.
-
     Args:
         fractions: Fractions of all the steps of all the stages, from 0 to 1.
         on_snapshot: A function of the fraction and the encoder, which is a copy while training continues. For the
@@ -31,6 +29,10 @@ class Snapshots(Callback):
         stages_done = trainer.stage_index + steps_done / trainer.steps_per_stage
         with trainer.pause_timer():
             self._take_due_snapshots(trainer.stage_index, fraction_done=stages_done / len(trainer.stages))
+
+    def can_resume_at(self, stages_done: float) -> bool:
+        fraction_done = stages_done / len(self.trainer.stages)
+        return all(fraction > fraction_done or fraction >= 1 for fraction in self._pending)
 
     def on_train_end(self) -> None:
         while self._pending:
