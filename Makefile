@@ -70,8 +70,9 @@ results: $(READY) ## Rewrite the pages of results/, its picture and the figures 
 bench: try-vendor ## Time the builtin networks against the upstreams
 	$(HPCA) bench $(ARGS)
 
-gpu-check: $(READY) ## On a GPU: its tests, the benchmark and a full seed (DATA=path to CIFAR-10), into results/gpu
-	$(BIN)/python -m tools.gpu_check $(call option,--data,DATA)
+# It installs nothing: without .venv it takes the machine's own Python, whose torch suits its GPU.
+gpu-check: ## On a GPU: its tests, the benchmark and full seeds (DATA=path to CIFAR-10), into results/gpu
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m tools.gpu_check $(call option,--data,DATA)
 
 docs: $(READY) ## Build the manual into build/site, running its notebooks
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m sphinx --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site

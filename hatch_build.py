@@ -61,6 +61,20 @@ def compile_libraries() -> list[Path]:
     return [_compile_library(target) for target in _choose_targets()]
 
 
+def make_platform_tag(python_platform: str, machine: str) -> str:
+    """Return the wheel's platform tag, given Python's name for its platform, such as `macosx-14.5-arm64`."""
+    system, *parts = python_platform.split("-")
+    if system != "macosx":
+        return python_platform.replace("-", "_").replace(".", "_")
+    major, _, minor = parts[0].partition(".")
+    if int(major) >= 11:
+        minor = "0"  # From macOS 11 on, installers accept no other minor version.
+    elif machine == "arm64":
+        major, minor = "11", "0"  # No earlier system runs on this processor.
+    # A universal Python runs on two processors, but the libraries are compiled only for this one.
+    return f"macosx_{major}_{minor}_{machine}"
+
+
 class FastPathsBuildHook(BuildHookInterface):
     """The hook that adds the compiled libraries to the wheel. If they fail to compile, the wheel is pure Python."""
 
@@ -70,7 +84,7 @@ class FastPathsBuildHook(BuildHookInterface):
         except subprocess.CalledProcessError:
             self.app.display_warning("The C routines did not compile, so hpca-mode will use slower, plain PyTorch.")
             return
-        platform_tag = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        platform_tag = make_platform_tag(sysconfig.get_platform(), platform.machine())
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{platform_tag}"
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in libraries]

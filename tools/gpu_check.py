@@ -1,4 +1,4 @@
-"""`make gpu-check` runs the CUDA tests, one full seed and the benchmark, in ten minutes and with no network.
+"""`make gpu-check` runs the CUDA tests, the benchmark and a seed on each backend, in ten minutes and with no network.
 
 The record names no path, user or host. It is written after every step, and says which steps failed or ran out of time.
 """
@@ -23,13 +23,14 @@ from hpca_mode.runs.environment import describe_environment
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.support.files import write_atomically
 from hpca_mode.support.revision import revision
+from hpca_mode.upstream.patching.checkout import get_upstream
 from tools.checkout import PROJECT
 
-#: Seconds for the three steps. The rest of the ten minutes is for `make results`.
+#: Seconds for the four steps. The rest of the ten minutes is for `make results`.
 MAX_SECONDS = 540
 TESTS = ["tests/training/test_cuda.py"]
 BENCH = ["--only=softhebb", "--only=modular", "--only=local", "--rounds=3"]
-SEED = ["softhebb", "--only=softhebb", "--scale=paper", "--seeds=1", "--backend=builtin"]
+SEED = ["softhebb", "--only=softhebb", "--scale=paper", "--seeds=1"]
 
 
 class UnfinishedStep(Exception):
@@ -62,12 +63,25 @@ def _run_tests(folder: Path, deadline: float) -> dict[str, Any]:
     return {"passed": len(cases) - len(failed) - skipped, "skipped": skipped, "failed": failed}
 
 
-def _run_seed(folder: Path, deadline: float, device: str, data: str) -> dict[str, Any]:
-    flags = f"--device={device}", f"--data={data}", f"--out={folder / 'run'}"
-    _run_module(["hpca_mode", "run", *SEED, *flags], deadline, folder / "run.log")
-    run = RunFolder(folder / "run")
+def _run_seed(folder: Path, deadline: float, device: str, data: str, backend: str) -> dict[str, Any]:
+    arguments = [*SEED, f"--backend={backend}"]
+    flags = f"--device={device}", f"--data={data}", f"--out={folder / backend}"
+    _run_module(["hpca_mode", "run", *arguments, *flags], deadline, folder / "run.log")
+    run = RunFolder(folder / backend)
     (trial,) = run.read_records()
-    return {"arguments": SEED, "data": run.read_spec().data.name, "accuracy": trial.accuracy, "seconds": trial.seconds}
+    return {
+        "arguments": arguments,
+        "data": run.read_spec().data.name,
+        "accuracy": trial.accuracy,
+        "seconds": trial.seconds,
+    }
+
+
+def _run_vendor_seed(folder: Path, deadline: float, device: str, data: str) -> dict[str, Any]:
+    """Run the seed on the upstream's own code, which the README's commands use wherever it is checked out."""
+    if not get_upstream("softhebb").is_checked_out:
+        raise UnfinishedStep("needs the upstreams (`make vendor`)")
+    return _run_seed(folder, deadline, device, data, "vendor")
 
 
 def _run_benchmark(folder: Path, deadline: float, device: str) -> dict[str, Any]:
@@ -83,8 +97,9 @@ def check(device: str, data: str, results: Path) -> bool:
     path = results / "gpu" / f"{'-'.join(hardware_words)}.json"
     steps: dict[str, Callable[[Path], dict[str, Any]]] = {
         "tests": lambda folder: _run_tests(folder, deadline),
-        "seed": lambda folder: _run_seed(folder, deadline, device, data),
+        "seed": lambda folder: _run_seed(folder, deadline, device, data, "builtin"),
         "bench": lambda folder: _run_benchmark(folder, deadline, device),
+        "vendor_seed": lambda folder: _run_vendor_seed(folder, deadline, device, data),
     }
     outcomes: dict[str, dict[str, Any]] = {name: {"unfinished": "was not reached"} for name in steps}
     with tempfile.TemporaryDirectory() as folder:

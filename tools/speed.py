@@ -72,9 +72,14 @@ def ridge_share(records: Records) -> str:
     return f"{seconds['ridge'] / seed_seconds:.0%}"
 
 
+def _describe_seed(seed: dict[str, Any]) -> str:
+    if "unfinished" in seed:
+        return str(seed["unfinished"])
+    return f"{seed['accuracy']:.2f}% on {seed['data']}, in {sum(seed['seconds'].values()):,.0f} s"
+
+
 def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
     tests = record["tests"]
-    seed = record["seed"]
     bench = record["bench"]
     ratios = (
         f"{name} {bench[key]['float32']['ratio']['whole']:.1f}× {bench[key]['peer_is']}"
@@ -85,8 +90,8 @@ def _gpu_row(record: dict[str, Any]) -> dict[str, str]:
         "GPU": record["environment"]["hardware"],
         "CUDA tests": tests.get("unfinished")
         or f"{tests['passed']} passed, {len(tests['failed'])} failed, {tests['skipped']} skipped",
-        "A seed of `softhebb`": seed.get("unfinished")
-        or f"{seed['accuracy']:.2f}% on {seed['data']}, in {sum(seed['seconds'].values()):,.0f} s",
+        "A seed of `softhebb`, builtin": _describe_seed(record["seed"]),
+        "The same, vendor": _describe_seed(record["vendor_seed"]),
         "Benchmark, float32": bench.get("unfinished") or "; ".join(ratios),
     }
 

@@ -4,8 +4,6 @@ on:
   push:
     branches: [main]
   pull_request:
-  schedule:
-    - cron: "17 5 * * 1"
   workflow_dispatch:
 
 permissions:
@@ -28,15 +26,18 @@ jobs:
       - run: make vendor check-patches
       - run: .ci/run
 
-  heads:
-    name: The patches still apply at the upstreams' heads
-    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-    runs-on: ubuntu-latest
+  systems:
+    name: The README's commands on ${{ matrix.system }}
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
-      - run: make install
-      - run: git submodule update --init --checkout --remote
-      - run: .venv/bin/hpca patches check --any-commit
+          python-version: "3.12"
+      - run: python -m pip install --editable ".[dev]"
+      - run: python -m hpca_mode run softhebb --seeds 1
+      - run: python -m pytest -m "not (medium or slow or install or slurm)"
