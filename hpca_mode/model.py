@@ -30,13 +30,13 @@ from hpca_mode.errors import HpcaError, check_format
 from hpca_mode.evaluation.readouts.head import ReadoutHead
 from hpca_mode.export import export_model
 from hpca_mode.learners.learner import Trial
-from hpca_mode.migrations import integrity
 from hpca_mode.migrations.runs import upgrade_model
 from hpca_mode.plugins.model_code import describe_model_code, find_model_code
 from hpca_mode.plugins.registry import Registry
 from hpca_mode.support.devices import choose_device
 from hpca_mode.support.precision import use_precision
-from hpca_mode.support.tensors import add_prefix, compute_checksum, read_tensors, select_by_prefix, write_tensors
+from hpca_mode.support.tensors import add_prefix, read_tensors, select_by_prefix, write_tensors
+from hpca_mode.training.checkpoint import is_intact
 from hpca_mode.training.encoder import Encoder
 from hpca_mode.training.runtime import Runtime
 
@@ -408,11 +408,8 @@ def _read_model_file(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Return the tensors and the metadata as they are stored, or raise HpcaError if the file is damaged or too new."""
     tensors, metadata = read_tensors(path)
     check_format(path, metadata["format"], FORMAT)
-    if integrity.lacks_checksum(metadata):
-        if not integrity.is_finite(tensors):
-            raise HpcaError(f"{path} is damaged: it holds values that are not finite; copy it again")
-    elif metadata["checksum"] != compute_checksum(tensors, metadata):
-        raise HpcaError(f"{path} is damaged: its checksum does not match; copy it again")
+    if not is_intact(tensors, metadata):
+        raise HpcaError(f"{path} is damaged: its values are not those that were saved; copy it again")
     return tensors, metadata
 
 

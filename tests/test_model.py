@@ -49,10 +49,10 @@ def test_a_newer_format_asks_for_an_upgrade():
         load_model("model")
 
 
-@pytest.mark.parametrize(("version", "message"), [(2, "not finite"), (3, "checksum")])
-def test_a_file_whose_end_is_overwritten_raises_an_error(version, message):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_file_whose_end_is_overwritten_raises_an_error(version):
     Path("model").write_bytes(stored_model(version).read_bytes()[:-100] + b"\xff" * 100)
-    with pytest.raises(HpcaError, match=message):
+    with pytest.raises(HpcaError, match="not those that were saved"):
         load_model("model")
 
 

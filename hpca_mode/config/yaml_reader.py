@@ -16,9 +16,12 @@ from hpca_mode.errors import HpcaError
 MAX_FILE_BYTES = 2**20
 #: The limit on a document's nodes once its aliases are expanded, so that a short file cannot stand for a vast one.
 MAX_NODES = 2**20
-#: An unusual space in a line's indentation or its first key, or just after that key's colon.
-_MISPLACED_SPACE = re.compile(
-    r"^[ -]*([\w.-]+ *(: *)?)?(?P<space>[\xa0\u2000-\u200b\u202f\u205f\u3000])(?(2)|(?(1)\s*:))"
+_UNUSUAL_SPACE = r"(?P<space>[\xa0\u2000-\u200b\u202f\u205f\u3000])"
+#: An unusual space in a line's indentation, between its first key and the colon, or just after that colon.
+_MISPLACED_SPACES = (
+    re.compile(rf"[ -]*{_UNUSUAL_SPACE}"),
+    re.compile(rf"[ -]*[\w.-]+ *{_UNUSUAL_SPACE}\s*:"),
+    re.compile(rf"[ -]*[\w.-]+ *: *{_UNUSUAL_SPACE}"),
 )
 
 
@@ -79,13 +82,13 @@ def _check_spaces(text: str | bytes, origin: str) -> None:
     reader = yaml.reader.Reader(text)  # It decodes the text as the loader will.
     reader.update(len(text))
     for number, line in enumerate(reader.buffer.splitlines(), start=1):
-        found = _MISPLACED_SPACE.search(line.partition("#")[0])
-        if found:
-            space = found["space"]
-            raise HpcaError(
-                f"{origin}, line {number}: it has a {unicodedata.name(space).lower()} (U+{ord(space):04X}), which YAML "
-                "does not read as a space; replace it with an ordinary one"
-            )
+        for pattern in _MISPLACED_SPACES:
+            if found := pattern.match(line):
+                space = found["space"]
+                raise HpcaError(
+                    f"{origin}, line {number}: it has a {unicodedata.name(space).lower()} (U+{ord(space):04X}), which "
+                    "YAML does not read as a space; replace it with an ordinary one"
+                )
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:

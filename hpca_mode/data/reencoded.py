@@ -1,4 +1,4 @@
-"""Finding the images that are one picture, saved again in a lossy format such as JPEG or WebP.
+"""Finding the images that are one picture, saved again in a lossy format such as JPEG or WebP, or mirrored.
 
 Such a format moves single pixels, and colours above all, by tens of grey levels. But it keeps the mean brightness of
 every small block. So each image is compared with its few nearest neighbours by a thumbnail of its brightness, which a
@@ -27,6 +27,9 @@ _MAX_ERROR_PER_CONTRAST = 0.4
 _MIN_CONTRAST = 4 / 255
 #: Nobody saves one picture in more ways than this. A larger group is a series of similar pictures, and is not joined.
 _MAX_VERSIONS = 64
+#: Mirrored copies are joined only if they are at least this share of the images. Fewer cannot move a score by more than
+#: about a tenth of a point, and joining CIFAR-10's 17 would change the validation split of every stored run on it.
+_MIN_MIRRORED_SHARE = 0.001
 
 _BLOCK_SIDE = 4
 _THUMBNAIL_SIDE = 8
@@ -43,7 +46,7 @@ def link_reencoded_copies(images: ImageRows, rows: np.ndarray) -> np.ndarray:
     channels, height, width = images.shape
     if len(rows) < 2 or channels not in (1, 3) or min(height, width) < 2 * _BLOCK_SIDE:
         return rows
-    points, radius = _project_thumbnails(images, rows)
+    points, mirrored_points, radius = _project_thumbnails(images, rows)
     mean_image = _compute_mean_brightness(images, rows)
 
     positions = np.arange(len(rows))
@@ -51,10 +54,17 @@ def link_reencoded_copies(images: ImageRows, rows: np.ndarray) -> np.ndarray:
     queries = positions
     # An image's neighbours may all be in its group already. So each group that has grown is looked up again, as one.
     while len(queries):
-        first, second = _find_neighbours(points, queries, np.unique(representatives), radius)
+        first, second = _find_neighbours(points, points, queries, np.unique(representatives), radius)
         are_copies = _compare(images, rows[first], rows[second], mean_image)
         representatives = merge_groups(representatives, first[are_copies], second[are_copies])
         queries = np.unique(representatives[first[are_copies]])
+
+    remaining = np.unique(representatives)
+    first, second = _find_neighbours(mirrored_points, points, remaining, remaining, radius)
+    are_copies = _compare(images, rows[first], rows[second], mean_image, mirrored=True)
+    if are_copies.sum() >= _MIN_MIRRORED_SHARE * len(rows):
+        representatives = merge_groups(representatives, first[are_copies], second[are_copies])
+
     is_series = np.bincount(representatives)[representatives] > _MAX_VERSIONS
     return np.where(is_series, rows, rows[representatives])
 
@@ -85,35 +95,47 @@ def _compute_mean_brightness(images: ImageRows, rows: np.ndarray) -> np.ndarray:
     return np.asarray(sum(sums)) / len(sample)
 
 
-def _project_thumbnails(images: ImageRows, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return a point for each row, and the distance within which its copies lie. Projecting shortens every distance."""
+def _project_thumbnails(images: ImageRows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return a point for each row, one for its mirror image, and the distance within which its copies lie.
+
+    Projecting shortens every distance, so it loses no copy.
+    """
     block_side = max(_BLOCK_SIDE, min(images.shape[1:]) // _THUMBNAIL_SIDE)
-    brightness = (convert_channels(_read_images(images, chunk), 1) for chunk in _split_into_chunks(images, rows))
-    thumbnails = np.concatenate([_average_blocks(chunk, block_side) for chunk in brightness])
-    thumbnails -= thumbnails.mean(0)
-    _, components = np.linalg.eigh(thumbnails.T @ thumbnails)
-    return thumbnails @ components[:, -_NUM_COMPONENTS:], _SEARCH_RADIUS * thumbnails.shape[1] ** 0.5
+    chunks = []
+    for chunk in _split_into_chunks(images, rows):
+        brightness = convert_channels(_read_images(images, chunk), 1)
+        chunks.append([_average_blocks(brightness, block_side), _average_blocks(brightness[..., ::-1], block_side)])
+    thumbnails, mirrored_thumbnails = np.concatenate(chunks, axis=1)
+    _, components = np.linalg.eigh(np.cov(thumbnails, rowvar=False))
+    components = components[:, -_NUM_COMPONENTS:]
+    return thumbnails @ components, mirrored_thumbnails @ components, _SEARCH_RADIUS * thumbnails.shape[1] ** 0.5
 
 
 def _find_neighbours(
-    points: np.ndarray, queries: np.ndarray, candidates: np.ndarray, radius: float
+    query_points: np.ndarray, points: np.ndarray, queries: np.ndarray, candidates: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct pairs of a query and one of its nearest candidates, as two arrays of indices of `points`."""
     # The nearest candidate is the query itself. `eps` skips the branches that cannot hold a much nearer neighbour.
     tree = KDTree(points[candidates], balanced_tree=False)
-    distances, neighbours = tree.query(points[queries], k=1 + _NUM_NEIGHBOURS, eps=1, distance_upper_bound=radius)
+    distances, neighbours = tree.query(query_points[queries], k=1 + _NUM_NEIGHBOURS, eps=1, distance_upper_bound=radius)
     query_numbers, ranks = np.nonzero(np.isfinite(distances))
     pairs = np.sort([queries[query_numbers], candidates[neighbours[query_numbers, ranks]]], axis=0)
     first, second = np.unique(pairs[:, pairs[0] != pairs[1]], axis=1)
     return first, second
 
 
-def _compare(images: ImageRows, first: np.ndarray, second: np.ndarray, mean_image: np.ndarray) -> np.ndarray:
-    """Return, for each pair of rows, whether the two differ by no more than a lossy format would make them."""
+def _compare(
+    images: ImageRows, first: np.ndarray, second: np.ndarray, mean_image: np.ndarray, mirrored: bool = False
+) -> np.ndarray:
+    """Return, for each pair of rows, whether the two differ by no more than a lossy format would make them.
+
+    With `mirrored`, the second image of each pair is first flipped from left to right.
+    """
     are_copies = np.zeros(len(first), bool)
     for pairs in _split_into_chunks(images, np.arange(len(first))):
         originals = _read_images(images, first[pairs])
-        differences = originals - _read_images(images, second[pairs])
+        others = _read_images(images, second[pairs])
+        differences = originals - (others[..., ::-1] if mirrored else others)
         errors = convert_channels(differences, 1)
         rms_errors = np.sqrt(np.square(errors).mean((1, 2, 3)))
         is_near = (rms_errors <= _MAX_RMS_ERROR) & (np.abs(errors).max((1, 2, 3)) <= _MAX_PIXEL_ERROR)

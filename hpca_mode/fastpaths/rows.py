@@ -109,7 +109,7 @@ class LazyRows(NamedTuple):
         rows, columns = self.shape
         outputs = thin.shape[0]
         assert thin.shape[1] == (rows if sum_over_rows else columns)
-        assert sum_over_rows or thin.stride(1) == 1
+        assert sum_over_rows or thin.stride(1) == 1 or columns == 1
 
         columns_per_task = _CACHED_VALUES // max(outputs, 5) // 32 * 32
         row_blocks = ceil_div(rows, rows_per_task)

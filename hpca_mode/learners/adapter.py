@@ -19,7 +19,7 @@ from hpca_mode.config.base import Shape
 from hpca_mode.errors import HpcaError, catch_user_errors
 from hpca_mode.layers.interface import Forward, StepInfo, StepMetrics
 from hpca_mode.learners import inspection, module_state, output_checks, starting_weights
-from hpca_mode.learners.base import CPU, BuildContext, Network, Trainable
+from hpca_mode.learners.base import CPU, BuildContext, Network, NotResumable, Trainable
 from hpca_mode.learners.batches import Batch, Batches, Stage
 from hpca_mode.learners.inspection import LearnerProperties
 from hpca_mode.learners.learner import Learner, Trial
@@ -359,6 +359,25 @@ class LearnerAdapter(Network):
         return state | {_TRAINING_STATE_KEY: module_state.serialize_training_state(self.module, exclude=state.keys())}
 
     def load_training_state(self, state: dict[str, Tensor]) -> None:
+        try:
+            self._load_training_state(state)
+        except NotResumable:
+            # The learner may make its optimizer in its first step, so load the state into one that has taken a step.
+            stepped = self._build_and_step()
+            stepped._load_training_state(state)
+            self.module = stepped.module
+
+    def _build_and_step(self) -> Self:
+        """Return a new learner for this trial that has taken one step on random images, without a condition's name."""
+        learner = type(self)(self.context, self.properties, is_copy=not self.module.trial.condition)
+        trial = learner.module.trial
+        learner.module.trial = replace(trial, condition="")
+        with inspection.best_effort(), seed_global_generators(trial.seed, "first step", device=self.context.device):
+            inspection.learn_from_random_images(learner, self.settings.hebbian.batch_size)
+        learner.module.trial = trial
+        return learner
+
+    def _load_training_state(self, state: dict[str, Tensor]) -> None:
         def restore() -> None:
             module_state.restore_training_state(self.module, state[_TRAINING_STATE_KEY], self.context.device)
 

@@ -115,11 +115,13 @@ def _build_and_forward(
     return copy, shapes_after_build
 
 
-def _learn_from_random_images(copy: "LearnerAdapter", count: int) -> None:
-    views = torch.rand(copy.settings.views, count, *copy.context.shape)
+def learn_from_random_images(copy: "LearnerAdapter", count: int) -> None:
+    """Take one training step on this many random images, with made-up labels if the learner is supervised."""
+    device = copy.context.device
+    views = torch.rand(copy.settings.views, count, *copy.context.shape, device=device)
     labels = None
     if copy.settings.supervised:
-        labels = torch.arange(count) % max(1, copy.context.classes)
+        labels = torch.arange(count, device=device) % max(1, copy.context.classes)
     copy.train_step(list(views), StepInfo(labels=labels))
 
 
@@ -134,7 +136,7 @@ def _check_copies_are_independent(first: "LearnerAdapter", second: "LearnerAdapt
         return
     originals = {name: tensor.clone() for name, tensor in shared.items()}
     with best_effort():
-        _learn_from_random_images(second, _OTHER_BATCH_SIZE)
+        learn_from_random_images(second, _OTHER_BATCH_SIZE)
     changed = [name for name in shared if not torch.equal(shared[name], originals[name])]
     for name in changed:  # Leave the user's model as it was.
         shared[name].copy_(originals[name])
@@ -154,7 +156,7 @@ def _find_batch_dependent(copy: Adapter, build_copy: Callable[[LearnerProperties
     if any(name in buffers for name in default_synapse_names(copy.module, names)):
         trained_copy = build_copy(copy.properties)
         with best_effort():
-            names |= _resized_by_batch(trained_copy.module, partial(_learn_from_random_images, trained_copy))
+            names |= _resized_by_batch(trained_copy.module, partial(learn_from_random_images, trained_copy))
     return names
 
 

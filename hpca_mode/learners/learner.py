@@ -134,8 +134,7 @@ class Learner(nn.Module):
         """Make the modules and their optimizers.
 
         The run has seeded torch, and moves the module to its device afterwards. Every seed and control needs its own
-        modules, so take a `copy.deepcopy` of a model that exists already. Make optimizers here: a learner that makes
-        one only in `learn` cannot resume from a checkpoint, and starts again.
+        modules, so take a `copy.deepcopy` of a model that exists already.
 
         Args:
             shape: The (C, H, W) of the images.

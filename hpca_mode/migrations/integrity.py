@@ -3,11 +3,6 @@
 from typing import Any
 
 
-def lacks_checksum(metadata: dict[str, Any]) -> bool:
-    """Return whether the file's format is older than the checksum."""
-    return metadata["format"] < 3
-
-
-def is_finite(tensors: dict[str, Any]) -> bool:
-    """Return whether all values are finite, which is the only test for damage that such a file allows."""
-    return all(tensor.isfinite().all() for tensor in tensors.values())
+def is_intact_without_checksum(tensors: dict[str, Any], metadata: dict[str, Any]) -> bool:
+    """Return whether the file is older than the checksum and its values are finite, the only test that it allows."""
+    return metadata["format"] < 3 and all(tensor.isfinite().all() for tensor in tensors.values())

@@ -19,7 +19,7 @@ from hpca_mode.runs import tables
 from hpca_mode.runs.conflicts import find_conflict, find_edited_conditions, merge_specs
 from hpca_mode.runs.jobs import Job
 from hpca_mode.runs.records import FORMAT, Record, RunSpec, ScoredLabels
-from hpca_mode.support.files import ROOT, write_atomically
+from hpca_mode.support.files import ROOT, fingerprint, write_atomically
 from hpca_mode.support.spreadsheets import escape_formula, write_csv
 
 StoredModel = TypeVar("StoredModel", bound=BaseModel)
@@ -37,12 +37,23 @@ _OUTPUT_NAMES = (
 )
 
 
+def _write_with_checksum(path: Path, text: str, indent: int | None = None) -> None:
+    """Write a JSON object with a checksum of its values, so that reformatting the file does not invalidate it."""
+    content = json.loads(text)
+    content["checksum"] = fingerprint(content)
+    separators = (",", ": " if indent else ":")
+    write_atomically(path, json.dumps(content, indent=indent, separators=separators, ensure_ascii=False) + "\n")
+
+
 def _parse(
     path: Path, text: bytes, model: type[StoredModel], remedy: str, upgrade: Callable[[Any], Any] = dict
 ) -> StoredModel:
     try:
         content = json.loads(text)
         check_format(path, content["format"], FORMAT)
+        checksum = content.pop("checksum", None)  # Earlier formats have none.
+        if checksum not in (None, fingerprint(content)):
+            raise HpcaError(f"{path} is damaged or was edited, as its checksum does not match; {remedy}")
         return model.model_validate(upgrade(content))
     except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, LookupError, TypeError, AttributeError) as error:
         raise HpcaError(f"{path} is damaged; {remedy}") from error
@@ -181,7 +192,7 @@ class RunFolder:
                 run_spec = merge_specs(stored, run_spec)
                 feature_keys = {name: condition.feature_key for name, condition in run_spec.conditions.items()}
                 rename_checkpoints(self.path, stored.format, feature_keys)
-            write_atomically(self.spec_path, run_spec.to_json())
+            _write_with_checksum(self.spec_path, run_spec.to_json(), indent=1)
             write_atomically(self.work_dir / ".gitignore", "*\n")
 
     # The records of trials
@@ -212,7 +223,7 @@ class RunFolder:
 
     def save_record(self, record: Record) -> None:
         """Write a trial's record, and update its row of runs.csv."""
-        write_atomically(self.record_path(record.condition, record.seed), record.model_dump_json() + "\n")
+        _write_with_checksum(self.record_path(record.condition, record.seed), record.model_dump_json())
         if not self._replace_row(record):
             self.write_tables()
 
@@ -260,7 +271,7 @@ class RunFolder:
         scored = ScoredLabels(
             classes=list(data.classes), labels=data.test.labels.tolist(), groups=data.test.clusters.tolist()
         )
-        write_atomically(path, scored.model_dump_json() + "\n")
+        _write_with_checksum(path, scored.model_dump_json())
 
     def check_groups(self, data: Dataset) -> None:
         """Raise HpcaError if the folder has scored the images of `data.test` in other groups.

@@ -188,9 +188,9 @@ class RunSpec(BaseModel):
         return sorted(names | {spec.measure for spec in self.evaluate if is_user_code(spec.measure)})
 
     def to_json(self) -> str:
-        """Return the text of run.json. The key `same_code` appears only in a folder that needs it."""
+        """Return the content of run.json. The key `same_code` appears only in a folder that needs it."""
         exclude = None if self.same_code else {"same_code"}
-        return self.model_dump_json(indent=1, exclude=exclude) + "\n"
+        return self.model_dump_json(exclude=exclude)
 
 
 class Measurement(BaseModel):

@@ -40,17 +40,18 @@ def read_work_file(path: Path) -> TensorsAndMetadata | None:
         pass
     else:
         check_format(path, stored_format, FORMAT)
-        if _is_intact(tensors, metadata):
+        if is_intact(tensors, metadata):
             return tensors, metadata
     console.note(f"warning: {path} is damaged, so it is discarded, and its work is done again")
     path.unlink(missing_ok=True)
     return None
 
 
-def _is_intact(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> bool:
+def is_intact(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> bool:
+    """Return whether the content of a checkpoint or a saved model is what was written."""
     if "checksum" in metadata:
         return bool(metadata["checksum"] == compute_checksum(tensors, metadata))
-    return integrity.lacks_checksum(metadata) and integrity.is_finite(tensors)
+    return integrity.is_intact_without_checksum(tensors, metadata)
 
 
 class Checkpoint:

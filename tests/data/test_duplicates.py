@@ -77,7 +77,10 @@ def test_an_empty_split_has_no_groups():
         pytest.param(ORIGINALS.images // 64 + np.uint8([0, 90, 200])[:, None, None], id="faint and tinted"),
         pytest.param(ORIGINALS.images // 128, id="masks"),
         pytest.param(ORIGINALS.images * np.float32(4 / 65535), id="10 of 16 bits"),
-        pytest.param(255 * np.eye(400, dtype=np.uint8).reshape(400, 1, 20, 20), id="one dot"),
+        # The dots are all on the left, so that none is the mirror image of another.
+        pytest.param(
+            np.pad(255 * np.eye(400, dtype=np.uint8).reshape(400, 1, 20, 20), [(0, 0)] * 3 + [(0, 20)]), id="one dot"
+        ),
         pytest.param(np.arange(256, dtype=np.uint8).repeat(16).reshape(256, 1, 4, 4), id="flat"),
     ],
 )

@@ -33,3 +33,11 @@ def test_each_copy_joins_its_own_original_and_no_other(file_format, quality):
     images = np.concatenate([photos, copies]).transpose(0, 3, 1, 2).copy()
     assert np.abs(photos.astype(int) - copies).max((1, 2, 3)).min() > 4  # None is within the limit for noise.
     assert Split(images, np.zeros(2 * COUNT, int)).duplicate_groups.tolist() == [*range(COUNT)] * 2
+
+
+@pytest.mark.parametrize("width", [32, 30])
+def test_a_mirrored_copy_joins_its_original(width):
+    photos = make_photos()[:, :, :width]
+    copies = np.stack([reencode(photo[:, ::-1], "JPEG", 90) for photo in photos])
+    images = np.concatenate([photos, copies]).transpose(0, 3, 1, 2).copy()
+    assert Split(images, np.zeros(2 * COUNT, int)).duplicate_groups.tolist() == [*range(COUNT)] * 2

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("rows_on_left", [True, False])
 @settings(max_examples=60)
 @given(SIZES, SMALL_OR_LARGE_SIZES, st.integers(1, 16), st.booleans(), st.booleans())
+@example(count=1, width=1, outputs=2, scaled=False, dropped=False)
 def test_rows_are_selected_scaled_and_dropped_as_they_are_read(rows_on_left, count, width, outputs, scaled, dropped):
     rows = random_lazy_rows(count, width, scaled, dropped)
     factors = (rows, guarded_randn(width, outputs)) if rows_on_left else (guarded_randn(outputs, count), rows)

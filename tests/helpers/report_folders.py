@@ -21,8 +21,9 @@ def copy_stored_run(run_format, name="stored"):
 
 @contextmanager
 def edit_json(path):
-    """Yield the content of a JSON file, and write it back afterwards."""
+    """Yield the content of a JSON file, and write it back afterwards without its checksum."""
     content = json.loads(path.read_text())
+    content.pop("checksum", None)
     yield content
     path.write_text(json.dumps(content))
 

@@ -145,5 +145,4 @@ def test_a_resumed_trial_ends_with_the_same_numbers(name, control):
         resumed.run(checkpoint)
 
     assert_close(network.model_state(), uninterrupted.encoder.learner.model_state(), **EXACTLY)
-    # An optimiser that `build` does not make cannot be restored, so that learner runs both epochs again.
-    assert train_step.call_count == (6 if name == "LazyOptimiser" else 3)
+    assert train_step.call_count == 3

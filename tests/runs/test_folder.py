@@ -1,6 +1,7 @@
 """Reading and writing a run folder."""
 
 import json
+import re
 
 import pytest
 
@@ -37,3 +38,20 @@ def test_a_folder_of_a_later_format_asks_for_an_upgrade(hpca):
     OUT.mkdir()
     (OUT / "run.json").write_text(json.dumps({"format": 99}))
     assert "upgrade" in hpca("status", OUT).refusal()
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize(
+    ("pattern", "key"), [("run.json", "seeds"), ("trials/*.json", "accuracy"), ("scored/*.json", "labels")]
+)
+def test_one_changed_digit_stops_a_resume_but_reformatting_does_not(tiny_run, pattern, key):
+    tiny_run("softhebb", "--only=softhebb")
+    (path,) = OUT.glob(pattern)
+    text = json.dumps(json.loads(path.read_bytes()), indent=4, sort_keys=pattern != "run.json")
+    path.write_text(text, newline="\r\n")
+    assert tiny_run("softhebb", "--only=softhebb").status == 0
+
+    path.write_text(
+        re.sub(rf'("{key}": \[?\s*)(\d)', lambda found: f"{found[1]}{int(found[2]) % 8 + 1}", text, count=1)
+    )
+    assert f"{path.name} is damaged or was edited" in tiny_run("softhebb", "--only=softhebb").refusal()

@@ -1,6 +1,5 @@
 """Plans of the bundled league, and of studies that extend it and reuse its shipped results."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from hpca_mode.runs import proposals
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.plan import make_plan
 from hpca_mode.runs.request import Request
+from tests.helpers.report_folders import edit_json
 from tests.helpers.runs import OUT, results
 from tests.helpers.samples import written
 
@@ -69,7 +69,8 @@ def test_a_users_rule_joins_the_shipped_results_without_running_them(tiny_run, h
     short_league = "extends: league\ntune: {trials: 2}\n"
     tiny_run(written("s.yaml", short_league), *flags, "--only=oja", "--only=oja-matched", "--out=results/league/league")
     for path in Path("results/league/league/trials").iterdir():
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"environment": {"hardware": "an abacus"}}))
+        with edit_json(path) as record:
+            record["environment"] = {"hardware": "an abacus"}
 
     written("rules.py", "def hebb(patches, activity, weight):\n    return activity.T @ patches\n")
     study = written("s.yaml", short_league + "quick: [oja, mine]\nconditions: {mine: {rule: 'rules.py:hebb'}}")

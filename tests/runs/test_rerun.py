@@ -1,6 +1,5 @@
 """What a run folder keeps of its origin, and `hpca rerun`."""
 
-import json
 import shlex
 import shutil
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 import hpca_mode
 from tests.helpers.evaluation_studies import run_study
 from tests.helpers.imports import temporary_imports
+from tests.helpers.report_folders import edit_json
 from tests.helpers.runs import results, snapshot
 from tests.helpers.samples import save_npz, stripes, written
 from tests.helpers.small_learner import SmallLearner
@@ -102,11 +102,9 @@ def test_it_says_which_figures_differ_and_that_the_code_does(own_run):
 
 def test_it_shows_an_edited_figure_and_the_other_version(npz, hpca):
     run_study(npz, {})
-    path = Path("out/trials/a.seed0.json")
-    record = json.loads(path.read_text())
-    record["accuracy"] -= 12.5
-    record["environment"]["torch"] = "1.0"
-    path.write_text(json.dumps(record))
+    with edit_json(Path("out/trials/a.seed0.json")) as record:
+        record["accuracy"] -= 12.5
+        record["environment"]["torch"] = "1.0"
     output = hpca("rerun", "out", "--out", "again").out
     assert "+12.5" in output
     assert "1 of 4 figures differ" in output
