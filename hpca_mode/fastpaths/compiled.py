@@ -65,23 +65,23 @@ def supports_tensor(tensor: Tensor) -> bool:
     return not (tensor.requires_grad and torch.is_grad_enabled())
 
 
-def _torch_must_see_operations(tensors: tuple[Tensor, ...]) -> bool:
-    return (
+def can_bypass_torch(*tensors: Tensor) -> bool:
+    """Return whether code that is invisible to torch may work on these tensors.
+
+    It may not under `torch.compile`, tracing or autocast.
+    """
+    torch_must_see_operations = (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or torch.is_autocast_enabled("cpu")
         or torch.overrides.has_torch_function(tensors)  # This is also true under any torch function mode.
     )
+    return not torch_must_see_operations and all(map(supports_tensor, tensors))
 
 
 def try_use(name: str, *tensors: Tensor) -> bool:
-    """Return whether a C routine may work on these tensors, and if so record that the fast path `name` was used.
-
-    A C routine is invisible to torch, so it is not used under `torch.compile`, tracing or autocast.
-    """
-    if not fastpaths.are_enabled() or _torch_must_see_operations(tensors):
-        return False
-    if not all(map(supports_tensor, tensors)):
+    """Return whether a C routine may work on these tensors, and if so record that the fast path `name` was used."""
+    if not (fastpaths.are_enabled() and can_bypass_torch(*tensors)):
         return False
     return load_library() is not None and fastpaths.try_use(name)
 

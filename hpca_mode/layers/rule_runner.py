@@ -32,6 +32,8 @@ class RuleRunner(nn.Module):
         layer: The layer's number or name. It appears in error messages, and it seeds the rule's random numbers.
 
     Attributes:
+        is_builtin: Whether the rule's class is one of ours. A user's rule gets copies of its inputs, so that it cannot
+            change the forward pass or the weights by working in place.
         is_linear: Whether the response is linear in the patches, because the rule does not override `respond`.
         has_own_kernels: Whether the rule overrides `kernels`.
         state_names: The names of the entries of the rule's state.
@@ -40,13 +42,12 @@ class RuleRunner(nn.Module):
     def __init__(self, rule: Rule, name: str, layer: int | str) -> None:
         super().__init__()
         self.rule = rule
+        self.is_builtin = type(rule).__module__.startswith("hpca_mode.rules")
         self.is_linear = not overrides(rule, "respond")
         self.has_own_kernels = overrides(rule, "kernels")
         self.state_names: list[str] = []
         self._layer = layer
         self._error_prefix = f"layer {layer}: the rule {name}"
-        # A user's rule gets copies, so that it cannot change the forward pass or the weights by working in place.
-        self._copies_inputs = not type(rule).__module__.startswith("hpca_mode.rules")
         self._last_loss_by_group: dict[int | None, Tensor] = {}
 
     @property
@@ -105,7 +106,7 @@ class RuleRunner(nn.Module):
         """Return the rule's response to the patches, N×O. If `state` is passed, it replaces the group's own."""
         if self.is_linear:
             return patches.project(self.compute_kernels(weight, group, state)).to(weight.dtype)
-        matrix = patches.matrix.to(weight.dtype, copy=self._copies_inputs)
+        matrix = patches.matrix.to(weight.dtype, copy=not self.is_builtin)
         response = self._call_rule(self.rule.respond, matrix, self._protect(weight), state or self.get_state(group))
         self._check_shape(response, (*matrix.shape[:-1], weight.shape[-2]), "one response per patch and unit,")
         return response
@@ -184,7 +185,7 @@ class RuleRunner(nn.Module):
 
     def _protect(self, tensor: Tensor) -> Tensor:
         """Return a copy of the tensor for a user's rule, and the tensor itself for a built-in one."""
-        return tensor.clone() if self._copies_inputs else tensor
+        return tensor if self.is_builtin else tensor.clone()
 
     def _call_rule(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call a method of the rule, and add the names of the layer and the rule to any error that it raises."""

@@ -4,18 +4,20 @@ In this file's shapes, G is the number of groups, O the number of units in a gro
 and N the number of patches in a batch. A bias counts as the weight of one more input, which is always 1.
 """
 
+import math
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.utils.module_tracker import ModuleTracker
 
 from hpca_mode.errors import DivergenceError, HpcaError
+from hpca_mode.fastpaths import compiled
 from hpca_mode.layers.initialization import draw_initial_weight
 from hpca_mode.layers.interface import StepInfo
-from hpca_mode.layers.patches import PatchMatrix
+from hpca_mode.layers.patches import PatchesWithBiasInput, PatchMatrix
 from hpca_mode.layers.rule_runner import RuleRunner
 from hpca_mode.nn.arguments import check_step
 from hpca_mode.nn.distributed import Processes
@@ -37,6 +39,17 @@ class _RuleCall(NamedTuple):
 #: All that the response depends on: the weights (G×O×D) and the rule's state. It is a plain tuple, so that the
 #: checkpoint of a learner that has such a layer can hold it.
 _Snapshot = tuple[Tensor, State]
+
+
+class _Pass(NamedTuple):
+    """What one view of a batch gives to each of the rule's calls."""
+
+    patches: list[PatchMatrix]
+    #: The responses, N×O or G×N×O.
+    responses: list[Tensor]
+    samples: int
+    #: The height and width of the map that one sample's patches form.
+    map_size: tuple[int, int]
 
 
 class HebbianLayer(nn.Module):
@@ -127,13 +140,12 @@ class HebbianLayer(nn.Module):
         # The response uses copies, so that the update does not change tensors that the backward pass will read.
         self._before_update = self._take_snapshot()
         views = self._select_views(input, labels, second)
-        response = self._respond(input, self._before_update)
-        with torch.no_grad(), torch.autocast(input.device.type, enabled=False):
-            batches = [self._as_batch(view) for view in views]
+        response, first_pass = self._respond_and_record(input, self._before_update)
+        with torch.no_grad(), _without_autocast(input.device):
             if processes is None:
-                self._apply_update(self._compute_update(batches, labels, response))
+                self._apply_update(self._compute_update(views, labels, first_pass))
             else:
-                self._learn_with(processes, batches, labels, response)
+                self._learn_with(processes, views, labels, first_pass)
         return response
 
     def extra_repr(self) -> str:
@@ -147,17 +159,26 @@ class HebbianLayer(nn.Module):
 
     def _copy_matrix(self) -> Tensor:
         """Return a copy of the weights as G×O×D, with any bias in the last column."""
-        columns = [self.weight.flatten(1)]
+        matrix = self._order_inputs(self.weight).clone(memory_format=torch.contiguous_format).flatten(1)
         if self.bias is not None:
-            columns.append(self.bias.unsqueeze(1))
-        return torch.cat(columns, dim=1).unflatten(0, (self._group_count, -1))
+            matrix = torch.cat([matrix, self.bias.unsqueeze(1)], dim=1)
+        return matrix.view(self._group_count, -1, matrix.shape[1])
 
-    def _split_matrix(self, matrix: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Return the weights and the bias of a G×O×D matrix, in the shapes of the layer's own."""
+    def _write_matrix(self, matrix: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+        """Copy a G×O×D matrix into tensors that have the shapes of the layer's weight and bias."""
         rows = matrix.flatten(0, 1)
-        if self.bias is None:
-            return rows.reshape(self.weight.shape), None
-        return rows[:, :-1].reshape(self.weight.shape), rows[:, -1]
+        if bias is not None:
+            bias.copy_(rows[:, -1])
+            rows = rows[:, :-1]
+        ordered_weight = self._order_inputs(weight)
+        ordered_weight.copy_(rows.reshape(ordered_weight.shape))
+
+    def _apply_matrix(self, input: Tensor, matrix: Tensor) -> Tensor:
+        """Compute the output of torch's layer with a G×O×D matrix in place of its weights."""
+        weight = torch.empty_like(self.weight)
+        bias = None if self.bias is None else torch.empty_like(self.bias)
+        self._write_matrix(matrix, weight, bias)
+        return self._apply_weights(input, weight, bias)
 
     def _get_state(self) -> State:
         return {name: self.get_buffer(_buffer_name(name)) for name in self._state_names}
@@ -166,6 +187,8 @@ class HebbianLayer(nn.Module):
         return self._copy_matrix(), {name: value.clone() for name, value in self._get_state().items()}
 
     def _load_runner_state(self, state: State) -> None:
+        if not state:
+            return
         dtype = self._learning_dtype
         cast_state = {name: value.to(dtype) if value.is_floating_point() else value for name, value in state.items()}
         self._rule_runner.set_state(cast_state)
@@ -184,30 +207,59 @@ class HebbianLayer(nn.Module):
         return self._respond(input, (self._copy_matrix(), self._get_state()))
 
     def _respond(self, input: Tensor, snapshot: _Snapshot) -> Tensor:
+        """Return the layer's output, through which gradients can flow to the input."""
         runner = self._rule_runner
         matrix, state = snapshot
         if (runner.is_linear and not runner.has_own_kernels) or input.numel() == 0:
-            return self._apply_weights(input, *self._split_matrix(matrix))
-
+            return self._apply_matrix(input, matrix)
+        if not runner.is_linear:
+            return self._pass_to_output(self._compute_pass(input, snapshot), input)
         self._load_runner_state(state)
         matrix = matrix.to(self._learning_dtype)
-        if runner.is_linear:
-            kernels = self._join([runner.compute_kernels(matrix[part], group) for group, part in self._rule_calls])
-            return self._apply_weights(input, *self._split_matrix(kernels.to(self.weight.dtype)))
+        kernels = [runner.compute_kernels(matrix[part], group) for group, part in self._rule_calls]
+        return self._apply_matrix(input, self._join(kernels))
 
-        patches, map_size = self._extract_grouped_patches(self._as_batch(input))
+    def _respond_and_record(self, input: Tensor, snapshot: _Snapshot) -> tuple[Tensor, _Pass | None]:
+        """Return the layer's output, and what the rule needs of this view. That is None for an empty batch."""
+        if input.numel() == 0:
+            return self._respond(input, snapshot), None
+        if self._group_count == 1 and not input.requires_grad and compiled.can_bypass_torch(input, self.weight):
+            # The fast paths then compute the response, and the update reuses what they made of the patches.
+            forward_pass = self._compute_pass(input, snapshot)
+            return self._pass_to_output(forward_pass, input), forward_pass
+        output = self._respond(input, snapshot)
+        batch = self._as_batch(input.detach())
+        patches, map_size = self._split_patches(batch)
+        rows = self._split_groups(self._output_to_rows(output.detach()).to(self._learning_dtype))
+        return output, _Pass(patches, [rows[part] for _, part in self._rule_calls], len(batch), map_size)
+
+    def _compute_pass(self, input: Tensor, snapshot: _Snapshot) -> _Pass:
+        """Extract the input's patches, and compute the rule's responses to them."""
+        matrix, state = snapshot
+        self._load_runner_state(state)
+        matrix = matrix.to(self._learning_dtype)
+        batch = self._as_batch(input)
+        patches, map_size = self._split_patches(batch)
         responses = []
-        for group, part in self._rule_calls:
-            responses.append(runner.respond(PatchMatrix(patches[part]), matrix[part], group))
-        rows = self._join(responses).transpose(0, 1).flatten(1)
-        return self._rows_to_output(rows, input, map_size).to(input.dtype)
+        for (group, part), source in zip(self._rule_calls, patches, strict=True):
+            responses.append(self._rule_runner.respond(source, matrix[part], group))
+        return _Pass(patches, responses, len(batch), map_size)
 
-    def _extract_grouped_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
-        """Return the patches as G×N×D, and the height and width of the map that one sample's patches form."""
-        rows, map_size = self._extract_patches(batch.to(self._learning_dtype))
-        patches = self._split_groups(rows)
+    def _pass_to_output(self, forward_pass: _Pass, input: Tensor) -> Tensor:
+        rows = forward_pass.responses[0]
+        if self._group_count > 1:
+            rows = self._join(forward_pass.responses).transpose(0, 1).flatten(1)
+        return self._rows_to_output(rows, input, forward_pass.map_size).to(input.dtype)
+
+    def _split_patches(self, batch: Tensor) -> tuple[list[PatchMatrix], tuple[int, int]]:
+        """Return the patches for each of the rule's calls, and the size of the map that one sample's patches form."""
+        all_patches, map_size = self._extract_patches(batch.to(self._learning_dtype))
+        patches = [all_patches]
+        if self._group_count > 1:
+            matrices = self._split_groups(all_patches.matrix)
+            patches = [PatchMatrix(matrices[part]) for _, part in self._rule_calls]
         if self.bias is not None:
-            patches = F.pad(patches, (0, 1), value=1)
+            patches = [PatchesWithBiasInput(source) for source in patches]
         return patches, map_size
 
     def _split_groups(self, rows: Tensor) -> Tensor:
@@ -229,68 +281,65 @@ class HebbianLayer(nn.Module):
             raise HpcaError(f"in training mode, the rule {self._rule_name} needs the argument `second` in each call")
         return [first, second]
 
-    def _compute_update(self, batches: list[Tensor], labels: Tensor | None, first_response: Tensor | None) -> Tensor:
+    def _compute_update(self, inputs: list[Tensor], labels: Tensor | None, first_pass: _Pass | None) -> Tensor:
         """Return the rule's update (G×O×D) for the views of a batch, and leave its new state in the runner."""
         snapshot = self._before_update
         assert snapshot is not None
-        responses = [self._respond(batches[0], snapshot) if first_response is None else first_response]
-        responses += [self._respond(batch, snapshot) for batch in batches[1:]]
+        passes = [first_pass or self._compute_pass(inputs[0], snapshot)]
+        passes += [self._compute_pass(input, snapshot) for input in inputs[1:]]
         step = StepInfo(number=int(self.steps), labels=labels)
-        views_by_batch = []
-        for batch, response in zip(batches, responses, strict=True):
-            views_by_batch.append(self._make_views(batch, response, step))
 
         matrix, state = snapshot
         self._load_runner_state(state)
         matrix = matrix.to(self._learning_dtype)
         updates = []
-        for (group, part), *views in zip(self._rule_calls, *views_by_batch, strict=True):
+        for call, (group, part) in enumerate(self._rule_calls):
+            views = [self._make_view(forward_pass, call, step) for forward_pass in passes]
             updates.append(self._rule_runner.compute_update(views, matrix[part], group))
         return self._join(updates)
 
-    def _make_views(self, batch: Tensor, response: Tensor, step: StepInfo) -> list[View]:
-        """Build a view of the batch for each of the rule's calls. With no activation, the output is the response."""
+    def _make_view(self, forward_pass: _Pass, call: int, step: StepInfo) -> View:
+        """Build the view of a batch for one of the rule's calls. With no activation, the output is the response."""
         runner = self._rule_runner
-        patches, map_size = self._extract_grouped_patches(batch)
-        rows = self._split_groups(self._output_to_rows(response.detach()).to(self._learning_dtype))
-        views = []
-        for group, part in self._rule_calls:
-            source = PatchMatrix(patches[part])
-            view = runner.make_view(
-                source,
-                response=rows[part].clone,
-                output=rows[part].clone,
-                equations=runner.make_equations(source, activate=lambda values: values, group=group),
-                step=step,
-                rate=self.rate,
-                images=len(batch),
-                device=rows.device,
-                group=group,
-            )
-            view.height, view.width = map_size
-            views.append(view)
-        return views
+        group = self._rule_calls[call].group
+        patches = forward_pass.patches[call]
+        response = forward_pass.responses[call]
+        view = runner.make_view(
+            patches,
+            response=lambda: response,
+            output=response.clone,
+            equations=runner.make_equations(patches, activate=lambda values: values, group=group),
+            step=step,
+            rate=self.rate,
+            images=forward_pass.samples,
+            device=response.device,
+            group=group,
+        )
+        view.height, view.width = forward_pass.map_size
+        return view
 
-    def _learn_with(self, processes: Processes, batches: list[Tensor], labels: Tensor | None, response: Tensor) -> None:
+    def _learn_with(
+        self, processes: Processes, inputs: list[Tensor], labels: Tensor | None, first_pass: _Pass | None
+    ) -> None:
         """Take the step that one process would take on the batches of all the processes together."""
         rule = self._rule_runner.rule
         # A subclass may have replaced the update that its base class made this promise for.
         reduction = vars(type(rule)).get("batch_reduction")
         if reduction is None:
-            joint_batches = [processes.concatenate(batch) for batch in batches]
+            joint_batches = [processes.concatenate(self._as_batch(input)) for input in inputs]
             joint_labels = None
             if rule.supervised and labels is not None:
-                joint_labels = processes.concatenate(labels.reshape(-1).to(response.device))
+                joint_labels = processes.concatenate(labels.reshape(-1).to(self.weight.device))
             if joint_batches[0].numel():
-                update = self._compute_update(joint_batches, joint_labels, first_response=None)
+                update = self._compute_update(joint_batches, joint_labels, first_pass=None)
                 # The rule may have drawn from a global generator, which differs between the processes.
                 processes.copy_from_first([update, *self._rule_runner.buffers()])
                 self._apply_update(update)
             return
 
-        patch_count = response.numel() // len(self.weight)
+        patch_count = first_pass.responses[0].shape[-2] if first_pass else 0
         if patch_count:
-            update = self._compute_update(batches, labels, response)
+            update = self._compute_update(inputs, labels, first_pass)
         else:
             update = torch.zeros_like(self._copy_matrix(), dtype=self._learning_dtype)
         total_count = int(processes.sum(torch.tensor(patch_count, device=update.device)))
@@ -303,19 +352,22 @@ class HebbianLayer(nn.Module):
         if self._group_count > 1 and self._step_method in ("scaled", "adaptive"):
             # These steps divide by the largest entry. Each group has its own, as a separate layer would.
             update = update / (update.abs().amax((1, 2), keepdim=True) + 1e-30)
-        matrix = self._copy_matrix().to(self._learning_dtype)
+        assert self._before_update is not None
+        matrix = self._before_update[0].to(self._learning_dtype, copy=True)
         take_step(self._step_method, self.rate, update.flatten(0, 1), matrix.flatten(0, 1))
-        if not matrix.to(self.weight.dtype).isfinite().all():
+        # The sum is finite only if all the weights are, and it is much faster to compute than `isfinite`.
+        if not math.isfinite(matrix.to(self.weight.dtype).sum(dtype=matrix.dtype)):
             raise DivergenceError(
                 f"the weights of {self} would not be finite after step {int(self.steps) + 1}; lower the learning rate"
             )
-        weight, bias = self._split_matrix(matrix)
-        self.weight.copy_(weight)
-        if self.bias is not None and bias is not None:
-            self.bias.copy_(bias)
+        self._write_matrix(matrix, self.weight, self.bias)
         for name, buffer in self._get_state().items():
             buffer.copy_(self._rule_runner.get_buffer(name))
-        self.steps += 1
+        self.steps.add_(1)
+
+    def _order_inputs(self, weight: Tensor) -> Tensor:
+        """Return a view of the weights in which each unit's inputs are in the order of `_extract_patches`."""
+        return weight
 
     # What a subclass implements.
 
@@ -327,7 +379,7 @@ class HebbianLayer(nn.Module):
         """Return the input with a first dimension of samples, even if it is a single sample."""
         raise NotImplementedError
 
-    def _extract_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
+    def _extract_patches(self, batch: Tensor) -> tuple[PatchMatrix, tuple[int, int]]:
         """Return a row of inputs for each position of each sample, and the height and width that the positions form."""
         raise NotImplementedError
 
@@ -347,6 +399,12 @@ def _plan_rule_calls(rule: Rule, groups: int) -> list[_RuleCall]:
     if rule.batched and not overrides(rule, "loss"):
         return [_RuleCall(group=None, part=slice(None))]
     return [_RuleCall(group, part=group) for group in range(groups)]
+
+
+def _without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    if torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()  # Entering `torch.autocast` takes as long as a small layer's products.
 
 
 @cache

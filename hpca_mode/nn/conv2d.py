@@ -6,8 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from hpca_mode.layers.interface import to_channels_last
+from hpca_mode.layers.patches import ImagePatches, PatchMatrix
 from hpca_mode.nn.arguments import build_rule
 from hpca_mode.nn.base import HebbianLayer
+from hpca_mode.rules.function import FunctionRule
+from hpca_mode.rules.online import OnlineHpca
 
 
 class HebbianConv2d(HebbianLayer, nn.Conv2d):
@@ -120,16 +124,43 @@ class HebbianConv2d(HebbianLayer, nn.Conv2d):
     def _as_batch(self, input: Tensor) -> Tensor:
         return input.unsqueeze(0) if input.ndim == 3 else input
 
-    def _extract_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
+    @property
+    def _has_channels_last(self) -> bool:
+        """Whether the rule gets each patch by row, column and then channel, which is what the fast paths need.
+
+        A user's rule is promised the order of the weights, and the state of `hpca-online` is stored in that order.
+        """
+        runner = self._rule_runner
+        ignores_order = runner.is_builtin and not isinstance(runner.rule, FunctionRule | OnlineHpca)
+        return ignores_order and self._group_count == 1 and self.dilation == (1, 1) and len(set(self.stride)) == 1
+
+    def _order_inputs(self, weight: Tensor) -> Tensor:
+        return to_channels_last(weight) if self._has_channels_last else weight
+
+    def _extract_patches(self, batch: Tensor) -> tuple[PatchMatrix, tuple[int, int]]:
         mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
         images = F.pad(batch, self._reversed_padding_repeated_twice, mode)
-        geometry = zip(images.shape[2:], self.kernel_size, self.dilation, self.stride, strict=True)
-        height, width = ((side - dilation * (size - 1) - 1) // stride + 1 for side, size, dilation, stride in geometry)
-        columns = F.unfold(images, self.kernel_size, dilation=self.dilation, stride=self.stride)
-        return columns.mT.flatten(0, 1), (height, width)
+        if self._has_channels_last:
+            kernel_height, kernel_width = self.kernel_size
+            patches = ImagePatches(to_channels_last(images).contiguous(), (kernel_height, kernel_width), self.stride[0])
+            return patches, (patches.windows.shape[1], patches.windows.shape[2])
+
+        windows = images  # These become B×C×rows×columns×k×k.
+        for dim, size, dilation, stride in zip((2, 3), self.kernel_size, self.dilation, self.stride, strict=True):
+            windows = windows.unfold(dim, dilation * (size - 1) + 1, stride)[..., ::dilation]
+        matrix = windows.movedim(1, 3).clone(memory_format=torch.contiguous_format).flatten(3).flatten(0, 2)
+        return PatchMatrix(matrix), (windows.shape[2], windows.shape[3])
 
     def _output_to_rows(self, output: Tensor) -> Tensor:
         return output.movedim(-3, -1).flatten(0, -2)
 
     def _rows_to_output(self, rows: Tensor, input: Tensor, map_size: tuple[int, int]) -> Tensor:
-        return rows.reshape(*input.shape[:-3], *map_size, self.out_channels).movedim(-1, -3)
+        maps = rows.reshape(*input.shape[:-3], *map_size, self.out_channels).movedim(-1, -3)
+        # As in torch's layer, the output has its channels last in memory only if the input or the weights do.
+        if _is_channels_last_only(input) or _is_channels_last_only(self.weight):
+            return maps
+        return maps.contiguous()
+
+
+def _is_channels_last_only(tensor: Tensor) -> bool:
+    return tensor.is_contiguous(memory_format=torch.channels_last) and not tensor.is_contiguous()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from hpca_mode.layers.patches import PatchMatrix
 from hpca_mode.nn.arguments import build_rule
 from hpca_mode.nn.base import HebbianLayer
 
@@ -76,9 +77,11 @@ class HebbianLinear(HebbianLayer, nn.Linear):  # type: ignore[misc]
     def _as_batch(self, input: Tensor) -> Tensor:
         return input.unsqueeze(0) if input.ndim == 1 else input
 
-    def _extract_patches(self, batch: Tensor) -> tuple[Tensor, tuple[int, int]]:
-        # A copy, since a rule may change its patches in place.
-        return batch.flatten(0, -2).clone(), (1, prod(batch.shape[1:-1]))
+    def _extract_patches(self, batch: Tensor) -> tuple[PatchMatrix, tuple[int, int]]:
+        rows = batch.flatten(0, -2)
+        if not self._rule_runner.is_builtin:  # A user's rule may change its patches in place.
+            rows = rows.clone()
+        return PatchMatrix(rows), (1, prod(batch.shape[1:-1]))
 
     def _output_to_rows(self, output: Tensor) -> Tensor:
         return output.reshape(-1, self.out_features)

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hpca_mode.fastpaths import compiled, learning
+from hpca_mode.fastpaths.winners import find_winners
 from hpca_mode.rules.base import Rule
 
 #: The lower limit on the softmax's exponents. exp(−50) is far below float32's resolution beside the winner's 1, yet
@@ -21,7 +22,7 @@ def signed_softmax(response: Tensor, temperature: float) -> Tensor:
     """Return `softmax(temperature * response)` over the units, negated everywhere except at the winner."""
     if compiled.try_use("softmax", response):
         return learning.signed_softmax(response, temperature, _SOFTMAX_FLOOR)
-    maximum, winner = response.max(-1, keepdim=True)
+    maximum, winner = find_winners(response)
     exponentials = (response - maximum).mul_(temperature).clamp_min_(_SOFTMAX_FLOOR).exp_()
     total = exponentials.sum(-1, keepdim=True)
     return exponentials.div_(-total).scatter_(-1, winner, 1 / total)
@@ -29,7 +30,7 @@ def signed_softmax(response: Tensor, temperature: float) -> Tensor:
 
 def keep_winner(response: Tensor) -> Tensor:
     """Return the response at each row's winner, and 0 elsewhere."""
-    maximum, winner = response.max(-1, keepdim=True)
+    maximum, winner = find_winners(response)
     return torch.zeros_like(response).scatter_(-1, winner, maximum)
 
 
@@ -42,7 +43,8 @@ def keep_top_fraction(response: Tensor, fraction: float) -> Tensor:
 
 def one_hot_winner(response: Tensor) -> Tensor:
     """Return 1 at each row's winner, and 0 elsewhere."""
-    return torch.zeros_like(response).scatter_(-1, response.argmax(-1, keepdim=True), 1)
+    _, winner = find_winners(response)
+    return torch.zeros_like(response).scatter_(-1, winner, 1)
 
 
 class ActivityRule(Rule):

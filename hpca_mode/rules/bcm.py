@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from hpca_mode.fastpaths.winners import find_winners
 from hpca_mode.rules.base import Rule
 from hpca_mode.rules.view import State, View, WeightShape
 
@@ -39,7 +40,7 @@ def bcm_update(patches: Tensor, response: Tensor, threshold: Tensor, threshold_r
     Each patch reaches only its winner. So the patches are sorted by winner, and `embedding_bag` sums each unit's run of
     them. That takes ND multiplications, where a matrix product would take NOD.
     """
-    activity, winner = response.max(-1)
+    activity, winner = (column.squeeze(1) for column in find_winners(response))
     winner, order = winner.sort(stable=True)
     run_starts = torch.searchsorted(winner, torch.arange(len(threshold), device=winner.device))
 

@@ -47,17 +47,24 @@ def hpca_update(patches: Tensor, activity: Tensor, weight: Tensor, *, ordered: b
                 [0., 1., 0.]])
     """
     _check_shapes(patches, activity, weight)
-    count = patches.shape[-2]
-    units, inputs = weight.shape[-2:]
-    scaled_activity = activity.mT / count
-
-    # Computing (ZᵀZ)W takes O²(N + D) multiplications, and computing ZW takes NOD. Use whichever is cheaper.
-    if ordered or units * (count + inputs) < count * inputs:
-        overlap = matmul(scaled_activity, activity)
-        correlation = matmul(scaled_activity, patches)
-        return correlation - matmul(torch.tril(overlap) if ordered else overlap, weight)
+    if ordered or _is_overlap_cheaper(activity, weight):
+        return subtract_explained(matmul(activity.mT, patches), activity, weight, ordered)
     residual = matmul(activity, weight).neg_().add_(patches)
-    return matmul(scaled_activity, residual)
+    return matmul(activity.mT / patches.shape[-2], residual)
+
+
+def subtract_explained(correlation: Tensor, activity: Tensor, weight: Tensor, ordered: bool) -> Tensor:
+    """Return the update as (ZᵀP − ZᵀZW)/N, given the correlation ZᵀP. The ordered form takes ZᵀZ's lower triangle."""
+    overlap = matmul(activity.mT, activity)
+    explained = matmul(torch.tril(overlap) if ordered else overlap, weight)
+    return (correlation - explained).div_(activity.shape[-2])
+
+
+def _is_overlap_cheaper(activity: Tensor, weight: Tensor) -> bool:
+    """Return whether (ZᵀZ)W, which takes O²(N + D) multiplications, is cheaper than ZW, which takes NOD."""
+    count = activity.shape[-2]
+    units, inputs = weight.shape[-2:]
+    return units * (count + inputs) < count * inputs
 
 
 def sparse_hpca_update(patches: Tensor, activity: Tensor, weight: Tensor) -> Tensor:
@@ -96,13 +103,18 @@ class Hpca(ActivityRule):
     ordered: bool = Field(False, description="Whether to use Sanger's form, which orders the units")
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        patches = views[0].uncast_patches
-        activity = self.compute_activity(views[0].response)
-        if self._supports_sparse_products(patches) and fastpaths.try_use("sparse-products"):
-            return sparse_hpca_update(patches, activity, weight), state
-        update = hpca_update(patches, activity.to(patches.dtype), weight.to(patches.dtype), ordered=self.ordered)
+        view = views[0]
+        activity = self.compute_activity(view.response)
+        if self._supports_sparse_products(view) and fastpaths.try_use("sparse-products"):
+            return sparse_hpca_update(view.uncast_patches, activity, weight), state
+        if self.ordered or _is_overlap_cheaper(activity, weight):  # This route need not build the patch matrix.
+            return subtract_explained(view.correlate(activity), activity, weight, self.ordered), state
+        patches = view.uncast_patches
+        update = hpca_update(patches, activity.to(patches.dtype), weight.to(patches.dtype))
         return update.to(weight.dtype), state
 
-    def _supports_sparse_products(self, patches: Tensor) -> bool:
-        is_cpu_float32_matrix = patches.dtype == torch.float32 and patches.is_cpu and patches.ndim == 2
-        return self.activity == "sparse" and not self.ordered and is_cpu_float32_matrix
+    def _supports_sparse_products(self, view: View) -> bool:
+        if self.activity != "sparse" or self.ordered:
+            return False
+        patches = view.uncast_patches
+        return patches.dtype == torch.float32 and patches.is_cpu and patches.ndim == 2

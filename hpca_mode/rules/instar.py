@@ -28,5 +28,4 @@ class Instar(Rule):
 
 def instar_update(view: View, activity: Tensor, weight: Tensor) -> Tensor:
     """Return the update (O×D) that moves each unit towards each patch in proportion to its activity (N×O)."""
-    count = activity.shape[-2]
-    return (view.correlate(activity) - activity.sum(-2).unsqueeze(-1) * weight) / count
+    return view.decayed(activity, activity.sum(-2), weight).div_(activity.shape[-2])

@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from hpca_mode.fastpaths.winners import find_winners
 from hpca_mode.rules.base import Rule
 from hpca_mode.rules.view import State, View
 
@@ -31,13 +32,21 @@ class Krotov(Rule):
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         view = views[0]
         currents = self._compute_currents(view, weight)
-        count, units = currents.shape[-2:]
-        ranking = currents.topk(min(self.rank, units)).indices
+        winner, pushed_away = self._rank_units(currents)
         activity = torch.zeros_like(currents)
-        activity.scatter_(-1, ranking[..., -1:], -self.delta)
-        activity.scatter_(-1, ranking[..., :1], 1)
-        decay = (activity * currents).sum(-2).unsqueeze(-1)
-        return (view.correlate(activity) - decay * weight) / count, state
+        activity.scatter_(-1, pushed_away, -self.delta)
+        activity.scatter_(-1, winner, 1)
+        decay = (activity * currents).sum(-2)
+        return view.decayed(activity, decay, weight).div_(activity.shape[-2]), state
+
+    def _rank_units(self, currents: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the index of each row's largest current, and that of its k-th largest."""
+        if self.rank == 2:  # Two searches for a maximum are several times as fast as `topk`.
+            _, first = find_winners(currents)
+            _, second = find_winners(currents.scatter(-1, first, -torch.inf))
+            return first, second
+        ranking = currents.topk(min(self.rank, currents.shape[-1])).indices
+        return ranking[..., :1], ranking[..., -1:]
 
     def _compute_currents(self, view: View, weight: Tensor) -> Tensor:
         if self.norm == 2:

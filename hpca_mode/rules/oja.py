@@ -32,6 +32,5 @@ class Oja(Rule):
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         view = views[0]
         activity = keep_winner(view.response) if self.competition == "winner" else view.response
-        count = activity.shape[-2]
-        decay = activity.square().sum(-2).unsqueeze(-1)
-        return (view.correlate(activity) - decay * weight) / count, state
+        decay = activity.square().sum(-2)
+        return view.decayed(activity, decay, weight).div_(activity.shape[-2]), state

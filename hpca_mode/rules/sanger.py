@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from hpca_mode.fastpaths.products import matmul
 from hpca_mode.rules.base import Rule
+from hpca_mode.rules.hpca import subtract_explained
 from hpca_mode.rules.view import State, View
 
 
@@ -24,6 +23,4 @@ class Sanger(Rule):
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
         response = views[0].response
-        count = response.shape[-2]
-        explained = matmul(torch.tril(matmul(response.mT, response)), weight)
-        return (views[0].correlate(response) - explained) / count, state
+        return subtract_explained(views[0].correlate(response), response, weight, ordered=True), state
