@@ -175,7 +175,7 @@ def run(
             uses `vendor` if it is checked out and can run the study.
         device: A `torch.device` or its name. `"auto"` uses a CUDA GPU if there is one, and otherwise the CPU.
         precision: The precision of large matrix products: `"float32"`, `"tf32"` or `"bfloat16"`. `"auto"` uses
-            bfloat16 if the device supports it.
+            bfloat16 on a GPU that supports it, and otherwise float32.
         out: The run folder. By default it is under `runs/`, and is named after the study, data, scale and backend.
         keep_models: Save each trial's model in the folder's `models/`, for `load_model`. Finished trials that have no
             model run again.

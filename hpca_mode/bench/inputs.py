@@ -20,10 +20,10 @@ TEST_IMAGES = 10_000
 CLASSES = tuple("0123456789")
 
 
-def make_settings(changes: dict[str, Any], quick: bool = False) -> Settings:
+def make_settings(changes: dict[str, Any], quick: bool = False, registry: Registry | None = None) -> Settings:
     """Return the settings of the CIFAR-10 protocol with these changes."""
     change_sets = [parse_changes(changes, "bench")]
-    return resolve_settings(change_sets, Registry(), protocol="cifar10", quick=quick).settings
+    return resolve_settings(change_sets, registry or Registry(), protocol="cifar10", quick=quick).settings
 
 
 def make_images(count: int) -> Split:

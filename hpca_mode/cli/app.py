@@ -202,9 +202,9 @@ def rerun(
 @app.command()
 def status(folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")], as_json: JsonOption = False) -> None:
     """Show the progress of a run. Each trial is done, running, failed or waiting."""
-    from hpca_mode.cli import results
+    from hpca_mode.cli.status import status
 
-    results.status(folder, as_json)
+    status(folder, as_json)
 
 
 @app.command()
@@ -287,11 +287,13 @@ def rules(
     as_json: JsonOption = False,
 ) -> None:
     """List the built-in rules, or test one of your own. The list gives each rule's options and reference."""
-    from hpca_mode.cli import rules
-
     if check:
-        rules.check(check, learner, as_json)
+        from hpca_mode.cli import rule_check
+
+        rule_check.check(check, learner, as_json)
     else:
+        from hpca_mode.cli import rules
+
         rules.show(as_json)
 
 

@@ -48,7 +48,7 @@ PrecisionOption = Annotated[
     choice_option(
         "precision",
         ["float32", "tf32", "bfloat16", "auto"],
-        help="The precision of large matrix products. auto uses bfloat16 if the device supports it.",
+        help="The precision of large matrix products. auto uses bfloat16 on a GPU that supports it.",
     ),
 ]
 BackendOption = Annotated[

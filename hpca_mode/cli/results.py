@@ -1,4 +1,4 @@
-"""The output of `hpca report`, `hpca compare` and `hpca status`."""
+"""The output of `hpca report` and `hpca compare`."""
 
 import errno
 import shutil
@@ -16,8 +16,6 @@ from hpca_mode.report.section import ReportSection
 from hpca_mode.report.tables import accuracy, classes, evaluations, training
 from hpca_mode.report.tables.table import ReportTable
 from hpca_mode.report.verdicts import compute_verdicts, verdicts_to_json
-from hpca_mode.runs.folder import RunFolder
-from hpca_mode.runs.status import STATES, read_status
 from hpca_mode.support.console import print_json, print_table
 
 #: The width of terminal, in characters, that the tables need in order to show their intervals.
@@ -144,26 +142,3 @@ def compare(path: Path, a: str, b: str, as_json: bool) -> None:
         "Wilcoxon p": comparison.wilcoxon_p,
     }
     print(", ".join(f"{name} = {format_number(value, '.4g')}" for name, value in statistics.items()))
-
-
-def status(path: Path, as_json: bool) -> None:
-    """Print which trials of a run folder are done, running, failed and waiting."""
-    run_status = read_status(RunFolder(path))
-    if as_json:
-        print_json(run_status)
-        return
-
-    trials = run_status["trials"]
-    rows = []
-    for name in dict.fromkeys(trial["condition"] for trial in trials):
-        row = {"Condition": name}
-        for state in STATES:
-            seeds = [trial["seed"] for trial in trials if trial["condition"] == name and trial["state"] == state]
-            row[f"Seeds {state}"] = " ".join(map(str, seeds))
-        rows.append(row)
-    print_table(rows)
-
-    print("\n" + ", ".join(f"{run_status[state]} {state}" for state in STATES))
-    for trial in trials:
-        if trial["error"]:
-            print(f"  {trial['condition']}, seed {trial['seed']}: {trial['error']}")

@@ -19,7 +19,14 @@ from PIL import ExifTags, Image, ImageFile
 
 from hpca_mode.data.allocation import allocate
 from hpca_mode.data.pages import UnreadPagesError, check_reads_every_band, check_tiff_bands, is_animation
-from hpca_mode.data.pixels import concatenate_images, convert_shape, remove_alpha, to_stored_pixels, to_unit_range
+from hpca_mode.data.pixels import (
+    concatenate_images,
+    convert_shape,
+    remove_alpha,
+    resize_image,
+    to_stored_pixels,
+    to_unit_range,
+)
 from hpca_mode.data.scale import PixelScale, ValueRange, measure_range
 from hpca_mode.errors import HpcaError
 from hpca_mode.support import console
@@ -194,8 +201,12 @@ def inspect_image(file: EncodedImage) -> ImageInfo:
         return ImageInfo((channels, height, width), value_range, is_animation(image))
 
 
-def read_image(file: EncodedImage, scale: PixelScale) -> np.ndarray:
-    """Decode one image to 1×C×H×W: upright, grey or RGB, and over white where it is transparent."""
+def read_image(file: EncodedImage, scale: PixelScale, size: tuple[int, int] | None = None) -> np.ndarray:
+    """Decode one image to 1×C×H×W: upright, grey or RGB, and over white where it is transparent.
+
+    An ordinary 8-bit image is also resized to `size`, (H, W), which spares a large array. It gets the same pixels as
+    from `pixels.resize`, which the caller must apply to any other image.
+    """
     with open_image(file.source) as opened:
         image = opened.upright()
         if opened.is_16_bit_colour:
@@ -209,7 +220,11 @@ def read_image(file: EncodedImage, scale: PixelScale) -> np.ndarray:
         mode = "L" if image.mode in _GREY_MODES else "RGB"
         if image.has_transparency_data:
             mode += "A"
-        values = np.atleast_3d(np.asarray(image.convert(mode)))
+        if image.mode != mode:
+            image = image.convert(mode)
+        if size and mode in ("L", "RGB") and not scale.given:
+            image = resize_image(image, *size)
+        values = np.atleast_3d(np.asarray(image))
         pixels = remove_alpha(values.transpose(2, 0, 1)[None])
         return to_stored_pixels(pixels, scale.given) if scale.given else pixels
 
@@ -262,7 +277,7 @@ def read_images(
     """Decode `count` files, and convert each image to `shape`, which is (C, H, W). Unreadable files are skipped."""
 
     def decode(file: EncodedImage) -> np.ndarray:
-        return convert_shape(read_image(file, scale), shape)
+        return convert_shape(read_image(file, scale, shape[1:]), shape)
 
     images = allocate((count, *shape), np.uint8)
     was_read = np.ones(count, bool)

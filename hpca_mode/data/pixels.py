@@ -138,15 +138,19 @@ def apply_scale(images: np.ndarray, scale: PixelScale, name: str) -> np.ndarray:
     return concatenate_images(converted)
 
 
+def resize_image(image: Image.Image, height: int, width: int) -> Image.Image:
+    """Resize an image without cropping. Shrinking averages by area, and enlarging is bilinear."""
+    shrinks = height <= image.height and width <= image.width
+    return image.resize((width, height), Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR)
+
+
 def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Resize N×C×H×W images without cropping. Shrinking averages by area, and enlarging is bilinear."""
+    """Resize N×C×H×W images, each channel as `resize_image` does."""
     if images.shape[2:] == (height, width):
         return images
-    shrinks = height <= images.shape[2] and width <= images.shape[3]
-    method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
     result = allocate((*images.shape[:2], height, width), images.dtype)
     for index in np.ndindex(images.shape[:2]):
-        result[index] = Image.fromarray(images[index]).resize((width, height), method)
+        result[index] = resize_image(Image.fromarray(images[index]), height, width)
     return result
 
 

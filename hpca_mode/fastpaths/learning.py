@@ -9,6 +9,8 @@ from torch import Tensor
 from hpca_mode.fastpaths import compiled
 from hpca_mode.fastpaths.compiled import StructField, TaskArguments, ceil_div
 
+#: With fewer weights, calling the C routine for a step costs more than it saves.
+MIN_STEP_VALUES = 2**14
 _VALUES_PER_TASK = 2**15
 
 

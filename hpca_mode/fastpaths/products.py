@@ -1,10 +1,12 @@
 """Matrix products. Large float32 ones on a CPU run in c/product.c, or in c/thin.c if one factor is thin."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+from torch.overrides import TorchFunctionMode
 
 from hpca_mode.fastpaths import compiled, counting
 from hpca_mode.fastpaths.compiled import StructField, TaskArguments, ceil_div
@@ -18,6 +20,7 @@ _MAX_BLOCK_DEPTH = 256
 _MAX_BLOCK_COLUMNS = 1024
 #: The C routine computes this many rows at once.
 _ROW_MULTIPLE = 6
+_PRODUCTS = {torch.matmul, torch.mm, Tensor.matmul, Tensor.mm, Tensor.__matmul__}
 
 
 def matmul(left: Tensor | LazyRows, right: Tensor | LazyRows) -> Tensor:
@@ -36,8 +39,7 @@ def matmul(left: Tensor | LazyRows, right: Tensor | LazyRows) -> Tensor:
     if not (are_matrices and left.is_cpu):
         return left @ right
 
-    is_large = left.numel() * right.shape[1] >= _MIN_MULTIPLICATIONS
-    if is_large and _has_x86_vectors() and compiled.try_use("product", left, right):
+    if is_large_on_cpu(left, right.shape[1]) and compiled.try_use("product", left, right):
         return _blocked_matmul(left, right)
     if right.shape[1] <= MAX_THIN_ROWS < len(left):
         return (right.T @ left.T).T.contiguous()  # Torch takes half the time with the thin factor on the left.
@@ -73,6 +75,22 @@ class DifferentiableMatmul(torch.autograd.Function):
         right_gradient = matmul(gradient.mT, left).mT if right_needs_gradient else None
         left_gradient = matmul(gradient, right.mT) if left_needs_gradient else None
         return left_gradient, right_gradient
+
+
+class FastProducts(TorchFunctionMode):
+    """A context in which the matrix products of a user's code go through `matmul`."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if func in _PRODUCTS and not kwargs and all(isinstance(factor, Tensor) and factor.ndim == 2 for factor in args):
+            return matmul(*args)
+        return func(*args, **(kwargs or {}))
+
+
+def is_large_on_cpu(left: Tensor, columns: int) -> bool:
+    """Return whether the product with a matrix of this many columns is large enough for the C routine to pay."""
+    return left.is_cpu and left.numel() * columns >= _MIN_MULTIPLICATIONS and _has_x86_vectors()
 
 
 def _has_x86_vectors() -> bool:

@@ -239,6 +239,18 @@ class Block(nn.Module):
             products.append(runner.respond(patches.at_position(position), matrix[position], group=position))
         return torch.stack(products)
 
+    def compute_response_maps(self, raw_patches: ImagePatches, patches: PatchMatrix, padded: Tensor) -> Tensor:
+        """Return the B×H×W×O response to padded images, given their patches before and after `prepare_patches`."""
+        is_cosine = self.settings.response == "cosine"
+        is_plain_convolution = patches is raw_patches and self.shares_weights and self.rule_runner.is_linear
+        if is_plain_convolution and (is_cosine or self.lateral is not None) and compiled.try_use("convolution", padded):
+            divisors = self._compute_patch_lengths(padded) if is_cosine else None
+            epilogue = Epilogue(divisors=divisors, lateral=self.lateral)
+            response = raw_patches.try_fused_response(self.compute_kernels(), epilogue)
+            if response is not None:
+                return response
+        return self.products_to_response(raw_patches.as_maps(self.compute_products(patches)), padded)
+
     def products_to_response(self, products: Tensor, padded: Tensor) -> Tensor:
         """Apply the cosine's divisor and the lateral filter to B×H×W×O products, and return the float32 response."""
         response = products.float()

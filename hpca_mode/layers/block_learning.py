@@ -98,7 +98,8 @@ class _ImagePass(_PatchPass):
         return self._raw_patches.as_rows(self._response_maps)
 
     def products_to_response(self, products: Tensor) -> Tensor:
-        return self._raw_patches.as_rows(self._products_to_response_maps(products))
+        maps = self._raw_patches.as_maps(products)
+        return self._raw_patches.as_rows(self.block.products_to_response(maps, self._padded))
 
     def compute_block_output(self) -> Tensor:
         """Return the activated and pooled output, B×O×H×W."""
@@ -106,10 +107,7 @@ class _ImagePass(_PatchPass):
 
     @cached_property
     def _response_maps(self) -> Tensor:
-        return self._products_to_response_maps(self.block.compute_products(self.patches))
-
-    def _products_to_response_maps(self, products: Tensor) -> Tensor:
-        return self.block.products_to_response(self._raw_patches.as_maps(products), self._padded)
+        return self.block.compute_response_maps(self._raw_patches, self.patches, self._padded)
 
 
 class _CoupledPass(_PatchPass):

@@ -7,11 +7,14 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import embedding_bag, normalize, pad
 
 from hpca_mode.fastpaths import compiled
-from hpca_mode.fastpaths.convolution import FusedConvolution
+from hpca_mode.fastpaths.convolution import Epilogue, FusedConvolution
 from hpca_mode.fastpaths.products import matmul
+
+#: With fewer channels, it is faster to build the patch matrix than to sum patches pixel by pixel.
+_MIN_CHANNELS_TO_SUM_PIXELS = 32
 
 
 class PatchMatrix:
@@ -31,6 +34,10 @@ class PatchMatrix:
     def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
         """Return ZᵀP minus each unit's `decay` (O) times its weights (O×D)."""
         return self.correlate(activity).addcmul_(decay.unsqueeze(-1), weight, value=-1)
+
+    def sum_patches(self, rows: Tensor, starts: Tensor, factors: Tensor) -> Tensor:
+        """Return a weighted sum of patches for each run of `rows`. See `View.sum_patches`."""
+        return embedding_bag(rows, self.matrix.to(factors.dtype), starts, mode="sum", per_sample_weights=factors)
 
     def at_position(self, position: int) -> "PatchMatrix":
         """Return one matrix of a stack."""
@@ -54,6 +61,7 @@ class ImagePatches(PatchMatrix):
 
     def __init__(self, images: Tensor, window: tuple[int, int], stride: int = 1, shared: bool = True) -> None:
         self._images = images
+        self._window = window
         self._stride = stride
         self._shared = shared
         windows = images.unfold(1, window[0], stride).unfold(2, window[1], stride)
@@ -90,6 +98,20 @@ class ImagePatches(PatchMatrix):
         if self._try_fused_convolution(activity, decay, weight) and self._convolution.uses_winograd:
             return self._convolution.correlate(activity, decay, weight)
         return super().decayed(activity, decay, weight)
+
+    def sum_patches(self, rows: Tensor, starts: Tensor, factors: Tensor) -> Tensor:
+        _, height, width, channels = self._images.shape
+        if not self._shared or channels < _MIN_CHANNELS_TO_SUM_PIXELS:
+            return super().sum_patches(rows, starts, factors)
+        # Each pixel of the window is summed on its own, straight from the images.
+        pixels = PatchMatrix(self._images.reshape(-1, channels).to(factors.dtype))
+        pixel_numbers = torch.arange(len(pixels.matrix), device=rows.device).view(-1, height, width, 1)
+        numbers_by_patch = ImagePatches(pixel_numbers, self._window, self._stride).matrix[rows]
+        return torch.cat([pixels.sum_patches(numbers, starts, factors) for numbers in numbers_by_patch.T], dim=1)
+
+    def try_fused_response(self, weight: Tensor, epilogue: Epilogue) -> Tensor | None:
+        """Return PWᵀ as B×rows×columns×O after the epilogue, or None if the C routine cannot compute it."""
+        return self._convolution.respond(weight, epilogue) if self._try_fused_convolution(weight) else None
 
     def _try_fused_convolution(self, *operands: Tensor) -> bool:
         _, rows, columns, height, width, _ = self.windows.shape

@@ -25,7 +25,7 @@ from hpca_mode.learners.inspection import LearnerProperties
 from hpca_mode.learners.learner import Learner, Trial
 from hpca_mode.learners.summary import CostEstimate, ModelSummary
 from hpca_mode.learners.synapse_controls import BlindSynapses, FixedSynapses
-from hpca_mode.learners.synapses import as_rows, row_lengths, state_tensors, validate_synapses
+from hpca_mode.learners.synapses import as_rows, find_tensors, row_lengths, state_tensors, validate_synapses
 from hpca_mode.learners.weight_tracing import trace_layer_kernels
 from hpca_mode.migrations import learner_state
 from hpca_mode.support.seeding import seed_global_generators
@@ -208,8 +208,7 @@ class LearnerAdapter(Network):
             with self._user_code("synapses"):
                 synapses = validate_synapses(self.module.synapses(), self.name)  # type: ignore[operator]
         else:
-            tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
-            synapses = {name: tensors[name] for name in self.properties.default_synapses if name in tensors}
+            synapses = find_tensors(self.module, self.properties.default_synapses)
         return {name: tensor.detach() for name, tensor in synapses.items()}
 
     def overwrite_synapses(self, values: dict[str, Tensor]) -> None:

@@ -1,6 +1,6 @@
 """Finding and rescaling a learner's synapses, the tensors that learning changes and that the controls overwrite."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -69,3 +69,15 @@ def rescale_rows(synapse: Tensor, lengths: Tensor) -> Tensor:
     current = row_lengths(synapse)
     factors = (lengths.to(current.device) / current).where(current > 0, 1)
     return (as_rows(synapse) * factors).reshape(synapse.shape).to(synapse.dtype)
+
+
+def find_tensors(module: nn.Module, names: Iterable[str]) -> dict[str, Tensor]:
+    """Return those of the named parameters and buffers that the module has. It is faster than listing them all."""
+    tensors = {}
+    for name in names:
+        found: object = module
+        for attribute in name.split("."):
+            found = getattr(found, attribute, None)
+        if isinstance(found, Tensor):
+            tensors[name] = found
+    return tensors

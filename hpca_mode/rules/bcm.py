@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag
 
 from hpca_mode.fastpaths.winners import find_winners
 from hpca_mode.rules.base import Rule
-from hpca_mode.rules.view import State, View, WeightShape
+from hpca_mode.rules.view import PatchSource, State, View, WeightShape
 
 
 class Bcm(Rule):
@@ -30,15 +30,17 @@ class Bcm(Rule):
         return {"threshold": torch.ones(shape.units)}
 
     def update(self, views: Sequence[View], weight: Tensor, state: State) -> tuple[Tensor, State]:
-        update, threshold = bcm_update(views[0].patches, views[0].response, state["threshold"], self.threshold_rate)
+        update, threshold = bcm_update(views[0], views[0].response, state["threshold"], self.threshold_rate)
         return update, {"threshold": threshold}
 
 
-def bcm_update(patches: Tensor, response: Tensor, threshold: Tensor, threshold_rate: float) -> tuple[Tensor, Tensor]:
+def bcm_update(
+    patches: View | PatchSource, response: Tensor, threshold: Tensor, threshold_rate: float
+) -> tuple[Tensor, Tensor]:
     """Return the update G (O×D) and the new thresholds θ (O), from the patches (N×D) and the response (N×O).
 
-    Each patch reaches only its winner. So the patches are sorted by winner, and `embedding_bag` sums each unit's run of
-    them. That takes ND multiplications, where a matrix product would take NOD.
+    Each patch reaches only its winner. So the patches are sorted by winner, and each unit's run of them is summed.
+    That takes ND multiplications, where a matrix product would take NOD.
     """
     activity, winner = (column.squeeze(1) for column in find_winners(response))
     winner, order = winner.sort(stable=True)
@@ -49,5 +51,4 @@ def bcm_update(patches: Tensor, response: Tensor, threshold: Tensor, threshold_r
 
     activity = activity[order]
     factor = activity * (activity - threshold[winner])
-    update = embedding_bag(order, patches, run_starts, mode="sum", per_sample_weights=factor)
-    return update, threshold
+    return patches.sum_patches(order, run_starts, factor), threshold

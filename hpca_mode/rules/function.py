@@ -1,11 +1,13 @@
 """The adapter that lets a user's plain function serve as a rule."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Self
 
 from pydantic import PrivateAttr
 from torch import Tensor
 
+from hpca_mode.fastpaths.products import FastProducts, is_large_on_cpu
 from hpca_mode.rules.activity import ActivityRule
 from hpca_mode.rules.view import State, View
 
@@ -29,4 +31,5 @@ class FunctionRule(ActivityRule):
         # The function gets copies, so that it cannot change the forward pass or the weights by working in place.
         patches = views[0].patches.clone()
         activity = self.compute_activity(views[0].response).clone()
-        return self._function(patches, activity, weight.clone()), {}
+        with FastProducts() if is_large_on_cpu(patches, len(weight)) else nullcontext():
+            return self._function(patches, activity, weight.clone()), {}

@@ -28,7 +28,11 @@ def take_step(method: str, rate: float, update: Tensor, weight: Tensor) -> None:
     elif method == "unit":
         moved = weight.add(normalize(update, dim=-1), alpha=rate)
         weight.copy_(normalize(moved, dim=-1))
-    elif weight.is_contiguous() and compiled.try_use("step", update, weight):
+    elif (
+        weight.numel() >= learning.MIN_STEP_VALUES
+        and weight.is_contiguous()
+        and compiled.try_use("step", update, weight)
+    ):
         learning.take_scaled_step(rate, update, weight, adaptive=method == "adaptive")
     elif method == "scaled":
         weight.addcmul_(update, rate / peak_magnitude(update))

@@ -65,6 +65,8 @@ class PatchSource(Protocol):
 
     def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor: ...
 
+    def sum_patches(self, rows: Tensor, starts: Tensor, factors: Tensor) -> Tensor: ...
+
 
 class LayerEquations(NamedTuple):
     """Differentiable functions that repeat a layer's computation on one view, for a rule that defines a `loss`."""
@@ -173,6 +175,19 @@ class View:
             The correlation ZᵀP minus each unit's decay times its weights, O×D.
         """
         return self._source.decayed(activity, decay, weight)
+
+    def sum_patches(self, rows: Tensor, starts: Tensor, factors: Tensor) -> Tensor:
+        """Compute a weighted sum of some patches for each unit. For a sparse activity it is faster than `correlate`.
+
+        Args:
+            rows: The indices of the first unit's patches, followed by those of the second unit's, and so on.
+            starts: For each of the O units, the place in `rows` at which its patches start.
+            factors: The weight of each entry of `rows`.
+
+        Returns:
+            The sums, O×D.
+        """
+        return self._source.sum_patches(rows, starts, factors)
 
     def as_function_of(self, weight: Tensor, state: State) -> Self:
         """Return a copy of this view whose `response` and `output` are differentiable in `weight` and `state`."""

@@ -6,6 +6,7 @@ from hpca_mode.config import builtin_names
 from hpca_mode.config.settings import Settings
 from hpca_mode.errors import HpcaError
 from hpca_mode.plugins.builtin import import_builtin
+from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.request import Request
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device, choose_precision
@@ -30,9 +31,14 @@ def runs_on_local_cpu(request: Request) -> bool:
 
 
 def resolve_precision(request: Request) -> str:
-    """Return the request's precision, with `auto` replaced by the fastest that the backend and the device have."""
+    """Return the request's precision, with `auto` replaced by the fastest that the backend and the device have.
+
+    In a folder that has been started, `auto` is the precision that the folder has.
+    """
     if request.precision != "auto":
         return request.precision
+    if request.out and RunFolder(request.out).exists:
+        return RunFolder(request.out).read_spec().precision
     if request.backend == "vendor":  # The upstreams compute in float32 only.
         return "float32"
     return choose_precision("auto", choose_local_device(request))

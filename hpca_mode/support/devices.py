@@ -84,5 +84,6 @@ def choose_precision(requested: str, device: torch.device) -> str:
     if requested == "tf32" and not has_tf32(device):
         raise HpcaError("tf32 needs an NVIDIA GPU of compute capability 8.0 or later; use float32 here")
     if requested == "auto":
-        return "bfloat16" if has_bfloat16(device) else "float32"
+        # A CPU's fast paths are float32 only, and they gain more than its bfloat16 products do.
+        return "bfloat16" if device.type == "cuda" and has_bfloat16(device) else "float32"
     return requested

@@ -5,7 +5,7 @@ import ctypes
 import pytest
 import torch
 
-from hpca_mode.fastpaths import compiled, products, rows
+from hpca_mode.fastpaths import compiled, learning, products, rows
 from hpca_mode.fastpaths.library import library_path
 from tests.helpers.fastpaths import allocate_guarded
 
@@ -31,6 +31,7 @@ def instruction_set(request):
         monkeypatch.setattr(compiled, "allocate", allocate_guarded)
         monkeypatch.setattr(products, "_MIN_MULTIPLICATIONS", 1)
         monkeypatch.setattr(rows, "_MIN_VALUES", 1)
+        monkeypatch.setattr(learning, "MIN_STEP_VALUES", 1)
         for name in ("_routine_address", "panel_width"):  # Their caches hold values from another library.
             monkeypatch.setattr(compiled, name, getattr(compiled, name).__wrapped__)
         yield

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
+from hpca_mode.layers.patches import PatchMatrix
 from hpca_mode.rules.activity import keep_winner
 from hpca_mode.rules.bcm import bcm_update
 from tests.helpers.rule_training import train_dense_layer
@@ -24,7 +25,7 @@ def test_the_sums_over_sorted_patches_are_the_dense_equations(count, units, inpu
     expected_threshold = 0.7 * threshold + 0.3 * activity.square().mean(0)
     expected_update = (activity * (activity - expected_threshold)).T @ patches
 
-    update, new_threshold = bcm_update(patches, response, threshold, threshold_rate=0.3)
+    update, new_threshold = bcm_update(PatchMatrix(patches), response, threshold, threshold_rate=0.3)
     assert_close(new_threshold, expected_threshold)
     assert_close(update, expected_update)
 
