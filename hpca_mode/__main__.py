@@ -1,5 +1,6 @@
 """The entry point of the `hpca` command."""
 
+import gc
 import sys
 
 
@@ -14,6 +15,8 @@ def main() -> None:
         app.main()
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Python's last search for garbage, among all of torch's objects, would take a fifth of a second.
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from hpca_mode.report.tables.speed import format_speeds
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.text_formats import render_markdown
 from tools.records import Records
@@ -31,32 +32,12 @@ def _against_the_peer(bench: dict[str, Any]) -> TextRows:
     return rows
 
 
-def _other_work(bench: dict[str, Any]) -> TextRows:
-    figures = {}
-    if "local" in bench:
-        figures["A locally connected layer, against a masked dense one"] = (
-            f"{bench['local']['ratio']:.1f} times as fast"
-        )
-    if "scaling" in bench:
-        figures["A trial on ten times the images"] = f"{bench['scaling']['ratio']:.1f} times as long"
-    if "evaluation" in bench:
-        figures["Six ridge evaluations of one trial, against one"] = f"{bench['evaluation']['ratio']:.2f} times as long"
-    if "large" in bench:
-        large = bench["large"]
-        figures["The whole command on 500,000 images, against 50,000"] = (
-            f"{large['seconds_ratio']:.1f} times as long, with {large['anonymous_gib_ratio']:.2f} times the memory"
-        )
-    if "start-up" in bench:
-        figures["Printing the command's help"] = f"{bench['start-up']['seconds']['help']:.2f} s"
-    return [{"Other work": work, "Measured": figure} for work, figure in figures.items()]
-
-
 def speed(records: Records) -> str:
     """Return the tables of `hpca bench`, after a sentence on how they were measured."""
     bench = records.benchmark("speed")
     machine = f"{bench['environment']['hardware']}, with torch {bench['environment']['torch']}"
     method = f"This is one run on {machine}. Short timings are medians of {bench['rounds']} rounds."
-    tables = [render_markdown(rows) for rows in (_against_the_peer(bench), _other_work(bench)) if rows]
+    tables = [render_markdown(rows) for rows in (_against_the_peer(bench), format_speeds(bench)) if rows]
     return "\n\n" + "\n".join([f"{method}\n", *tables]) + "\n"
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 
 @dataclass
@@ -39,7 +40,8 @@ class PlainLayer:
         if inputs.ndim == 2:
             return activity.T @ inputs
         padding = self.weight.shape[-1] // 2
-        return torch.nn.grad.conv2d_weight(inputs, self.weight.shape, activity, padding=padding).flatten(1)  # type: ignore[no-any-return, no-untyped-call]
+        correlation: Tensor = conv2d_weight(inputs, self.weight.shape, activity, padding=padding)
+        return correlation.flatten(1)
 
     def patches(self, inputs: Tensor) -> Tensor:
         """Return P, N×D."""

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from hpca_mode.layers.population import CPU_CHUNK_SIZE, Population
 from hpca_mode.learners.base import BuildContext
 from hpca_mode.learners.layerwise import Layerwise
 from hpca_mode.plugins.registry import Registry
+from hpca_mode.runs.folder import find_recorded_folder
 
 
 def _run_in_chunks(forward: Forward, images: Tensor) -> None:
@@ -53,19 +55,22 @@ def benchmark_local_layer(rounds: int, device: torch.device) -> dict[str, Any]:
     }
 
 
-def _run_hpca(*arguments: str) -> None:
-    subprocess.run([sys.executable, "-m", "hpca_mode", *arguments], capture_output=True, check=False)
+def _run_python(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], capture_output=True, check=False)
 
 
 def benchmark_start_up(rounds: int, device: torch.device) -> dict[str, Any]:
-    """Time the commands that should answer at once."""
-    seconds = time_in_turns(
-        {
-            "help": partial(_run_hpca, "--help"),
-            "mistyped_option": partial(_run_hpca, "run", "--sclae"),
-            "mistyped_study": partial(_run_hpca, "run", "softheb"),
-        },
-        rounds,
-        device,
-    )
-    return {"seconds": seconds}
+    """Time the commands that should answer at once, and the import of torch, which some of them need."""
+    run_hpca = partial(_run_python, "-m", "hpca_mode")
+    commands: dict[str, Callable[[], object]] = {
+        "help": partial(run_hpca, "--help"),
+        "mistyped_option": partial(run_hpca, "run", "--sclae"),
+        "mistyped_study": partial(run_hpca, "run", "softheb"),
+        "importing_torch": partial(_run_python, "-c", "import torch"),
+        "rules": partial(run_hpca, "rules"),
+        "dry_run": partial(run_hpca, "run", "softhebb", "--dry-run"),
+    }
+    league = find_recorded_folder("league")
+    if league:
+        commands["status"] = partial(run_hpca, "status", str(league.path))
+    return {"seconds": time_in_turns(commands, rounds, device)}

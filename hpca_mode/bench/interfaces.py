@@ -98,7 +98,7 @@ class SmallClassifier(Learner):
         assert labels is not None
         loss = F.cross_entropy(self.head(self.body(views[0]).flatten(1)), labels)
         self.optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.optimizer.step()
         return {"loss": loss}
 
@@ -163,7 +163,7 @@ def _compare_fine_tuning(size: str, device: torch.device, folder: Path) -> Conte
         for _ in range(tuner.epochs):
             for rows in torch.randperm(len(pixels)).split(FINETUNE_BATCH_SIZE):
                 optimizer.zero_grad()
-                F.cross_entropy(model(pixels[rows]), labels[rows]).backward()  # type: ignore[no-untyped-call]
+                F.cross_entropy(model(pixels[rows]), labels[rows]).backward()
                 optimizer.step()
 
     return {"ours": partial(tuner.train, images, rate=0.01), "peer": run_own_loop}

@@ -350,7 +350,19 @@ def bench(
         list[str] | None,
         choice_option(
             "part",
-            ["all", "softhebb", "modular", "local", "scaling", "start-up", "evaluation", "large", "verdicts"],
+            [
+                "all",
+                "softhebb",
+                "modular",
+                "layers",
+                "interfaces",
+                "local",
+                "scaling",
+                "start-up",
+                "evaluation",
+                "large",
+                "verdicts",
+            ],
             help="The part to measure. Can be repeated. The default, all, leaves out large and verdicts.",
         ),
     ] = None,
@@ -369,7 +381,7 @@ def bench(
     data: Annotated[str, Option(metavar="NAME|PATH", help="The data set for the part `verdicts`.")] = "cifar10",
     as_json: JsonOption = False,
 ) -> None:
-    """Time the built-in networks against the upstreams. They take turns within one run."""
+    """Time the built-in networks against the upstreams, and each interface against plain torch, in turns."""
     from hpca_mode.cli.bench import bench
 
     bench(only or ["all"], rounds, images, device, data, as_json)

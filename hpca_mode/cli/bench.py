@@ -1,6 +1,6 @@
 """Runs the benchmarks that `hpca bench` asks for, and prints their results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,14 +8,17 @@ from hpca_mode.bench.calibration import benchmark_verdicts
 from hpca_mode.bench.components import benchmark_local_layer, benchmark_start_up
 from hpca_mode.bench.growth import benchmark_evaluations, benchmark_large_data, benchmark_scaling
 from hpca_mode.bench.inputs import TRAIN_IMAGES
+from hpca_mode.bench.interfaces import benchmark_interfaces
+from hpca_mode.bench.layers import benchmark_layers
 from hpca_mode.bench.protocols import PROTOCOLS, benchmark_protocol
 from hpca_mode.report.tables.error_rates import format_error_rates
+from hpca_mode.report.tables.speed import format_speeds
 from hpca_mode.runs.environment import describe_environment
 from hpca_mode.support import console
 from hpca_mode.support.devices import choose_device
 
 #: What `--only all` runs. It leaves out `large` and `verdicts`, which need much disk space or a download.
-_DEFAULT_BENCHMARKS = (*PROTOCOLS, "local", "scaling", "start-up", "evaluation")
+_DEFAULT_BENCHMARKS = (*PROTOCOLS, "layers", "interfaces", "local", "scaling", "start-up", "evaluation")
 
 
 def _format_stage(stage: str, precision: str, ours: dict[str, Any], peer: dict[str, Any]) -> dict[str, str]:
@@ -50,25 +53,6 @@ def _print_protocol(name: str, result: dict[str, Any]) -> None:
         print(f"Peak memory: ours {ours['peak_gib']:.1f} GiB with its features, the peer's {peer['peak_gib']:.1f} GiB.")
 
 
-def _describe_ratios(results: dict[str, Any]) -> Iterator[str]:
-    if "local" in results:
-        yield f"Locally connected layer: {results['local']['ratio']:.1f}× the masked dense form."
-        yield f"With energy pooling on both sides: {results['local']['ratio_pooled']:.1f}×."
-    if "scaling" in results:
-        yield f"Ten times the images: {results['scaling']['ratio']:.1f}× the time."
-    if "evaluation" in results:
-        ratio = results["evaluation"]["ratio"]
-        yield f"Ridge at three layers and two label counts: {ratio:.2f}× one feature pass and one fit."
-    if "large" in results:
-        yield (
-            f"500,000 images against 50,000: {results['large']['seconds_ratio']:.1f}× the time, and "
-            f"{results['large']['anonymous_gib_ratio']:.2f}× the anonymous memory."
-        )
-    if "start-up" in results:
-        for name, seconds in results["start-up"]["seconds"].items():
-            yield f"Start-up, {name.replace('_', ' ')}: {seconds:.2f} s."
-
-
 def _print_results(results: dict[str, Any]) -> None:
     environment = results["environment"]
     print(f"{environment['hardware']}; torch {environment['torch']}; medians of {results['rounds']} rounds.")
@@ -78,9 +62,10 @@ def _print_results(results: dict[str, Any]) -> None:
     if "verdicts" in results:
         print()
         console.print_table(format_error_rates(results["verdicts"]["rows"]))
-    print()
-    for line in _describe_ratios(results):
-        print(line)
+    speeds = format_speeds(results)
+    if speeds:
+        print()
+        console.print_table(speeds)
 
 
 def bench(only: list[str], rounds: int, images: int, device_name: str, data: str, as_json: bool) -> None:
@@ -89,6 +74,8 @@ def bench(only: list[str], rounds: int, images: int, device_name: str, data: str
     benchmarks: dict[str, Callable[[], dict[str, Any]]] = {
         "softhebb": partial(benchmark_protocol, "softhebb", rounds, device, images),
         "modular": partial(benchmark_protocol, "modular", rounds, device, images),
+        "layers": partial(benchmark_layers, rounds, device),
+        "interfaces": partial(benchmark_interfaces, rounds, device),
         "local": partial(benchmark_local_layer, rounds, device),
         "scaling": partial(benchmark_scaling, rounds, device),
         "start-up": partial(benchmark_start_up, rounds, device),

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, features
 
-from hpca_mode.data.images import EncodedImage, inspect_image
-from hpca_mode.data.pixels import to_unit_range
+from hpca_mode.data.images import EncodedImage, inspect_image, read_images
+from hpca_mode.data.pixels import convert_shape, to_unit_range
+from hpca_mode.data.scale import PixelScale
 from tests.helpers.image_files import PIXELS, ROOT, load, read_image, save_images
 from tests.helpers.samples import save_image
 
@@ -145,3 +146,12 @@ def test_a_run_on_large_photos_states_its_cost_and_suggests_the_image_size_flag(
     assert "will take about" in messages
     assert "--image-size 64" in messages
     assert "will take" not in tiny_run(*arguments, "--image-size=16").err
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P", "CMYK"])
+@pytest.mark.parametrize("size", [(5, 7), (50, 9)])
+def test_resizing_while_decoding_gives_the_pixels_of_resizing_afterwards(mode, size):
+    values = np.random.RandomState(0).randint(256, size=(31, 44, 4), dtype=np.uint8)
+    Image.fromarray(values).convert(mode).save("a.tiff")
+    decoded = read_images([EncodedImage("a", "a.tiff")], 1, (3, *size), PixelScale())
+    assert np.array_equal(decoded.images, convert_shape(read_image(Path("a.tiff")), (3, *size)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hpca_mode import fastpaths
-from hpca_mode.fastpaths.products import DifferentiableMatmul, matmul
+from hpca_mode.fastpaths.products import DifferentiableMatmul, FastProducts, matmul
 from tests.helpers.fastpaths import SIZES, guarded_randn
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -60,3 +60,16 @@ def test_the_gradients_are_those_of_torch(columns):
     actual = torch.autograd.grad(DifferentiableMatmul.apply(left, right).sin().sum(), (left, right))
     expected = torch.autograd.grad((left @ right).sin().sum(), (left, right))
     assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_users_products_take_the_fast_path_and_other_operations_are_unchanged():
+    left, right = guarded_randn(40, 30), guarded_randn(30, 50)
+
+    def compute():
+        return [left @ right, torch.mm(left, right), left @ right[:, 0], left[None] @ right, (left @ right).relu()]
+
+    fastpaths.used.clear()
+    with FastProducts():
+        results = compute()
+    assert "product" in fastpaths.used
+    assert_close(results, compute(), rtol=1e-4, atol=1e-4)

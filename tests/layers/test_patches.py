@@ -1,5 +1,6 @@
 """The products of patches that are never built are those of their matrix."""
 
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
@@ -22,3 +23,13 @@ def test_whitened_patches_with_a_bias_input_give_the_products_of_their_matrix(sh
     assert_close(patches.matrix, matrix)
     assert_close(patches.project(weight), matrix @ weight.mT)
     assert_close(patches.correlate(activity), activity.mT @ matrix)
+
+
+@given(st.sampled_from([2, 32]), st.integers(1, 3), st.integers(1, 3), st.integers(1, 2))
+def test_sums_of_patches_are_the_correlation_with_a_sparse_activity(channels, height, width, stride):
+    patches = ImagePatches(randn(3, 6, 7, channels), (height, width), stride)
+    rows = torch.tensor([5, 0, len(patches.matrix) - 1, 5])
+    factors = randn(4)
+    activity = torch.zeros(len(patches.matrix), 3, dtype=factors.dtype)
+    activity[rows, [0, 0, 2, 2]] = factors
+    assert_close(patches.sum_patches(rows, torch.tensor([0, 2, 2]), factors), activity.T @ patches.matrix)

@@ -175,3 +175,16 @@ def test_a_call_without_an_argument_that_the_rule_needs_raises_an_error(rule, ar
 def test_invalid_options_raise_an_error(options, message):
     with pytest.raises(HpcaError, match=message):
         HebbianConv2d(2, 4, 3, **options)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_learning_call_returns_what_torchs_layer_would_in_the_same_memory_format(memory_format, needs_gradient, bias):
+    layer = HebbianConv2d(16, 5, 3, padding=1, bias=bias, rule="oja")
+    images = random_images(3, (16, 8, 8)).contiguous(memory_format=memory_format).requires_grad_(needs_gradient)
+    layer(images)
+    expected = torch.nn.functional.conv2d(images, layer.weight, layer.bias, padding=1)
+    output = layer(images)
+    assert_close(output, expected, rtol=1e-4, atol=1e-4)
+    assert output.stride() == expected.stride()

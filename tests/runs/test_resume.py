@@ -9,7 +9,7 @@ import pytest
 from hpca_mode.config.overrides import load_preset
 from hpca_mode.runs.folder import RunFolder
 from tests.helpers.paths import PROJECT
-from tests.helpers.runs import OUT
+from tests.helpers.runs import OUT, rows
 from tests.helpers.samples import written
 
 RESUME_NOTE = "resumes with its saved settings"
@@ -129,3 +129,10 @@ def test_controls_can_join_a_folder_whose_defaults_have_changed(earlier_local_fo
 def test_an_earlier_folder_refuses_a_new_default_that_the_user_asks_for(earlier_local_folder, tiny_run):
     refusal = tiny_run("local", "--only=lc", "--set=local.pool_epsilon=1e-3", tiny="local").refusal()
     assert "local.pool_epsilon=1e-05, not 0.001" in refusal
+
+
+@pytest.mark.medium
+def test_auto_resumes_a_folder_in_the_precision_that_it_has(tiny_run):
+    tiny_run("softhebb", "--only=softhebb", "--precision=bfloat16")
+    tiny_run("softhebb", "--only=softhebb", "--precision=auto", "--seeds=2")
+    assert [row["precision"] for row in rows()] == ["bfloat16", "bfloat16"]

@@ -5,6 +5,7 @@ import torch
 
 from hpca_mode import HpcaError
 from hpca_mode.support.devices import choose_device, choose_precision
+from hpca_mode.support.precision import has_bfloat16
 
 CPU = torch.device("cpu")
 
@@ -22,7 +23,13 @@ def test_a_mac_uses_its_gpu_only_when_asked_to():
     assert choose_device("mps") == torch.device("mps", 0)
 
 
-def test_a_mac_computes_in_float32():
+def test_a_mac_has_no_fast_bfloat16():
+    assert not has_bfloat16(CPU)
+
+
+def test_auto_is_float32_even_on_a_cpu_that_has_bfloat16(monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert has_bfloat16(CPU)
     assert choose_precision("auto", CPU) == "float32"
 
 
