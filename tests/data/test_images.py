@@ -152,6 +152,6 @@ def test_a_run_on_large_photos_states_its_cost_and_suggests_the_image_size_flag(
 @pytest.mark.parametrize("size", [(5, 7), (50, 9)])
 def test_resizing_while_decoding_gives_the_pixels_of_resizing_afterwards(mode, size):
     values = np.random.RandomState(0).randint(256, size=(31, 44, 4), dtype=np.uint8)
-    Image.fromarray(values).convert(mode).save("a.tiff")
+    Image.fromarray(values if mode == "RGBA" else values[..., :3]).convert(mode).save("a.tiff")
     decoded = read_images([EncodedImage("a", "a.tiff")], 1, (3, *size), PixelScale())
     assert np.array_equal(decoded.images, convert_shape(read_image(Path("a.tiff")), (3, *size)))
