@@ -1,13 +1,18 @@
 """Times a learning step of `HebbianConv2d` and `HebbianLinear` against the same step written by hand."""
 
+import multiprocessing
+import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 
 from hpca_mode.bench.by_hand import UPDATES, PlainLayer
 from hpca_mode.bench.timing import time_in_turns
+from hpca_mode.fastpaths.process import TUNING_VARIABLES
 from hpca_mode.nn.base import HebbianLayer
 from hpca_mode.nn.conv2d import HebbianConv2d
 from hpca_mode.nn.linear import HebbianLinear
@@ -65,6 +70,16 @@ def time_layer(rule: str, size: LayerSize, rounds: int, device: torch.device) ->
     return {name: total / size.steps for name, total in seconds.items()}
 
 
+def _time_rules(size: LayerSize, rounds: int, device: torch.device) -> dict[str, dict[str, float]]:
+    return {rule: time_layer(rule, size, rounds, device) for rule in UPDATES}
+
+
 def benchmark_layers(rounds: int, device: torch.device) -> dict[str, Any]:
-    """Return the seconds of a step for every size and every builtin rule."""
-    return {title: {rule: time_layer(rule, size, rounds, device) for rule in UPDATES} for title, size in SIZES.items()}
+    """Return the seconds of a step for every size and every builtin rule.
+
+    These layers run in a user's own program, so they are timed in a process without the command's tuning.
+    """
+    with mock.patch.dict(os.environ), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        for name in TUNING_VARIABLES:
+            os.environ.pop(name, None)
+        return {title: process.submit(_time_rules, size, rounds, device).result() for title, size in SIZES.items()}

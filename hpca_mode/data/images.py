@@ -1,6 +1,7 @@
 """Decoding image files into arrays of pixels, with Pillow."""
 
 import io
+import math
 import os
 import re
 import struct
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
+from statistics import fmean
 from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
@@ -65,7 +67,6 @@ READ_ERRORS = (
 #: files the threads mostly wait for it, and are slower than a single one.
 _MIN_SECONDS_FOR_THREADS = 5e-4
 _MAX_THREADS = 16
-_FILES_TO_TIME = 4
 _FILES_PER_THREAD = 32
 
 #: A few animations among photos are pictures too. Where they are more, their frames are part of the data.
@@ -234,7 +235,7 @@ def _map_files(
 ) -> Iterator[tuple[str, T | _Unreadable]]:
     """Yield each file's name with the function's result, in order, under a progress bar.
 
-    The files are taken in rounds. Each round times its first few files, and uses threads for the rest if they are slow.
+    The files are taken in rounds. A round uses threads unless the files of the one before it were quick.
     """
 
     def try_file(file: EncodedImage) -> T | _Unreadable:
@@ -247,28 +248,27 @@ def _map_files(
         except READ_ERRORS as error:
             return _Unreadable(f"not a readable image ({error})")
 
-    def try_batch(batch: list[EncodedImage]) -> list[tuple[str, T | _Unreadable]]:
-        return [(file.name, try_file(file)) for file in batch]
+    def time_file(file: EncodedImage) -> tuple[T | _Unreadable, float]:
+        start = time.thread_time()  # This clock stops while the thread waits for the GIL.
+        return try_file(file), time.thread_time() - start
 
     num_threads = min(_MAX_THREADS, os.cpu_count() or 1)
     remaining = iter(files)
+    seconds_per_file = math.inf
     with (
         console.task(description, count) as advance,
         ThreadPoolExecutor(num_threads) as pool,
         warnings.catch_warnings(action="ignore"),
     ):
         while True:
-            timed_batch = list(islice(remaining, _FILES_TO_TIME))
-            if not timed_batch:
+            batch = list(islice(remaining, _FILES_PER_THREAD * num_threads))
+            if not batch:
                 return
-            start = time.perf_counter()
-            timed_results = try_batch(timed_batch)
-            seconds_per_file = (time.perf_counter() - start) / len(timed_batch)
-            map_batches = pool.map if seconds_per_file > _MIN_SECONDS_FOR_THREADS else map
-            batches = [list(islice(remaining, _FILES_PER_THREAD)) for _ in range(num_threads)]
-            for results in (timed_results, *map_batches(try_batch, batches)):
-                yield from results
-                advance(len(results))
+            map_batch = pool.map if seconds_per_file > _MIN_SECONDS_FOR_THREADS else map
+            results, seconds = zip(*map_batch(time_file, batch), strict=True)
+            seconds_per_file = fmean(seconds)
+            yield from zip((file.name for file in batch), results, strict=True)
+            advance(len(batch))
 
 
 def read_images(

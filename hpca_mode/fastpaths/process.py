@@ -6,6 +6,8 @@ import platform
 
 from hpca_mode import fastpaths
 
+#: The environment variables that `prepare_process` sets.
+TUNING_VARIABLES = ("OMP_WAIT_POLICY", "THP_MEM_ALLOC_ENABLE")
 # Parameters of glibc's `mallopt`, from malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3

@@ -8,10 +8,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, pad
+from torch.nn.grad import conv2d_weight
 
 from hpca_mode.fastpaths import compiled
 from hpca_mode.fastpaths.convolution import Epilogue, FusedConvolution
 from hpca_mode.fastpaths.products import matmul
+from hpca_mode.layers.interface import to_channels_first, to_channels_last
 
 #: With fewer channels, it is faster to build the patch matrix than to sum patches pixel by pixel.
 _MIN_CHANNELS_TO_SUM_PIXELS = 32
@@ -90,9 +92,15 @@ class ImagePatches(PatchMatrix):
         return super().project(weight)
 
     def correlate(self, activity: Tensor) -> Tensor:
-        if activity.ndim == 2 and self._try_fused_convolution(activity) and self._convolution.uses_winograd:
+        if not (activity.ndim == 2 and self._try_fused_convolution(activity)):
+            return super().correlate(activity)
+        if self._convolution.uses_winograd:
             return self._convolution.correlate(activity)
-        return super().correlate(activity)
+        # ZᵀP is the gradient of a convolution's weights, which torch computes without building P.
+        images = to_channels_first(self._images)
+        weight_shape = (activity.shape[1], images.shape[1], *self._window)
+        correlation = conv2d_weight(images, weight_shape, to_channels_first(self.as_maps(activity)), self._stride)
+        return to_channels_last(correlation).flatten(1)
 
     def decayed(self, activity: Tensor, decay: Tensor, weight: Tensor) -> Tensor:
         if self._try_fused_convolution(activity, decay, weight) and self._convolution.uses_winograd:

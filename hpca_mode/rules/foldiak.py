@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hpca_mode.fastpaths.products import matmul
+from hpca_mode.fastpaths.rows import MAX_THIN_ROWS
 from hpca_mode.rules.base import Rule
 from hpca_mode.rules.instar import instar_update
 from hpca_mode.rules.view import State, View, WeightShape
@@ -14,7 +15,7 @@ from hpca_mode.rules.view import State, View, WeightShape
 #: The thresholds' learning rate γ during the warm-up.
 _WARM_UP_RATE = 0.1
 #: On a CPU, this many responses settle at a time, so that they stay in the cache.
-_VALUES_PER_CHUNK = 2**15
+_VALUES_PER_CHUNK = 2**19
 #: The lower limit on the sigmoid's input, which keeps slow denormal numbers out of its output.
 _SIGMOID_FLOOR = -30
 
@@ -74,9 +75,10 @@ class Foldiak(Rule):
 
     def _settle(self, drive: Tensor, lateral: Tensor) -> Tensor:
         """Integrate the dynamics from y = 0 with Euler steps of size ½, and return y."""
+        multiply = matmul if len(lateral) > MAX_THIN_ROWS else torch.matmul  # The thin product would transpose y.
         response = drive.clamp_min(_SIGMOID_FLOOR).sigmoid_() / 2
         for _ in range(self.settling - 1):
-            target = (response @ lateral).add_(drive).clamp_min_(_SIGMOID_FLOOR).sigmoid_()
+            target = multiply(response, lateral).add_(drive).clamp_min_(_SIGMOID_FLOOR).sigmoid_()
             response = response.lerp(target, 0.5)
             del target  # This frees its memory for the next step.
         return response

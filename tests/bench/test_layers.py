@@ -1,5 +1,7 @@
 """The benchmark of the layers, and the rules by hand that it compares them with."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -48,5 +50,6 @@ def test_the_table_gives_how_many_times_faster_the_layer_is(hpca, monkeypatch):
         return 1 if isinstance(function.args[0].func, torch.nn.Module) else 3
 
     monkeypatch.setattr(timing, "time_call", time_call)
+    monkeypatch.setattr(layers, "ProcessPoolExecutor", lambda workers, context: ThreadPoolExecutor(workers))
     monkeypatch.setattr(layers, "SIZES", {"tiny": layers.LayerSize(*LAYERS["linear"], steps=2)})
     assert "3.00 times as fast" in hpca("bench", "--only=layers", "--rounds=1", "--device=cpu").out
