@@ -24,7 +24,7 @@ from tools.tables import list_changes
 GROUPS = {
     "paper": "The paper's rows, their controls, and the runs behind its figures.",
     "beyond": "Conditions that the paper does not have.",
-    "league": "Reduced runs that set methods side by side: the league, the measures, pre-training, and the published learners.",
+    "league": "Reduced runs that set methods side by side: the league, measures, pre-training and published learners.",
     "calibration": "Measurements of the tool itself: its default runs, verdicts, whitening, precision and speed.",
 }
 #: A folder's line names its conditions if it has no more than this.

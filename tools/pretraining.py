@@ -44,7 +44,9 @@ def pretraining_table(records: Records, evaluation: str, measure: str) -> TextRo
     specs = [spec for spec in section.eval_specs if spec.evaluation.startswith(evaluation)]
     rows = []
     for title, result in _list_rows(section).items():
-        cells = {describe_eval_options(spec).capitalize(): _format_cell(section, result, spec, measure) for spec in specs}
+        cells = {
+            describe_eval_options(spec).capitalize(): _format_cell(section, result, spec, measure) for spec in specs
+        }
         if any(cells.values()):
             rows.append({"Features": title} | cells)
     return rows

@@ -31,7 +31,7 @@ from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.support.memory import limit_batch_size
-from hpca_mode.support.precision import DTYPES, readout_precision, use_precision
+from hpca_mode.support.precision import DTYPES, has_bfloat16, readout_precision, use_precision
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, compute_feature_scaling
 from hpca_mode.training.runtime import Runtime
@@ -191,7 +191,8 @@ class Evaluator:
         """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder
         num_features = encoder.summary.feature_count(pooled_layer)
-        head = ReadoutHead(settings, num_features, self.num_classes, self.seed).to(encoder.device)
+        training_dtype = DTYPES[encoder.precision] if has_bfloat16(encoder.device) else torch.float32
+        head = ReadoutHead(settings, num_features, self.num_classes, self.seed, training_dtype).to(encoder.device)
         # Stored training features are read in every epoch, so they get the memory budget before the test features.
         source, loader = self.feature_source(settings, pooled_layer)
         scale = self.make_feature_scaler(pooled_layer, settings.labels_per_class)

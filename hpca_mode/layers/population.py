@@ -285,12 +285,13 @@ class Population(nn.Module):
         The features are the units' activities, followed by the energy of every `pool` units unless `pool` is 0.
         """
         settings = self.settings
-        kernels = self.compute_kernels().to(self.dtype)
+        kernels = self.compute_kernels()
         is_local_by_place = not self.is_fully_connected and settings.populations == "places"
+        # The C routine's float32 is faster than torch's bfloat16, so it serves both precisions.
         if is_local_by_place and compiled.try_use("population", kernels):
             fused = FusedPopulation(kernels, self.place, self.receptive_fields, settings.beta)
             return partial(fused.compute_features, pool_size=pool, pool_epsilon=settings.pool_epsilon)
-        return partial(self._compute_features, batches=self._make_batches(kernels), pool_size=pool)
+        return partial(self._compute_features, batches=self._make_batches(kernels.to(self.dtype)), pool_size=pool)
 
     def _make_batches(self, kernels: Tensor) -> list[_PlaceBatch]:
         if self.is_fully_connected:

@@ -19,7 +19,7 @@ def has_tf32(device: torch.device) -> bool:
 
 
 def readout_precision(precision: str) -> str:
-    """Return the precision of a readout in a run at `precision`. A readout never uses bfloat16."""
+    """Return the precision of a readout in a run at `precision`. Only a hidden layer rounds to bfloat16, by itself."""
     return "tf32" if precision == "tf32" else "float32"
 
 

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, linear
 
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place, uses_bit_mask
@@ -36,8 +36,10 @@ def _make_linear(in_features: int, out_features: int, generator: torch.Generator
     return layer
 
 
-def _apply_linear(layer: nn.Linear, rows: LazyRows) -> Tensor:
-    """Return `layer(rows)`, through a fast path that reads the rows in place where there is one."""
+def _apply_linear(layer: nn.Linear, rows: LazyRows, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Return `layer(rows)` from a product in `dtype`. In float32, a fast path may read the rows in place."""
+    if dtype != torch.float32:
+        return linear(rows.materialize().to(dtype), layer.weight.to(dtype)) + layer.bias
     multiply = DifferentiableMatmul.apply if torch.is_grad_enabled() else matmul
     return multiply(rows.prepare_for_matmul(layer.out_features), layer.weight.T) + layer.bias
 
@@ -46,12 +48,21 @@ class ReadoutHead(nn.Module):
     """Dropout and a linear layer, after a hidden layer of GELU units if `settings.hidden` is not 0.
 
     `forward` never applies dropout, whether or not the module is in training mode. Training calls
-    `output_layer_input` with a generator instead.
+    `output_layer_input` with a generator instead. The hidden layer's two products then round their operands to
+    `training_dtype`. The weights, the sums and the scoring stay in float32.
     """
 
-    def __init__(self, settings: ReadoutSettings, num_features: int, num_classes: int, seed: int) -> None:
+    def __init__(
+        self,
+        settings: ReadoutSettings,
+        num_features: int,
+        num_classes: int,
+        seed: int,
+        training_dtype: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__()
         self.settings = settings
+        self.training_dtype = training_dtype
         generator = make_generator(seed, "readout")
         self.hidden = _make_linear(num_features, settings.hidden, generator) if settings.hidden else None
         self.output = _make_linear(settings.hidden or num_features, num_classes, generator)
@@ -74,7 +85,8 @@ class ReadoutHead(nn.Module):
         """
         rows = features
         if self.hidden is not None:
-            rows = LazyRows(gelu(_apply_linear(self.hidden, features)))
+            dtype = torch.float32 if generator is None else self.training_dtype
+            rows = LazyRows(gelu(_apply_linear(self.hidden, features, dtype)))
         probability = self.settings.dropout
         if generator is None or not probability:
             return rows
