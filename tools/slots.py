@@ -49,6 +49,7 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     paper_rows.at_the_protocol,
     paper_rows.count,
     paper_rows.not_run,
+    pretraining.noise_ceiling,
     pretraining.pretraining_table,
     published.published_learners,
     settings_reference.settings,

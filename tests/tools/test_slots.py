@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.paths import PROJECT
+from tests.helpers.report_folders import edit_json
 from tools import index, picture, slots
 from tools.records import Records
 
@@ -19,7 +20,8 @@ def copy(folder, to):
 
 
 def edit(path, **values):
-    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+    with edit_json(path) as content:
+        content.update(values)
 
 
 def set_accuracies(folder, condition, by_seed):
@@ -233,3 +235,19 @@ def test_a_measures_cell_has_the_mean_and_the_paired_difference_from_the_control
 @pytest.mark.slow
 def test_the_picture_comes_out_the_same_twice():
     assert picture.png(Records(RESULTS)) == picture.png(Records(RESULTS))
+
+
+@pytest.mark.medium
+def test_a_pretraining_cell_has_the_mean_and_the_paired_difference_from_its_rows_control():
+    folder = copy("league/pretraining", "league/pretraining")
+    accuracies = {"hpca-sparse": [50, 51, 52], "hpca-sparse-matched": [40, 40, 40], "hpca-sparse-plain": [47, 47, 47]}
+    for name, values in accuracies.items():
+        for seed, value in enumerate(values):
+            path = folder / f"trials/{name}.seed{seed}.json"
+            measurements = json.loads(path.read_text())["measurements"]
+            tuned = [item for item in measurements if item["point"]["evaluation"] == "tuned-10"]
+            edit(path, measurements=[item | {"accuracy": value} for item in tuned])
+    table = slot("pretraining_table tuned accuracy")
+    assert "| Sparse HPCA | 51.0 (+11.0 [+8.5, +13.5]) |" in table
+    assert "| Sparse HPCA, against its plain control | 51.0 (+4.0 [+1.5, +6.5]) |" in table
+    assert "ResNet" not in table
