@@ -14,7 +14,7 @@ def _describe_layers(layers: dict[str, Any]) -> Iterator[_Figure]:
     for size, seconds_by_rule in layers.items():
         ratios = {rule: seconds["peer"] / seconds["ours"] for rule, seconds in seconds_by_rule.items()}
         ordered = sorted(ratios, key=ratios.__getitem__)
-        extremes = " to ".join(f"{ratios[rule]:.2f} (`{rule}`)" for rule in (ordered[0], ordered[-1]))
+        extremes = " to ".join(f"{ratios[rule]:.2f} ({rule})" for rule in (ordered[0], ordered[-1]))
         yield f"{size}, against each rule by hand", f"{median(ratios.values()):.2f} times as fast; from {extremes}"
 
 
@@ -25,12 +25,12 @@ def _describe_interfaces(interfaces: dict[str, Any]) -> Iterator[_Figure]:
 
 
 def _describe_start_up(seconds: dict[str, float]) -> Iterator[_Figure]:
-    yield "`hpca --help`", f"{seconds['help']:.2f} s"
+    yield "hpca --help", f"{seconds['help']:.2f} s"
     if "status" in seconds:
-        yield "`hpca status` on the league's folder", f"{seconds['status']:.2f} s"
+        yield "hpca status on the league's folder", f"{seconds['status']:.2f} s"
     for name, command in (("rules", "hpca rules"), ("dry_run", "hpca run softhebb --dry-run")):
         yield (
-            f"`{command}`, against importing torch",
+            f"{command}, against importing torch",
             f"{seconds[name]:.2f} s, against {seconds['importing_torch']:.2f} s",
         )
 
