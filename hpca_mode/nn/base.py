@@ -223,7 +223,11 @@ class HebbianLayer(nn.Module):
         """Return the layer's output, and what the rule needs of this view. That is None for an empty batch."""
         if input.numel() == 0:
             return self._respond(input, snapshot), None
-        if self._group_count == 1 and not input.requires_grad and compiled.can_bypass_torch(input, self.weight):
+        # An input that does not fit goes to torch's layer, whose error says why.
+        sample_dims = self.weight.ndim - 1
+        fits = input.ndim >= sample_dims and input.shape[-sample_dims] == self.weight.shape[1]
+        is_simple = fits and self._group_count == 1 and not input.requires_grad
+        if is_simple and compiled.can_bypass_torch(input, self.weight):
             # The fast paths then compute the response, and the update reuses what they made of the patches.
             forward_pass = self._compute_pass(input, snapshot)
             return self._pass_to_output(forward_pass, input), forward_pass

@@ -188,3 +188,8 @@ def test_a_learning_call_returns_what_torchs_layer_would_in_the_same_memory_form
     output = layer(images)
     assert_close(output, expected, rtol=1e-4, atol=1e-4)
     assert output.stride() == expected.stride()
+
+
+def test_an_input_with_other_channels_gets_torchs_own_error():
+    with pytest.raises(RuntimeError, match="to have 2 channels, but got 3"):
+        HebbianConv2d(2, 4, 3)(random_images(1, (3, 6, 6)))
