@@ -5,18 +5,15 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from hpca_mode.config.evaluations import ACCURACY, EvalSpec
-from hpca_mode.report.comparisons import compare_conditions
-from hpca_mode.report.condition_result import ConditionResult
+from hpca_mode.config.evaluations import ACCURACY
 from hpca_mode.report.names import describe_eval_options, format_name
 from hpca_mode.report.plots import generate_figures
 from hpca_mode.report.plots.layout import report_style
 from hpca_mode.report.section import ReportSection
-from hpca_mode.report.statistics import Summary
 from hpca_mode.report.tables.classes import build_class_order_table
 from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.tables.training import build_cost_table
-from tools.cells import format_difference
+from tools.cells import format_measurement
 from tools.records import Records, get_title
 
 FOLDER = "measures"
@@ -33,16 +30,6 @@ def _select_shuffled(records: Records) -> ReportSection:
     return replace(section, results=shuffled)
 
 
-def _format_cell(section: ReportSection, result: ConditionResult, spec: EvalSpec, measure: str) -> str:
-    """Return the mean, followed by its paired difference from the control's."""
-    values = list(result.values_by_seed(spec, measure).values())
-    number_format = _FORMATS.get(measure, "z.2f")
-    gain = format_difference(
-        compare_conditions(result, section.find_control(result), spec, measure), len(values), number_format
-    )
-    return f"{Summary.from_values(values).mean:{number_format}} ({gain})"
-
-
 def measured(records: Records, evaluation: str, *measures: str) -> TextRows:
     """Return a table with a column for each rule, and a row for each of an evaluation's measurements."""
     section = _select_shuffled(records)
@@ -52,7 +39,8 @@ def measured(records: Records, evaluation: str, *measures: str) -> TextRows:
         label_parts = [measure.replace("_", " "), describe_eval_options(spec)]
         row = {"Measure": ", ".join(part for part in label_parts if part)}
         for result in section.rules:
-            row[get_title(result)] = _format_cell(section, result, spec, measure)
+            control = section.find_control(result)
+            row[get_title(result)] = format_measurement(result, control, spec, measure, _FORMATS.get(measure, "z.2f"))
         rows.append(row)
     return rows
 

@@ -2,30 +2,16 @@
 
 from collections.abc import Iterator
 
-from hpca_mode.config.evaluations import NOISE_CEILING, EvalSpec
-from hpca_mode.report.comparisons import compare_conditions
+from hpca_mode.config.evaluations import NOISE_CEILING
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.names import describe_eval_options
 from hpca_mode.report.section import ReportSection
-from hpca_mode.report.statistics import Summary
 from hpca_mode.report.tables.table import TextRows
-from tools.cells import format_difference
+from tools.cells import format_measurement
 from tools.records import Records, get_title
 
 FOLDER = "pretraining"
 _FORMATS = {"accuracy": "z.1f", "rsa": "z.3f"}
-
-
-def _format_cell(result: ConditionResult, control: ConditionResult | None, spec: EvalSpec, measure: str) -> str:
-    """Return the mean, followed by its paired difference from the control's if there is a control."""
-    values = list(result.values_by_seed(spec, measure).values())
-    if not values:
-        return ""
-    mean = f"{Summary.from_values(values).mean:{_FORMATS[measure]}}"
-    if control is None:
-        return mean
-    comparison = compare_conditions(result, control, spec, measure)
-    return f"{mean} ({format_difference(comparison, len(values), _FORMATS[measure])})"
 
 
 def _list_rows(section: ReportSection) -> Iterator[tuple[str, ConditionResult, ConditionResult | None]]:
@@ -43,7 +29,7 @@ def pretraining_table(records: Records, evaluation: str, measure: str) -> TextRo
     headings = [describe_eval_options(spec).partition(",")[0].capitalize() for spec in specs]
     rows = []
     for title, result, control in _list_rows(section):
-        cells = [_format_cell(result, control, spec, measure) for spec in specs]
+        cells = [format_measurement(result, control, spec, measure, _FORMATS[measure]) for spec in specs]
         if any(cells):
             rows.append({"Features": title} | dict(zip(headings, cells, strict=True)))
     return rows

@@ -244,9 +244,7 @@ class Block(nn.Module):
         is_cosine = self.settings.response == "cosine"
         is_plain_convolution = patches is raw_patches and self.shares_weights and self.rule_runner.is_linear
         if is_plain_convolution and (is_cosine or self.lateral is not None) and compiled.try_use("convolution", padded):
-            divisors = self._compute_patch_lengths(padded) if is_cosine else None
-            epilogue = Epilogue(divisors=divisors, lateral=self.lateral)
-            response = raw_patches.try_fused_response(self.compute_kernels(), epilogue)
+            response = raw_patches.try_fused_response(self.compute_kernels(), self._make_response_epilogue(padded))
             if response is not None:
                 return response
         return self.products_to_response(raw_patches.as_maps(self.compute_products(patches)), padded)
@@ -262,6 +260,11 @@ class Block(nn.Module):
             filtered = F.conv2d(to_channels_first(response), filters, padding=len(self.lateral) // 2, groups=channels)
             response = to_channels_last(filtered)
         return response
+
+    def _make_response_epilogue(self, padded: Tensor) -> Epilogue:
+        """Return what `products_to_response` does, in the form that the C routine takes."""
+        divisors = self._compute_patch_lengths(padded) if self.settings.response == "cosine" else None
+        return Epilogue(divisors=divisors, lateral=self.lateral)
 
     def _compute_patch_lengths(self, padded: Tensor) -> Tensor:
         """Return the Euclidean length of each patch, B×H×W×1."""
@@ -345,10 +348,8 @@ class Block(nn.Module):
     def _forward_fused(self, padded: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
         """Compute everything from the convolution to the pooling in one call of a C routine."""
         settings = self.settings
-        epilogue = Epilogue(
+        epilogue = self._make_response_epilogue(padded)._replace(
             bias=bias,
-            divisors=self._compute_patch_lengths(padded) if settings.response == "cosine" else None,
-            lateral=self.lateral,
             absolute=settings.activation == "abs",
             power=0 if settings.activation == "none" else settings.power,
             pool=POOLS.get(settings.pool),

@@ -148,7 +148,8 @@ class HebbianConv2d(HebbianLayer, nn.Conv2d):
         windows = images  # These become B×C×rows×columns×k×k.
         for dim, size, dilation, stride in zip((2, 3), self.kernel_size, self.dilation, self.stride, strict=True):
             windows = windows.unfold(dim, dilation * (size - 1) + 1, stride)[..., ::dilation]
-        matrix = windows.movedim(1, 3).clone(memory_format=torch.contiguous_format).flatten(3).flatten(0, 2)
+        windows_by_position = windows.movedim(1, 3).clone(memory_format=torch.contiguous_format)
+        matrix = windows_by_position.flatten(3).flatten(0, 2)
         return PatchMatrix(matrix), (windows.shape[2], windows.shape[3])
 
     def _output_to_rows(self, output: Tensor) -> Tensor:

@@ -42,8 +42,9 @@ def bcm_update(
     Each patch reaches only its winner. So the patches are sorted by winner, and each unit's run of them is summed.
     That takes ND multiplications, where a matrix product would take NOD.
     """
-    activity, winner = (column.squeeze(1) for column in find_winners(response))
-    winner, order = winner.sort(stable=True)
+    maxima, winners = find_winners(response)
+    activity = maxima.squeeze(1)
+    winner, order = winners.squeeze(1).sort(stable=True)
     run_starts = torch.searchsorted(winner, torch.arange(len(threshold), device=winner.device))
 
     summed_squares = embedding_bag(order, activity.square().unsqueeze(1), run_starts, mode="sum").squeeze(1)
