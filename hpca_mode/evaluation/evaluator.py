@@ -31,7 +31,7 @@ from hpca_mode.fastpaths.rows import LazyRows
 from hpca_mode.learners.summary import PooledLayer
 from hpca_mode.plugins.builtin import import_builtin
 from hpca_mode.support.memory import limit_batch_size
-from hpca_mode.support.precision import DTYPES, has_bfloat16, readout_precision, use_precision
+from hpca_mode.support.precision import has_bfloat16, readout_precision, use_precision
 from hpca_mode.training.checkpoint import Checkpoint
 from hpca_mode.training.encoder import Encoder, compute_feature_scaling
 from hpca_mode.training.runtime import Runtime
@@ -96,7 +96,7 @@ class Evaluator:
         self.scratch = runtime.scratch
         self.train_loader = encoder.make_loader(data.train, "labelled", seed, augment=True)
         self.test_loader = encoder.make_loader(data.test, "labelled", seed, augment=False)
-        allocator = StoreAllocator(runtime.feature_bytes, DTYPES[encoder.precision], runtime.scratch)
+        allocator = StoreAllocator(runtime.feature_bytes, encoder.feature_dtype, runtime.scratch)
         expected_layers = [self.pooled_layer(spec) for spec in specs if spec.readout != FINETUNE]
         self.features = FeatureCache(encoder, self.train_loader, self.test_loader, allocator, expected_layers)
         #: It holds only the latest classifier, which serves all the corruptions and attacks that follow it.
@@ -191,7 +191,7 @@ class Evaluator:
         """Train the condition's own readout on the features of a layer, and return it with its learning curves."""
         encoder = self.encoder
         num_features = encoder.summary.feature_count(pooled_layer)
-        training_dtype = DTYPES[encoder.precision] if has_bfloat16(encoder.device) else torch.float32
+        training_dtype = encoder.feature_dtype if has_bfloat16(encoder.device) else torch.float32
         head = ReadoutHead(settings, num_features, self.num_classes, self.seed, training_dtype).to(encoder.device)
         # Stored training features are read in every epoch, so they get the memory budget before the test features.
         source, loader = self.feature_source(settings, pooled_layer)
@@ -240,7 +240,7 @@ class Evaluator:
             store = labelled.store(pooled_layer)
             return (lambda items, generator: store.lazy_rows(items)), loader
 
-        extract = self.encoder.make_extractor(pooled_layer)
+        extract = self.encoder.make_multi_extractor([pooled_layer])
         in_place = is_memory_bound(settings, self.encoder.summary.feature_count(pooled_layer), loader.device)
         apply_dropout = dropout_in_place if in_place else dropout
         # Compute the test features now, so that they get the memory budget before the preprocessed images do.
@@ -251,7 +251,9 @@ class Evaluator:
             images = load_images(items, generator)
             if settings.input_dropout:
                 images = apply_dropout(images, settings.input_dropout, generator)
-            return LazyRows(extract(images))
+            (features,) = extract(images)
+            # A hidden layer may multiply bfloat16 as it is, but a linear readout's fast paths need float32.
+            return LazyRows(features if settings.hidden else features.float())
 
         return recompute, loader
 

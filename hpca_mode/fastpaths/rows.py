@@ -63,17 +63,16 @@ class LazyRows(NamedTuple):
         words[:word_count].random_(-(2**63), None, generator=generator)
         return self._replace(dropout_bits=words.view(torch.uint8))
 
-    def materialize(self) -> Tensor:
-        """Apply the pending operations, and return the float32 rows. With none pending, this is the table itself."""
+    def materialize(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Apply the pending operations in float32, and return the rows. With none, this may be the table itself."""
         rows = self.table if self.items is None else self.table.index_select(0, self.items)
-        rows = rows.float()
         if self.scaling:
             mean, factor = self.scaling
-            rows = (rows - mean).mul_(factor)
+            rows = (rows.float() - mean).mul_(factor)
         if self.dropout_bits is not None:
             mask = _dropout_factors_by_byte().index_select(0, self.dropout_bits.int()).flatten()
             rows = mask[: rows.numel()].view(rows.shape).mul_(rows)
-        return rows
+        return rows.to(dtype)
 
     def try_thin_product(self, thin_rows: int) -> bool:
         """Return whether c/thin.c may multiply these rows by a matrix of `thin_rows` rows, and if so record its use."""

@@ -39,6 +39,27 @@ def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> d
     return {"mean": mean.float().to(device), "scale": scale.float().to(device)}
 
 
+def _join_chunks(chunks: Iterable[list[Tensor]], num_rows: int, dtype: torch.dtype) -> list[Tensor]:
+    """Concatenate the corresponding matrices of the chunks, into matrices of `num_rows` rows and of this dtype.
+
+    It is several times faster than `torch.cat`, because each chunk is copied while it is still in the processor's
+    cache, and a chunk that is stored by columns is not transposed.
+    """
+    tables: list[Tensor] = []
+    start = 0
+    for chunk in chunks:
+        if not tables:
+            tables = [
+                torch.empty_permuted((num_rows, rows.shape[1]), rows.dim_order(), dtype=dtype, device=rows.device)
+                for rows in chunk
+            ]
+        end = start + len(chunk[0])
+        for table, rows in zip(tables, chunk, strict=True):
+            table[start:end] = rows
+        start = end
+    return tables
+
+
 @dataclass
 class Encoder:
     """A feature extractor: everything of a model that lies below its readout.
@@ -68,6 +89,11 @@ class Encoder:
     def num_features(self) -> int:
         """The number of default features of an image."""
         return self.summary.feature_count()
+
+    @property
+    def feature_dtype(self) -> torch.dtype:
+        """The dtype in which features are stored."""
+        return DTYPES[self.precision]
 
     @property
     def chunk_size(self) -> int:
@@ -118,21 +144,22 @@ class Encoder:
     def make_extractor(self, pooled_layer: PooledLayer | None = None) -> Forward:
         """Return a function from preprocessed images to their N×F features in float32."""
         extract = self.make_multi_extractor([pooled_layer])
-        return lambda images: extract(images)[0]
+        return lambda images: extract(images)[0].float()
 
     def make_multi_extractor(
         self, pooled_layers: Sequence[PooledLayer | None], compact: bool = False
     ) -> MultiExtractor:
         """Return a function like `make_extractor`'s that gives several pooled layers' features from one pass.
 
-        With `compact`, default features that end in pair pooling come in the small form that `expand` takes.
+        They come in `feature_dtype`. With `compact`, default features that end in pair pooling come in the small form
+        that `expand` takes.
         """
         read = self._make_compact_reader(pooled_layers)
 
         def finish(pooled_layer: PooledLayer | None, values: Tensor) -> Tensor:
             if self.has_compact_form(pooled_layer):
                 return values if compact else self.expand(values)
-            return self._scale_and_round(pooled_layer, values)
+            return self._scale(pooled_layer, values)
 
         def extract_chunk(images: Tensor) -> list[Tensor]:
             return list(map(finish, pooled_layers, read(images)))
@@ -140,10 +167,10 @@ class Encoder:
         @torch.no_grad()
         def extract(images: Tensor) -> list[Tensor]:
             with self.use_precision():
-                chunks = [extract_chunk(chunk) for chunk in images.split(self.chunk_size)]
-            if len(chunks) == 1:
-                return chunks[0]  # Concatenating would copy them.
-            return [torch.cat(features) for features in zip(*chunks, strict=True)]
+                if len(images) <= self.chunk_size:
+                    return [features.to(self.feature_dtype) for features in extract_chunk(images)]
+                chunks = map(extract_chunk, images.split(self.chunk_size))
+                return _join_chunks(chunks, len(images), self.feature_dtype)
 
         return extract
 
@@ -276,10 +303,14 @@ class Encoder:
         return self.summary.expand_features(compact_features.unflatten(1, (views, -1)))
 
     def _scale_and_round(self, pooled_layer: PooledLayer | None, features: Tensor) -> Tensor:
-        """Scale the default features. Round all features as a store would, so that storing them changes nothing."""
+        return self._round(self._scale(pooled_layer, features))
+
+    def _scale(self, pooled_layer: PooledLayer | None, features: Tensor) -> Tensor:
+        """Apply `scaling`, which only the default features have."""
         if pooled_layer is None and self.scaling:
-            features = (features - self.scaling["mean"]).div_(self.scaling["scale"])
-        return self._round(features)
+            return (features - self.scaling["mean"]).div_(self.scaling["scale"])
+        return features
 
     def _round(self, features: Tensor) -> Tensor:
-        return features.to(DTYPES[self.precision]).float()
+        """Round features as a store would, so that storing them changes nothing."""
+        return features.to(self.feature_dtype).float()

@@ -39,7 +39,7 @@ def _make_linear(in_features: int, out_features: int, generator: torch.Generator
 def _apply_linear(layer: nn.Linear, rows: LazyRows, dtype: torch.dtype = torch.float32) -> Tensor:
     """Return `layer(rows)` from a product in `dtype`. In float32, a fast path may read the rows in place."""
     if dtype != torch.float32:
-        return linear(rows.materialize().to(dtype), layer.weight.to(dtype)) + layer.bias
+        return linear(rows.materialize(dtype), layer.weight.to(dtype)) + layer.bias
     multiply = DifferentiableMatmul.apply if torch.is_grad_enabled() else matmul
     return multiply(rows.prepare_for_matmul(layer.out_features), layer.weight.T) + layer.bias
 
