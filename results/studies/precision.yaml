@@ -1,0 +1,9 @@
+format: 2
+description: A short run of the LC model with a hidden readout, on validation data, to be repeated in each precision.
+seeds: 3
+settings:
+  data.split: validation
+  hebbian.epochs: 1
+  readout.epochs: 10
+conditions:
+  lc-short: {benchmark: local, readout.hidden: 208}
