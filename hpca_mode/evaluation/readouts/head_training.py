@@ -7,7 +7,7 @@ the whole step of a linear readout where it can.
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import islice
 
@@ -52,6 +52,14 @@ class ReadoutHistory:
     accuracy: list[float | None] = field(default_factory=list)
     #: The time of all the epochs together.
     seconds: float = 0.0
+
+    def to_curves(self) -> dict[str, list[float | None]]:
+        """Return the loss and the accuracies as a record holds them, to four decimals."""
+        curves = asdict(self)
+        del curves["seconds"]
+        for name, values in curves.items():
+            curves[name] = [None if value is None else round(value, 4) for value in values]
+        return curves
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Step 3 of a trial: train each condition's readout on the frozen features, and save the trial's record."""
 
 import time
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -91,7 +90,7 @@ class ReadoutTrainer:
         settings = context.folder.read_spec().conditions[name].settings
 
         def log_epoch(history: ReadoutHistory) -> None:
-            recorder.log.add_readout_curves(name, _round_curves(history))
+            recorder.log.add_readout_curves(name, history.to_curves())
 
         checkpoint = self.files.readout_checkpoint(settings)
         on_epoch = log_epoch if context.log else None
@@ -118,7 +117,7 @@ class ReadoutTrainer:
             ridge=ridge,
             linear=self.encoder.learner.is_linear,
             seconds={phase: round(value, 2) for phase, value in seconds.items()},
-            curves=_round_curves(head_history),
+            curves=head_history.to_curves(),
             counts=self._count_sizes(head),
             by_default=default_measurements,
             **_describe_training(self.result),
@@ -201,13 +200,6 @@ def _describe_training(result: TrainingResult) -> dict[str, Any]:
         "learning": history.curves,
         "by_class": history.by_class,
     }
-
-
-def _round_curves(head_history: ReadoutHistory) -> dict[str, list[float | None]]:
-    """Return the readout's loss and accuracies for each epoch, to four decimals."""
-    curves = asdict(head_history)
-    del curves["seconds"]
-    return {name: [None if value is None else round(value, 4) for value in values] for name, values in curves.items()}
 
 
 @torch.no_grad()
