@@ -9,7 +9,7 @@ from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.report.statistics import Summary, welch_t_test
 from hpca_mode.runs.folder import RunFolder
 from tools.cells import format_difference, format_mean, format_published
-from tools.records import Records
+from tools.records import Records, describe_rounding
 
 
 def _with_seeds(result: ConditionResult) -> str:
@@ -18,7 +18,8 @@ def _with_seeds(result: ConditionResult) -> str:
 
 def score(records: Records, dataset: str, name: str) -> str:
     """Return a condition's accuracy on a data set, from its best run."""
-    return _with_seeds(records.get_best(dataset, name))
+    result = records.get_best(dataset, name)
+    return _with_seeds(result) + describe_rounding(result)
 
 
 def accuracy(records: Records, folder: str, name: str) -> str:
@@ -49,6 +50,11 @@ def _change(a: ConditionResult, b: ConditionResult) -> str:
 def change(records: Records, folder: str, a: str, b: str) -> str:
     """Return the paired difference A − B within one folder."""
     return _change(records.result(folder, a), records.result(folder, b))
+
+
+def folder_change(records: Records, a: str, b: str, name: str) -> str:
+    """Return the paired difference A − B between one condition's runs in two folders."""
+    return _change(records.result(a, name), records.result(b, name))
 
 
 def score_change(records: Records, dataset: str, a: str, b: str) -> str:

@@ -8,7 +8,7 @@ from hpca_mode.report.paper import load_paper_accuracies
 from hpca_mode.report.tables.table import TextRows
 from tools.cells import format_mean, format_published
 from tools.protocol import format_departures, get_tolerance, is_papers_row
-from tools.records import Records
+from tools.records import Records, describe_rounding
 
 Outcome = Literal["reproduced", "missed", "reduced or changed", "not run"]
 _TITLES = {"cifar10": "CIFAR-10", "mnist": "MNIST", "stl10": "STL-10"}
@@ -35,7 +35,7 @@ class PaperRow(NamedTuple):
             "Data": _TITLES[self.dataset],
             "Condition": self.name,
             "Paper": format_published(self.name, load_paper_accuracies()[self.dataset][self.name]),
-            "Ours": format_mean(self.result.summary) if self.result else "",
+            "Ours": format_mean(self.result.summary) + describe_rounding(self.result) if self.result else "",
             "Seeds": str(len(self.result.finished_trials)) if self.result else "",
             "Outcome": self.outcome,
         }

@@ -12,8 +12,8 @@ from hpca_mode.plugins.registry import Registry
 from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.paper import load_paper_accuracies
 
-#: The precisions in which a record counts as one of the paper's rows. bfloat16 does not.
-PRECISIONS = ("float32", "tf32")
+#: The precisions in which a record of any model counts as one of the paper's rows.
+FULL_PRECISIONS = ("float32", "tf32")
 
 
 @cache
@@ -61,9 +61,20 @@ def format_departures(result: ConditionResult) -> str:
     return ", ".join(list_departures(result))
 
 
+def is_precise_enough(result: ConditionResult) -> bool:
+    """Return whether the run is at full precision, or is of a model that scores the same in bfloat16.
+
+    That has been shown for the LC model, by the records of results/studies/precision.yaml.
+    """
+    if result.folder.read_spec().precision in FULL_PRECISIONS:
+        return True
+    layers = result.settings.layers
+    return len(layers) == 1 and layers[0].kind == "population" and layers[0].connectivity == "local"
+
+
 def is_papers_row(result: ConditionResult) -> bool:
-    """Return whether the run is one of the paper's conditions, with its protocol and at full precision."""
-    if not get_published(result) or result.folder.read_spec().precision not in PRECISIONS:
+    """Return whether the run is one of the paper's conditions, with its protocol and in a precision that counts."""
+    if not get_published(result) or not is_precise_enough(result):
         return False
     return not list_departures(result)
 

@@ -10,12 +10,18 @@ from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.loading import load_sections
 from hpca_mode.report.section import ReportSection
 from hpca_mode.runs.folder import RunFolder
-from tools.protocol import PRECISIONS, is_papers_row, list_departures
+from tools.protocol import FULL_PRECISIONS, is_papers_row, is_precise_enough, list_departures
 
 
 def get_precision(result: ConditionResult) -> str:
     """Return the precision in which a result was computed."""
     return result.folder.read_spec().precision
+
+
+def describe_rounding(result: ConditionResult) -> str:
+    """Return the words that follow a figure that was computed in bfloat16, and nothing for any other."""
+    precision = get_precision(result)
+    return "" if precision in FULL_PRECISIONS else f" in {precision}"
 
 
 def get_title(result: ConditionResult) -> str:
@@ -90,9 +96,9 @@ class Records:
         return pooled
 
     def runs_on(self, dataset: str, *, any_precision: bool = False) -> list[ConditionResult]:
-        """Return the full-size runs on a whole data set. Those in bfloat16 are included only on request."""
+        """Return the full-size runs on a whole data set. Only on request are those included that round too much."""
         runs = [result for result in self.full_size if result.condition.dataset == dataset]
-        return [result for result in runs if any_precision or get_precision(result) in PRECISIONS]
+        return [result for result in runs if any_precision or is_precise_enough(result)]
 
     def find_best(self, dataset: str, name: str) -> ConditionResult | None:
         """Return the run that gives a condition its figure: the least changed, and then the one with most seeds."""

@@ -21,6 +21,7 @@ from tools import (
     settings_reference,
     speed,
     tables,
+    unfinished,
 )
 from tools.records import Records
 
@@ -33,6 +34,7 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     figures.accuracy_range,
     figures.against_paper,
     figures.change,
+    figures.folder_change,
     figures.hardware,
     figures.hours,
     figures.published,
@@ -62,6 +64,7 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     tables.scores,
     tables.sentences,
     tables.verdicts,
+    unfinished.unfinished,
 ]
 _KINDS = {function.__name__: function for function in _FUNCTIONS}
 

@@ -2,6 +2,7 @@
 
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -11,11 +12,19 @@ from hpca_mode.report.condition_result import ConditionResult
 from hpca_mode.report.statistics import Comparison
 from tools.cells import format_difference
 from tools.protocol import format_departures, list_departures, resolve_protocol
-from tools.records import Records
+from tools.records import Records, describe_rounding
 
 
-def _find_best_pair(runs: list[ConditionResult], a: str, b: str) -> tuple[Comparison, ConditionResult] | None:
-    """Return the paired difference A − B and the run of A, or None if no two runs make a pair.
+class _Pair(NamedTuple):
+    """The runs of A and B, with their paired difference A − B."""
+
+    first: ConditionResult
+    second: ConditionResult
+    comparison: Comparison
+
+
+def _find_best_pair(runs: list[ConditionResult], a: str, b: str) -> _Pair | None:
+    """Return the best pair of runs of these two conditions, or None if no two runs make a pair.
 
     Two runs make a pair if they differ only in settings in which the paper's two conditions differ. The best pair is
     the nearest to the paper's protocol, and then the one with the most seeds.
@@ -27,8 +36,8 @@ def _find_best_pair(runs: list[ConditionResult], a: str, b: str) -> tuple[Compar
             continue
         comparison = compare_conditions(first, second)
         if comparison and diff_settings(first.settings, second.settings).keys() <= allowed_keys:
-            pairs.append((comparison, first))
-    return min(pairs, key=lambda pair: (len(list_departures(pair[1])), -pair[0].n), default=None)
+            pairs.append(_Pair(first, second, comparison))
+    return min(pairs, key=lambda pair: (len(list_departures(pair.first)), -pair.comparison.n), default=None)
 
 
 def rows(records: Records) -> list[dict[str, str]]:
@@ -42,9 +51,9 @@ def rows(records: Records) -> list[dict[str, str]]:
         if pair is None:
             row |= {"Ours": "no pair of runs", "n": "", "Changes to the protocol": ""}
         else:
-            comparison, first = pair
-            row["Ours"] = format_difference(comparison)
-            row["n"] = str(comparison.n)
-            row["Changes to the protocol"] = format_departures(first) or "none"
+            rounding = describe_rounding(pair.first) or describe_rounding(pair.second)
+            row["Ours"] = format_difference(pair.comparison) + rounding
+            row["n"] = str(pair.comparison.n)
+            row["Changes to the protocol"] = format_departures(pair.first) or "none"
         table.append(row)
     return table

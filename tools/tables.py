@@ -11,8 +11,7 @@ from hpca_mode.report.tables.table import TextRows
 from hpca_mode.report.verdicts import compute_verdicts
 from hpca_mode.runs.folder import RunFolder
 from tools.cells import format_difference, format_mean
-from tools.protocol import PRECISIONS
-from tools.records import Records, get_precision
+from tools.records import Records, describe_rounding, get_precision
 
 
 def list_changes(folder: RunFolder) -> list[str]:
@@ -30,9 +29,7 @@ def _find_matched_control(records: Records, result: ConditionResult) -> Conditio
 
 
 def _label(result: ConditionResult) -> str:
-    label = result.name
-    if get_precision(result) not in PRECISIONS:
-        label += f" in {get_precision(result)}"
+    label = result.name + describe_rounding(result)
     changes = list_changes(result.folder)
     if changes:
         label += f" with {', '.join(changes)}"

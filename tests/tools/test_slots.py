@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from hpca_mode.report.comparisons import compare_conditions
 from tests.helpers.paths import PROJECT
 from tests.helpers.report_folders import edit_json
 from tools import index, picture, slots
-from tools.records import Records
+from tools.records import Records, get_precision
 
 RESULTS = PROJECT / "results"
 
@@ -125,6 +126,35 @@ def test_when_a_row_is_reproduced(condition, accuracy, outcome):
     (row,) = slot("at_the_protocol").strip().splitlines()[2:]
     assert row.startswith(f"| CIFAR-10 | {condition} |")
     assert row.endswith(f"| {accuracy:.2f} | 1 | {outcome} |")
+
+
+def test_a_row_in_bfloat16_counts_and_says_so_only_for_the_lc_model():
+    local = copy("paper/paper-cifar10-local", "paper/local")
+    set_accuracies(local, "lc-linear-readout", {0: 57})
+    for folder in (local, copy("paper/mnist-modular", "paper/modular"), copy("paper/mnist-local", "paper/digits")):
+        edit(folder / "run.json", precision="bfloat16")
+    (row,) = slot("at_the_protocol").strip().splitlines()[2:]
+    assert row == "| CIFAR-10 | lc-linear-readout | 56.97 ± 0.75 | 57.00 in bfloat16 | 1 | reproduced |"
+    assert slot("score cifar10 lc-linear-readout") == "57.00 (n = 1) in bfloat16"
+    assert "`modular-hpca`, `fc` on MNIST" in slot("not_run")
+
+
+def test_the_records_show_that_the_lc_model_scores_the_same_in_bfloat16():
+    records = Records(RESULTS)
+    rounded = records.result("precision-bfloat16", "lc-short")
+    exact = records.result("precision-float32", "lc-short")
+    assert rounded.settings == exact.settings
+    assert (get_precision(rounded), get_precision(exact)) == ("bfloat16", "float32")
+    assert all(trial.environment["native_bfloat16"] for trial in rounded.finished_trials)
+    comparison = compare_conditions(rounded, exact)
+    assert comparison.n == 3
+    assert abs(comparison.diff) <= 0.5
+
+
+def test_a_change_between_folders_pairs_one_conditions_seeds():
+    set_accuracies(copy("paper/mnist-modular", "paper/a"), "modular-bcm", {0: 91, 1: 94, 2: 97})
+    set_accuracies(copy("paper/mnist-modular", "paper/b"), "modular-bcm", {0: 90, 1: 92, 2: 94})
+    assert slot("folder_change a b modular-bcm") == "+2.00 [-0.48, +4.48]"
 
 
 @pytest.mark.parametrize(("images", "is_the_row"), [(7840, True), (7839, False)])
