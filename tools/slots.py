@@ -21,7 +21,6 @@ from tools import (
     settings_reference,
     speed,
     tables,
-    unfinished,
 )
 from tools.records import Records
 
@@ -64,7 +63,6 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     tables.scores,
     tables.sentences,
     tables.verdicts,
-    unfinished.unfinished,
 ]
 _KINDS = {function.__name__: function for function in _FUNCTIONS}
 

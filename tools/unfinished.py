@@ -12,7 +12,6 @@ import typer
 from hpca_mode.data.load_options import LoadOptions
 from hpca_mode.evaluation.readouts.head_training import ReadoutHistory
 from hpca_mode.plugins.registry import Registry
-from hpca_mode.report.tables.table import TextRows
 from hpca_mode.runs.environment import describe_hardware
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.runs.job_files import JobFiles
@@ -20,9 +19,6 @@ from hpca_mode.runs.jobs import Job, list_jobs
 from hpca_mode.runs.run_data import RunData
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.files import write_atomically
-from tools.records import Records
-
-FOLDER = "unfinished"
 
 
 def _read_curves(folder: RunFolder, job: Job, name: str) -> dict[str, list[float | None]] | None:
@@ -47,7 +43,7 @@ def save_curves(run_folder: Path, results: Path = Path("results")) -> None:
     run_spec = folder.read_spec()
     for job in list_jobs(run_spec):
         for name in job.conditions:
-            path = results / FOLDER / f"{run_folder.name}.{name}.seed{job.seed}.json"
+            path = results / "unfinished" / f"{run_folder.name}.{name}.seed{job.seed}.json"
             record = folder.read_record(name, job.seed)
             if record and record.status == "done":
                 path.unlink(missing_ok=True)
@@ -68,24 +64,6 @@ def save_curves(run_folder: Path, results: Path = Path("results")) -> None:
                 "curves": curves,
             }
             write_atomically(path, json.dumps(trial) + "\n")
-
-
-def unfinished(records: Records) -> TextRows:
-    """Return the table of the unfinished trials, each with its last score."""
-    rows = []
-    for path in sorted((records.path / FOLDER).glob("*.json")):
-        trial = json.loads(path.read_bytes())
-        scores = trial["curves"]["accuracy"]
-        scored_epoch = max(epoch for epoch, score in enumerate(scores, start=1) if score is not None)
-        rows.append(
-            {
-                "Condition": f"{trial['condition']}, seed {trial['seed']}",
-                "Epochs done": f"{len(scores)} of {trial['epochs']}",
-                "Last score (%)": f"{scores[scored_epoch - 1]:.2f}, at epoch {scored_epoch}",
-                "Computed": f"in {trial['precision']}, on {trial['hardware']}",
-            }
-        )
-    return rows
 
 
 if __name__ == "__main__":

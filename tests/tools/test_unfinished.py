@@ -10,8 +10,7 @@ from hpca_mode.evaluation.readouts import head_training
 from hpca_mode.runs.folder import RunFolder
 from hpca_mode.training import checkpoint
 from tests.helpers.runs import OUT
-from tools.records import Records
-from tools.unfinished import save_curves, unfinished
+from tools.unfinished import save_curves
 
 pytestmark = pytest.mark.medium
 
@@ -40,14 +39,11 @@ def run_until(tiny_run, monkeypatch):
 def test_the_saved_curves_are_the_beginning_of_the_record_that_replaces_them(run_until):
     run_until(4)
     curves = json.loads(SAVED.read_text())["curves"]
-    (row,) = unfinished(Records(Path("results")))
 
     run_until(30)
 
     record = RunFolder(OUT).read_record("softhebb", 0)
     assert curves == {name: values[:4] for name, values in record.curves.items()}
-    assert row["Epochs done"] == "4 of 30"
-    assert row["Last score (%)"] == f"{record.curves['accuracy'][2]:.2f}, at epoch 3"
     assert not SAVED.exists()
 
 
