@@ -96,7 +96,7 @@ class Records:
         return pooled
 
     def runs_on(self, dataset: str, *, any_precision: bool = False) -> list[ConditionResult]:
-        """Return the full-size runs on a whole data set. Only on request are those included that round too much."""
+        """Return the full-size runs on a whole data set. Those that fail `is_precise_enough` need `any_precision`."""
         runs = [result for result in self.full_size if result.condition.dataset == dataset]
         return [result for result in runs if any_precision or is_precise_enough(result)]
 
