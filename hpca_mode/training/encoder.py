@@ -42,8 +42,8 @@ def compute_feature_scaling(chunks: Iterable[Tensor], device: torch.device) -> d
 def _join_chunks(chunks: Iterable[list[Tensor]], num_rows: int, dtype: torch.dtype) -> list[Tensor]:
     """Concatenate the corresponding matrices of the chunks, into matrices of `num_rows` rows and of this dtype.
 
-    It is several times faster than `torch.cat`, because each chunk is copied while it is still in the processor's
-    cache, and a chunk that is stored by columns is not transposed.
+    Unlike `torch.cat`, it holds one chunk at a time, and keeps the layout of a chunk that is stored by columns.
+    Transposing those is slow, and the fully connected model gives its features in that layout.
     """
     tables: list[Tensor] = []
     start = 0
