@@ -1,5 +1,5 @@
 format: 2
-description: A short run of the LC model with a hidden readout, on validation data, to be repeated in each precision.
+description: Short runs of the LC and FC models with a hidden readout, on validation data, to be repeated in each precision.
 seeds: 3
 settings:
   data.split: validation
@@ -7,3 +7,4 @@ settings:
   readout.epochs: 10
 conditions:
   lc-short: {benchmark: local, readout.hidden: 208}
+  fc-short: {benchmark: local, readout.hidden: 208, local.connectivity: full, augmentation: none}
