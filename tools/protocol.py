@@ -64,7 +64,7 @@ def format_departures(result: ConditionResult) -> str:
 def is_precise_enough(result: ConditionResult) -> bool:
     """Return whether the run is at full precision, or is of a model that scores the same in bfloat16.
 
-    That has been shown for the LC model, by the records of results/studies/precision.yaml.
+    In the records of results/studies/precision.yaml, the LC model does and the FC model does not.
     """
     if result.folder.read_spec().precision in FULL_PRECISIONS:
         return True

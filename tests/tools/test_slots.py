@@ -10,6 +10,7 @@ from hpca_mode.report.comparisons import compare_conditions
 from tests.helpers.paths import PROJECT
 from tests.helpers.report_folders import edit_json
 from tools import index, picture, slots
+from tools.protocol import is_precise_enough
 from tools.records import Records, get_precision
 
 RESULTS = PROJECT / "results"
@@ -139,16 +140,17 @@ def test_a_row_in_bfloat16_counts_and_says_so_only_for_the_lc_model():
     assert "`modular-hpca`, `fc` on MNIST" in slot("not_run")
 
 
-def test_the_records_show_that_the_lc_model_scores_the_same_in_bfloat16():
+@pytest.mark.parametrize("condition", ["lc-short", "fc-short"])
+def test_a_model_counts_in_bfloat16_only_if_the_records_show_that_it_scores_the_same(condition):
     records = Records(RESULTS)
-    rounded = records.result("precision-bfloat16", "lc-short")
-    exact = records.result("precision-float32", "lc-short")
+    rounded = records.result("precision-bfloat16", condition)
+    exact = records.result("precision-float32", condition)
     assert rounded.settings == exact.settings
     assert (get_precision(rounded), get_precision(exact)) == ("bfloat16", "float32")
     assert all(trial.environment["native_bfloat16"] for trial in rounded.finished_trials)
     comparison = compare_conditions(rounded, exact)
     assert comparison.n == 3
-    assert abs(comparison.diff) <= 0.5
+    assert is_precise_enough(rounded) == (abs(comparison.diff) <= 0.5)
 
 
 def test_a_change_between_folders_pairs_one_conditions_seeds():
