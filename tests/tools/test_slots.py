@@ -140,8 +140,8 @@ def test_a_row_in_bfloat16_counts_and_says_so_only_for_the_lc_model():
     assert "`modular-hpca`, `fc` on MNIST" in slot("not_run")
 
 
-@pytest.mark.parametrize("condition", ["lc-short", "fc-short"])
-def test_a_model_counts_in_bfloat16_only_if_the_records_show_that_it_scores_the_same(condition):
+@pytest.mark.parametrize(("condition", "scores_the_same"), [("lc-short", True), ("fc-short", False)])
+def test_a_model_counts_in_bfloat16_only_if_the_records_show_that_it_scores_the_same(condition, scores_the_same):
     records = Records(RESULTS)
     rounded = records.result("precision-bfloat16", condition)
     exact = records.result("precision-float32", condition)
@@ -150,7 +150,8 @@ def test_a_model_counts_in_bfloat16_only_if_the_records_show_that_it_scores_the_
     assert all(trial.environment["native_bfloat16"] for trial in rounded.finished_trials)
     comparison = compare_conditions(rounded, exact)
     assert comparison.n == 3
-    assert is_precise_enough(rounded) == (abs(comparison.diff) <= 0.5)
+    assert (abs(comparison.diff) <= 0.5) == scores_the_same
+    assert is_precise_enough(rounded) == scores_the_same
 
 
 def test_a_change_between_folders_pairs_one_conditions_seeds():
