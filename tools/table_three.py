@@ -22,6 +22,17 @@ class _Pair(NamedTuple):
     second: ConditionResult
     comparison: Comparison
 
+    def format(self) -> str:
+        """Return the difference, and say which of the two runs were computed in bfloat16."""
+        difference = format_difference(self.comparison)
+        first_rounding = describe_rounding(self.first)
+        second_rounding = describe_rounding(self.second)
+        if first_rounding == second_rounding:
+            return difference + first_rounding
+        if first_rounding:
+            return f"{difference}, only A{first_rounding}"
+        return f"{difference}, only B{second_rounding}"
+
 
 def _find_best_pair(runs: list[ConditionResult], a: str, b: str) -> _Pair | None:
     """Return the best pair of runs of these two conditions, or None if no two runs make a pair.
@@ -51,8 +62,7 @@ def rows(records: Records) -> list[dict[str, str]]:
         if pair is None:
             row |= {"Ours": "no pair of runs", "n": "", "Changes to the protocol": ""}
         else:
-            rounding = describe_rounding(pair.first) or describe_rounding(pair.second)
-            row["Ours"] = format_difference(pair.comparison) + rounding
+            row["Ours"] = pair.format()
             row["n"] = str(pair.comparison.n)
             row["Changes to the protocol"] = format_departures(pair.first) or "none"
         table.append(row)

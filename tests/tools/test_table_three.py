@@ -48,3 +48,18 @@ def test_nor_are_runs_that_differ_in_a_further_setting(results):
     run_spec["conditions"]["lc-linear-readout"]["settings"]["readout"]["epochs"] += 1
     path.write_text(json.dumps(run_spec))
     assert table(results)["lc − lc-linear-readout"][1] == "no pair of runs"
+
+
+@pytest.mark.parametrize(
+    ("folders", "label"),
+    [
+        (["cifar10-local-pooling"], ", only A in bfloat16"),
+        (["cifar10-local-linear"], ", only B in bfloat16"),
+        (["cifar10-local-pooling", "cifar10-local-linear"], " in bfloat16"),
+    ],
+)
+def test_a_pair_says_which_of_its_runs_were_rounded(results, folders, label):
+    for folder in folders:
+        path = results / "paper" / folder / "run.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "bfloat16"}))
+    assert table(results)["lc − lc-linear-readout"][1] == "+3.00 [+0.52, +5.48]" + label
