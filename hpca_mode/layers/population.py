@@ -17,6 +17,7 @@ from hpca_mode.config.base import Shape
 from hpca_mode.config.layers import PopulationSettings
 from hpca_mode.fastpaths import compiled, counting
 from hpca_mode.fastpaths.population import FusedPopulation
+from hpca_mode.fastpaths.products import matmul
 from hpca_mode.layers.interface import Forward, StepInfo
 from hpca_mode.layers.patches import PatchMatrix
 from hpca_mode.layers.rule_runner import RuleRunner
@@ -342,8 +343,11 @@ class Population(nn.Module):
         padding_rows = sum(batch.rows for batch in batches) - units
         counting.add_skipped(-padding_rows * inputs_per_unit * len(images))  # The plain equation has no padding.
         for batch in batches:
-            inputs = columns[None] if batch.pixels is None else embedding(batch.pixels, columns)
-            yield torch.bmm(batch.kernels, inputs).float()
+            if batch.pixels is None:
+                response = matmul(batch.kernels[0], columns).unsqueeze(0)
+            else:
+                response = torch.bmm(batch.kernels, embedding(batch.pixels, columns))
+            yield response.float()
 
 
 @dataclass
