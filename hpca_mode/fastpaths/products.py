@@ -54,6 +54,24 @@ def sparse_matmul(sparse: Tensor, dense: Tensor) -> Tensor:
     return embedding_bag(columns, dense, row_starts, mode="sum", per_sample_weights=sparse[rows, columns])
 
 
+def _matmul_nonzero_rows(left: Tensor, right: Tensor | LazyRows) -> Tensor:
+    """Return `left @ right`. If most rows of `left` are zero, a large product on a CPU skips them.
+
+    In the gradient of a layer's weights, those are the units that no item of the batch activates.
+    """
+    is_large = left.numel() * right.shape[-1] >= _MIN_MULTIPLICATIONS
+    if not (is_large and left.is_cpu and left.ndim == 2):
+        return matmul(left, right)
+    nonzero_rows = left.any(dim=1).nonzero().flatten()
+    if 2 * len(nonzero_rows) > len(left):  # Copying the rows could cost more than it saves.
+        return matmul(left, right)
+    counting.add_skipped((len(left) - len(nonzero_rows)) * right.shape[0] * right.shape[1])
+    result = left.new_zeros(len(left), right.shape[1])
+    if len(nonzero_rows):
+        result[nonzero_rows] = matmul(left[nonzero_rows], right)
+    return result
+
+
 class DifferentiableMatmul(torch.autograd.Function):
     """A form of `matmul` that keeps its fast paths when gradients are needed, in both the forward and backward pass."""
 
@@ -72,7 +90,7 @@ class DifferentiableMatmul(torch.autograd.Function):
         if left is None:
             left = ctx.lazy_left
         left_needs_gradient, right_needs_gradient = ctx.needs_input_grad
-        right_gradient = matmul(gradient.mT, left).mT if right_needs_gradient else None
+        right_gradient = _matmul_nonzero_rows(gradient.mT, left).mT if right_needs_gradient else None
         left_gradient = matmul(gradient, right.mT) if left_needs_gradient else None
         return left_gradient, right_gradient
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from hpca_mode import fastpaths
+from hpca_mode.fastpaths import counting
 from hpca_mode.fastpaths.products import DifferentiableMatmul, FastProducts, matmul
 from tests.helpers.fastpaths import SIZES, guarded_randn
 
@@ -60,6 +61,30 @@ def test_the_gradients_are_those_of_torch(columns):
     actual = torch.autograd.grad(DifferentiableMatmul.apply(left, right).sin().sum(), (left, right))
     expected = torch.autograd.grad((left @ right).sin().sum(), (left, right))
     assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("active_units", "skipped_units"), [([], 40), ([39], 39), (range(1, 40, 2), 20), (range(21), 0)]
+)
+def test_the_weight_gradient_skips_inactive_units_if_they_are_at_least_half(active_units, skipped_units):
+    inputs = guarded_randn(27, 25)
+    weight = guarded_randn(40, 25).requires_grad_()
+    output_gradient = torch.zeros(27, 40)
+    for unit in active_units:  # Each is active for just one item, and only slightly.
+        output_gradient[unit % 27, unit] = -1e-20
+
+    skipped_before = counting.skipped
+    DifferentiableMatmul.apply(inputs, weight.T).backward(output_gradient)
+    assert_close(weight.grad, output_gradient.T @ inputs, rtol=1e-5, atol=0)
+    assert counting.skipped - skipped_before == skipped_units * inputs.numel()
+
+
+def test_a_gradient_that_is_not_a_number_is_not_skipped():
+    weight = guarded_randn(40, 25).requires_grad_()
+    output_gradient = torch.zeros(27, 40)
+    output_gradient[3, 7] = torch.nan
+    DifferentiableMatmul.apply(guarded_randn(27, 25), weight.T).backward(output_gradient)
+    assert weight.grad.isnan().all(dim=1).nonzero().tolist() == [[7]]
 
 
 def test_a_users_products_take_the_fast_path_and_other_operations_are_unchanged():

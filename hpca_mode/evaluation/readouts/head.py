@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, linear
+from torch.nn.functional import gelu
 
 from hpca_mode.config.settings import ReadoutSettings
 from hpca_mode.evaluation.readouts.dropout import dropout, dropout_in_place, uses_bit_mask
@@ -38,10 +38,9 @@ def _make_linear(in_features: int, out_features: int, generator: torch.Generator
 
 def _apply_linear(layer: nn.Linear, rows: LazyRows, dtype: torch.dtype = torch.float32) -> Tensor:
     """Return `layer(rows)` from a product in `dtype`. In float32, a fast path may read the rows in place."""
-    if dtype != torch.float32:
-        return linear(rows.materialize(dtype), layer.weight.to(dtype)) + layer.bias
+    inputs = rows.prepare_for_matmul(layer.out_features) if dtype == torch.float32 else rows.materialize(dtype)
     multiply = DifferentiableMatmul.apply if torch.is_grad_enabled() else matmul
-    return multiply(rows.prepare_for_matmul(layer.out_features), layer.weight.T) + layer.bias
+    return multiply(inputs, layer.weight.to(dtype).T) + layer.bias
 
 
 class ReadoutHead(nn.Module):
