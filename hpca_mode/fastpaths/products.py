@@ -20,6 +20,8 @@ _MAX_BLOCK_DEPTH = 256
 _MAX_BLOCK_COLUMNS = 1024
 #: The C routine computes this many rows at once.
 _ROW_MULTIPLE = 6
+#: A product that skips rows keeps a multiple of this many, because torch caches about 1 MB for each bfloat16 shape.
+_KEPT_ROWS_MULTIPLE = 32
 _PRODUCTS = {torch.matmul, torch.mm, Tensor.matmul, Tensor.mm, Tensor.__matmul__}
 
 
@@ -62,13 +64,15 @@ def _matmul_nonzero_rows(left: Tensor, right: Tensor | LazyRows) -> Tensor:
     is_large = left.numel() * right.shape[-1] >= _MIN_MULTIPLICATIONS
     if not (is_large and left.is_cpu and left.ndim == 2):
         return matmul(left, right)
-    nonzero_rows = left.any(dim=1).nonzero().flatten()
-    if 2 * len(nonzero_rows) > len(left):  # Copying the rows could cost more than it saves.
+    is_nonzero = left.any(dim=1)
+    num_kept = ceil_div(int(is_nonzero.sum()), _KEPT_ROWS_MULTIPLE) * _KEPT_ROWS_MULTIPLE
+    if 2 * num_kept > len(left):  # Copying the rows could cost more than it saves.
         return matmul(left, right)
-    counting.add_skipped((len(left) - len(nonzero_rows)) * right.shape[0] * right.shape[1])
+    counting.add_skipped((len(left) - num_kept) * right.shape[0] * right.shape[1])
     result = left.new_zeros(len(left), right.shape[1])
-    if len(nonzero_rows):
-        result[nonzero_rows] = matmul(left[nonzero_rows], right)
+    if num_kept:
+        kept_rows = is_nonzero.argsort(descending=True, stable=True)[:num_kept]
+        result[kept_rows] = matmul(left[kept_rows], right)
     return result
 
 

@@ -64,12 +64,12 @@ def test_the_gradients_are_those_of_torch(columns):
 
 
 @pytest.mark.parametrize(
-    ("active_units", "skipped_units"), [([], 40), ([39], 39), (range(1, 40, 2), 20), (range(21), 0)]
+    ("active_units", "skipped_units"), [([], 128), ([127], 96), (range(1, 128, 2), 64), (range(65), 0)]
 )
 def test_the_weight_gradient_skips_inactive_units_if_they_are_at_least_half(active_units, skipped_units):
     inputs = guarded_randn(27, 25)
-    weight = guarded_randn(40, 25).requires_grad_()
-    output_gradient = torch.zeros(27, 40)
+    weight = guarded_randn(128, 25).requires_grad_()
+    output_gradient = torch.zeros(27, 128)
     for unit in active_units:  # Each is active for just one item, and only slightly.
         output_gradient[unit % 27, unit] = -1e-20
 
@@ -80,8 +80,8 @@ def test_the_weight_gradient_skips_inactive_units_if_they_are_at_least_half(acti
 
 
 def test_a_gradient_that_is_not_a_number_is_not_skipped():
-    weight = guarded_randn(40, 25).requires_grad_()
-    output_gradient = torch.zeros(27, 40)
+    weight = guarded_randn(128, 25).requires_grad_()
+    output_gradient = torch.zeros(27, 128)
     output_gradient[3, 7] = torch.nan
     DifferentiableMatmul.apply(guarded_randn(27, 25), weight.T).backward(output_gradient)
     assert weight.grad.isnan().all(dim=1).nonzero().tolist() == [[7]]
