@@ -21,6 +21,7 @@ from tools import (
     settings_reference,
     speed,
     tables,
+    unfinished,
 )
 from tools.records import Records
 
@@ -63,6 +64,8 @@ _FUNCTIONS: list[Callable[..., str | TextRows]] = [
     tables.scores,
     tables.sentences,
     tables.verdicts,
+    unfinished.unfinished_epochs,
+    unfinished.unfinished_score,
 ]
 _KINDS = {function.__name__: function for function in _FUNCTIONS}
 

@@ -19,6 +19,11 @@ from hpca_mode.runs.jobs import Job, list_jobs
 from hpca_mode.runs.run_data import RunData
 from hpca_mode.runs.worker_context import WorkerContext
 from hpca_mode.support.files import write_atomically
+from tools.records import Records
+
+
+def _get_path(results: Path, folder: str, name: str, seed: int | str) -> Path:
+    return results / "unfinished" / f"{folder}.{name}.seed{seed}.json"
 
 
 def _read_curves(folder: RunFolder, job: Job, name: str) -> dict[str, list[float | None]] | None:
@@ -43,7 +48,7 @@ def save_curves(run_folder: Path, results: Path = Path("results")) -> None:
     run_spec = folder.read_spec()
     for job in list_jobs(run_spec):
         for name in job.conditions:
-            path = results / "unfinished" / f"{run_folder.name}.{name}.seed{job.seed}.json"
+            path = _get_path(results, run_folder.name, name, job.seed)
             record = folder.read_record(name, job.seed)
             if record and record.status == "done":
                 path.unlink(missing_ok=True)
@@ -64,6 +69,20 @@ def save_curves(run_folder: Path, results: Path = Path("results")) -> None:
                 "curves": curves,
             }
             write_atomically(path, json.dumps(trial) + "\n")
+
+
+def unfinished_epochs(records: Records, folder: str, name: str, seed: str) -> str:
+    """Return how many of its epochs an unfinished trial has done, for a slot in the docs."""
+    trial = json.loads(_get_path(records.path, folder, name, seed).read_bytes())
+    return f"{len(trial['curves']['loss'])} of {trial['epochs']}"
+
+
+def unfinished_score(records: Records, folder: str, name: str, seed: str) -> str:
+    """Return the last accuracy that an unfinished trial scored, with its epoch, for a slot in the docs."""
+    trial = json.loads(_get_path(records.path, folder, name, seed).read_bytes())
+    scores = trial["curves"]["accuracy"]
+    last_epoch = max(epoch for epoch, score in enumerate(scores, start=1) if score is not None)
+    return f"{scores[last_epoch - 1]:.2f} at epoch {last_epoch}"
 
 
 if __name__ == "__main__":
