@@ -12,7 +12,7 @@ from hpca_mode.support.files import INSTALLED, ROOT, cache_folder
 from hpca_mode.upstream.patching.patch_file import PatchFile, blob_hash, parse_patch_file, split_lines
 
 if TYPE_CHECKING:
-    from git import Repo
+    from git import Git
 
 
 class PatchedLine(NamedTuple):
@@ -79,17 +79,22 @@ class Upstream:
             )
 
     @cached_property
-    def _repo(self) -> "Repo":
+    def _git(self) -> "Git":
+        """The runner of git commands in the checkout. GitPython's `Repo` would refuse any git older than 2.52."""
         self.check_not_plain_copy()
         if not self.is_checked_out:
             raise HpcaError(f"{self.folder} is not checked out; `hpca patches checkout` gets it from GitHub")
-        return import_git().Repo(self.folder.resolve())
+        folder = self.folder.resolve()
+        git = import_git().Git(folder)
+        # If the checkout's `.git` is damaged, git must fail, and not work on a repository that encloses the folder.
+        git.update_environment(GIT_CEILING_DIRECTORIES=str(folder.parent))
+        return git
 
     def run_git(self, *arguments: str) -> bytes:
         """Run git in the checkout and return its output. Raise HpcaError if there is no checkout or git fails."""
         command = ["git", *arguments]
         try:
-            output = self._repo.git.execute(command, stdout_as_string=False, strip_newline_in_stdout=False)
+            output = self._git.execute(command, stdout_as_string=False, strip_newline_in_stdout=False)
         except import_git().GitError as error:
             reason = " ".join(str(error).split())
             raise HpcaError(f"git fails in {self.folder}: {reason}") from error

@@ -97,6 +97,15 @@ def test_check_refuses_a_plain_copy_inside_our_own_repository(upstream):
 
 
 @pytest.mark.medium
+def test_a_damaged_checkout_is_not_mistaken_for_the_repository_around_it(upstream):
+    git(upstream.project, "init")
+    git(upstream.project, "commit", "--allow-empty", "-m", "Start the project")
+    (upstream.folder / ".git/HEAD").unlink()
+    with pytest.raises(HpcaError, match="git fails in"):
+        commands.checkout(replace(upstream))
+
+
+@pytest.mark.medium
 def test_check_refuses_a_missing_checkout(upstream):
     shutil.rmtree(upstream.folder)
     with pytest.raises(HpcaError, match="not checked out"):
